@@ -1,0 +1,285 @@
+/*
+ * The RAID model is a write-back cache in front of one arm. The arm destages cached blocks in
+ * ascending order and wraps around. To reach the next block it seeks, or lets the gap pass under
+ * the head if that is quicker, so sorted dense writes cost less than scattered ones. A write is
+ * answered once it is in the cache, and waits its turn while the cache is full. Reads take turns
+ * with destaging.
+ *
+ * The cloud model is one queue, limited in both requests and bytes a second.
+ */
+#include "model.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define NSEC_PER_SEC  UINT64_C(1000000000)
+#define NSEC_PER_USEC UINT64_C(1000)
+
+/* One destage frees at most 256 kB, so that space comes back smoothly. */
+#define DESTAGE_MAX_BLOCKS 64u
+
+static const struct {
+    const char *name;
+    struct disk_params params;
+} presets[] = {
+    {"instant", {.kind = DISK_INSTANT}},
+    {"raid",
+     {.kind = DISK_RAID,
+      .latency_usec = 200,
+      .bytes_per_second = 200000000,
+      .seek_usec = 1500,
+      .cache_bytes = 16 << 20}},
+    {"cloud",
+     {.kind = DISK_CLOUD, .latency_usec = 500, .bytes_per_second = 125000000, .iops = 3000}},
+};
+
+static uint64_t *param_by_name(struct disk_params *params, const char *name)
+{
+    if (params->kind == DISK_INSTANT)
+        return NULL;
+    if (strcmp(name, "latency_usec") == 0)
+        return &params->latency_usec;
+    if (strcmp(name, "bytes_per_second") == 0)
+        return &params->bytes_per_second;
+    if (params->kind == DISK_RAID && strcmp(name, "seek_usec") == 0)
+        return &params->seek_usec;
+    if (params->kind == DISK_RAID && strcmp(name, "cache_bytes") == 0)
+        return &params->cache_bytes;
+    if (params->kind == DISK_CLOUD && strcmp(name, "iops") == 0)
+        return &params->iops;
+    return NULL;
+}
+
+static bool parse_override(char *word, struct disk_params *params)
+{
+    char *value = strchr(word, '=');
+    if (!value || value[1] < '1' || value[1] > '9')
+        return false;
+
+    *value = '\0';
+    uint64_t *field = param_by_name(params, word);
+    *value = '=';
+    if (!field)
+        return false;
+
+    char *end;
+    errno = 0;
+    *field = strtoull(value + 1, &end, 10);
+    return errno == 0 && *end == '\0';
+}
+
+bool disk_params_parse(const char *text, struct disk_params *out, char *error, size_t error_size)
+{
+    char copy[256], *rest;
+    snprintf(copy, sizeof(copy), "%s", text);
+
+    const char *name = strtok_r(copy, " \n", &rest);
+    const struct disk_params *preset = NULL;
+    for (size_t i = 0; name && i < sizeof(presets) / sizeof(presets[0]); i++)
+        if (strcmp(name, presets[i].name) == 0)
+            preset = &presets[i].params;
+    if (!preset) {
+        snprintf(error, error_size, "unknown model \"%s\"; use raid, cloud or instant",
+                 name ? name : "");
+        return false;
+    }
+
+    struct disk_params params = *preset;
+    for (char *word; (word = strtok_r(NULL, " \n", &rest));)
+        if (!parse_override(word, &params)) {
+            snprintf(error, error_size, "\"%s\" is not a parameter of %s with a positive value",
+                     word, name);
+            return false;
+        }
+    *out = params;
+    return true;
+}
+
+int disk_init(struct disk *disk, uint64_t size_bytes)
+{
+    *disk = (struct disk){.blocks = size_bytes / DISK_BLOCK_BYTES};
+    STAILQ_INIT(&disk->reads);
+    STAILQ_INIT(&disk->writes);
+    STAILQ_INIT(&disk->served);
+    disk->cached = calloc(disk->blocks / 64 + 1, sizeof(uint64_t));
+    return disk->cached ? 0 : -ENOMEM;
+}
+
+void disk_free(struct disk *disk)
+{
+    free(disk->cached);
+}
+
+static uint64_t transfer_nsec(const struct disk *disk, uint64_t bytes)
+{
+    return (uint64_t)((double)bytes * (double)NSEC_PER_SEC / (double)disk->params.bytes_per_second);
+}
+
+static void serve(struct disk *disk, struct disk_request *request, uint64_t at_nsec)
+{
+    request->due_nsec = at_nsec + disk->params.latency_usec * NSEC_PER_USEC;
+
+    struct disk_request *before = NULL;
+    for (struct disk_request *other = STAILQ_FIRST(&disk->served);
+         other && other->due_nsec <= request->due_nsec; other = STAILQ_NEXT(other, link))
+        before = other;
+    if (before)
+        STAILQ_INSERT_AFTER(&disk->served, before, request, link);
+    else
+        STAILQ_INSERT_HEAD(&disk->served, request, link);
+}
+
+static bool is_cached(const struct disk *disk, uint64_t block)
+{
+    return (disk->cached[block / 64] >> (block % 64)) & 1;
+}
+
+static void flip_cached(struct disk *disk, uint64_t block)
+{
+    disk->cached[block / 64] ^= UINT64_C(1) << (block % 64);
+}
+
+/* The cache must not be empty. */
+static uint64_t next_cached_block(const struct disk *disk)
+{
+    uint64_t word = disk->head_block / 64;
+    uint64_t bits = disk->cached[word] & (UINT64_MAX << (disk->head_block % 64));
+    while (bits == 0) {
+        word = (word + 1) % (disk->blocks / 64 + 1);
+        bits = disk->cached[word];
+    }
+    return word * 64 + (uint64_t)__builtin_ctzll(bits);
+}
+
+static void admit_writes(struct disk *disk, uint64_t at_nsec)
+{
+    for (struct disk_request *write; (write = STAILQ_FIRST(&disk->writes));) {
+        uint64_t first = write->offset / DISK_BLOCK_BYTES;
+        uint64_t end = howmany(write->offset + write->bytes, DISK_BLOCK_BYTES);
+        uint64_t held = disk->cached_blocks + disk->destaging_blocks, needed = 0;
+        for (uint64_t block = first; block < end; block++)
+            needed += !is_cached(disk, block);
+
+        /* An empty cache takes any write, or one larger than the cache would wait for ever. */
+        if (held > 0 && (held + needed) * DISK_BLOCK_BYTES > disk->params.cache_bytes)
+            return;
+
+        for (uint64_t block = first; block < end; block++)
+            if (!is_cached(disk, block))
+                flip_cached(disk, block);
+        disk->cached_blocks += needed;
+        STAILQ_REMOVE_HEAD(&disk->writes, link);
+        serve(disk, write, at_nsec);
+    }
+}
+
+static void move_arm(struct disk *disk, uint64_t block, uint64_t blocks)
+{
+    uint64_t reach_nsec = disk->params.seek_usec * NSEC_PER_USEC;
+    if (block >= disk->head_block)
+        reach_nsec =
+            MIN(reach_nsec, transfer_nsec(disk, (block - disk->head_block) * DISK_BLOCK_BYTES));
+    disk->busy_until_nsec += reach_nsec + transfer_nsec(disk, blocks * DISK_BLOCK_BYTES);
+}
+
+static void start_destage(struct disk *disk)
+{
+    uint64_t first = next_cached_block(disk), count = 0;
+    while (count < DESTAGE_MAX_BLOCKS && is_cached(disk, first + count))
+        flip_cached(disk, first + count++);
+    move_arm(disk, first, count);
+    disk->head_block = first + count;
+    disk->cached_blocks -= count;
+    disk->destaging_blocks = count;
+}
+
+/* A read is a detour: the elevator carries on from where it was. */
+static void start_read(struct disk *disk)
+{
+    struct disk_request *read = STAILQ_FIRST(&disk->reads);
+    uint64_t first = read->offset / DISK_BLOCK_BYTES;
+    uint64_t count = howmany(read->bytes, DISK_BLOCK_BYTES);
+
+    STAILQ_REMOVE_HEAD(&disk->reads, link);
+    move_arm(disk, first, count);
+    if (disk->cached_blocks == 0)
+        disk->head_block = first + count;
+    serve(disk, read, disk->busy_until_nsec);
+}
+
+static void run_arm(struct disk *disk, uint64_t now_nsec)
+{
+    while (disk->params.kind == DISK_RAID && disk->busy_until_nsec <= now_nsec) {
+        disk->destaging_blocks = 0;
+        admit_writes(disk, disk->busy_until_nsec);
+
+        bool read = !STAILQ_EMPTY(&disk->reads) && !(disk->last_was_read && disk->cached_blocks);
+        if (read) {
+            start_read(disk);
+        } else if (disk->cached_blocks) {
+            start_destage(disk);
+        } else {
+            disk->busy_until_nsec = now_nsec;
+            return;
+        }
+        disk->last_was_read = read;
+    }
+}
+
+void disk_submit(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
+{
+    switch (disk->params.kind) {
+    case DISK_INSTANT:
+        serve(disk, request, now_nsec);
+        break;
+    case DISK_CLOUD:
+        disk->busy_until_nsec =
+            MAX(disk->busy_until_nsec, now_nsec) +
+            MAX(NSEC_PER_SEC / disk->params.iops, transfer_nsec(disk, request->bytes));
+        serve(disk, request, disk->busy_until_nsec);
+        break;
+    case DISK_RAID:
+        run_arm(disk, now_nsec);
+        STAILQ_INSERT_TAIL(request->is_write ? &disk->writes : &disk->reads, request, link);
+        admit_writes(disk, now_nsec);
+        run_arm(disk, now_nsec);
+        break;
+    }
+}
+
+/* After a change of model, what the RAID had queued starts again under the new one. */
+static void resubmit(struct disk *disk, struct disk_queue *queue, uint64_t now_nsec)
+{
+    for (struct disk_request *request; (request = STAILQ_FIRST(queue));) {
+        STAILQ_REMOVE_HEAD(queue, link);
+        disk_submit(disk, request, now_nsec);
+    }
+}
+
+struct disk_request *disk_take_due(struct disk *disk, uint64_t now_nsec)
+{
+    if (disk->params.kind != DISK_RAID) {
+        resubmit(disk, &disk->reads, now_nsec);
+        resubmit(disk, &disk->writes, now_nsec);
+    }
+    run_arm(disk, now_nsec);
+
+    struct disk_request *request = STAILQ_FIRST(&disk->served);
+    if (!request || request->due_nsec > now_nsec)
+        return NULL;
+    STAILQ_REMOVE_HEAD(&disk->served, link);
+    return request;
+}
+
+uint64_t disk_next_event_nsec(const struct disk *disk)
+{
+    uint64_t next = DISK_NEVER;
+    if (!STAILQ_EMPTY(&disk->served))
+        next = STAILQ_FIRST(&disk->served)->due_nsec;
+    if (!STAILQ_EMPTY(&disk->reads) || !STAILQ_EMPTY(&disk->writes))
+        next = MIN(next, disk->busy_until_nsec);
+    return next;
+}

@@ -1,0 +1,62 @@
+# shellcheck shell=bash
+# A throwaway cluster in $PGDATA. It listens only on a socket in $LAB/pg.
+
+PG_BIN=$("${PG_CONFIG:-pg_config}" --bindir)
+PG_MAJOR=$("${PG_CONFIG:-pg_config}" --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+
+# The caller's PG* variables must not lead a client to some other cluster.
+unset PGDATA PGHOST PGHOSTADDR PGPORT PGDATABASE PGUSER PGSERVICE PGOPTIONS
+
+as_postgres() {
+    (cd / && exec setpriv --reuid=postgres --regid=postgres --clear-groups "$@" 3>&-)
+}
+
+# cluster_use DIRECTORY: points the functions below, and libpq, at that cluster.
+cluster_use() {
+    export PGDATA=$1 PGHOST=$LAB/pg PGUSER=postgres PGDATABASE=postgres
+    install -d -o postgres -g postgres "$PGHOST"
+}
+
+cluster_create() {
+    cluster_use "$1"
+    install -d -o postgres -g postgres -m 700 "$PGDATA"
+    as_postgres "$PG_BIN/initdb" --no-sync --auth=trust --locale=C >/dev/null
+    cluster_set "listen_addresses = ''" "log_checkpoints = on" "log_timezone = 'UTC'" \
+        "log_line_prefix = '%n '"
+}
+
+# cluster_copy FROM TO. Writing 8 kB at a time keeps large folios out of the page cache: with
+# them, one page that PostgreSQL writes would dirty many.
+cluster_copy() {
+    cluster_use "$2"
+    mkdir -p "$PGDATA"
+    tar -C "$1" -cf - . | tar -C "$PGDATA" -xpf - --blocking-factor=16 --read-full-records
+    sync --file-system "$PGDATA"
+}
+
+cluster_set() {
+    printf '%s\n' "$@" >>"$PGDATA/postgresql.conf"
+}
+
+# The server's user may not be able to read the source tree, so it gets a copy of the module.
+cluster_preload_module() {
+    install -D -m 755 "$BUILD/pg$PG_MAJOR/ckptd.so" "$LAB/lib/ckptd.so"
+    cluster_set "dynamic_library_path = '$LAB/lib:\$libdir'" "shared_preload_libraries = 'ckptd'" \
+        "ckptd.socket = '$LAB/run/pace.sock'"
+}
+
+cluster_start() {
+    as_postgres "$PG_BIN/pg_ctl" start --wait --silent --timeout=120 --log="$PGHOST/server.log" \
+        -o "-k $PGHOST" || fail "$(tail "$PGHOST/server.log")"
+}
+
+# cluster_stop [MODE]
+cluster_stop() {
+    [[ -n ${PGDATA:-} && -e $PGDATA/postmaster.pid ]] || return 0
+    as_postgres "$PG_BIN/pg_ctl" stop --wait --silent --timeout=120 --mode="${1:-fast}"
+}
+
+sql() {
+    "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --set=ON_ERROR_STOP=1 \
+        "${@/#/--command=}"
+}

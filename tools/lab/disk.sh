@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# The emulated disk: emudisk, a loop device on it, and a filesystem at $LAB/mnt.
+
+# disk_create SIZE_MB [ext4|xfs]: sets DISK. It answers at once until disk_model is called.
+disk_create() {
+    [[ -c /dev/fuse && -c /dev/loop-control ]] ||
+        fail "The emulated disk needs /dev/fuse and loop devices: modprobe -a fuse loop" || return
+    mkdir -p "$LAB/fuse" "$LAB/mnt"
+    spawn emudisk "$BUILD/emudisk" "$LAB/fuse" "$1"
+    wait_for 20 test -e "$LAB/fuse/disk" || fail "$(cat "$LAB/emudisk.log")" || return
+
+    DISK=$(losetup --find --show --direct-io=on --sector-size 4096 "$LAB/fuse/disk")
+    # The cache is battery-backed, so the kernel need not flush it.
+    echo "write through" >"$(disk_sysfs)/queue/write_cache"
+    case ${2:-ext4} in
+    ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -T largefile "$DISK" ;;
+    xfs) mkfs.xfs -q -K "$DISK" ;;
+    esac
+    mount -o noatime "$DISK" "$LAB/mnt"
+}
+
+disk_sysfs() {
+    echo "/sys/block/${DISK#/dev/}"
+}
+
+# disk_model MODEL [PARAMETER=VALUE...]
+disk_model() {
+    echo "$*" >"$LAB/fuse/control" || fail "$(tail -n 1 "$LAB/emudisk.log")"
+}
+
+# disk_counter reads|read_bytes|writes|written_bytes
+disk_counter() {
+    awk -v name="$1" '$1 == name { print $2 }' "$LAB/fuse/control"
+}
+
+# disk_fio FILE SIZE PATTERN BLOCK SECONDS [OPTION...]: prints fio's report on direct I/O as JSON.
+disk_fio() {
+    fio --name=lab --filename="$1" --size="$2" --rw="$3" --bs="$4" --runtime="$5" --ramp_time=2 \
+        --time_based --direct=1 --ioengine=libaio --iodepth=32 --norandommap \
+        --output-format=json "${@:6}"
+}
+
+disk_destroy() {
+    [[ -e $LAB/emudisk.pid ]] || return 0
+    if mountpoint -q "$LAB/fuse"; then
+        disk_model instant
+        if mountpoint -q "$LAB/mnt"; then
+            wait_for 30 umount --quiet "$LAB/mnt" || return
+        fi
+        local device
+        for device in $(losetup --noheadings --output NAME --associated "$LAB/fuse/disk"); do
+            # The setting would outlive the binding, and loop devices are shared.
+            echo "write back" 2>/dev/null >"/sys/block/${device#/dev/}/queue/write_cache" || true
+            losetup --detach "$device"
+        done
+        wait_for 30 umount --quiet "$LAB/fuse" || return
+    fi
+    reap emudisk KILL
+}
