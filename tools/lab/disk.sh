@@ -11,6 +11,7 @@ disk_create() {
 
     DISK=$(losetup --find --show --direct-io=on --sector-size 4096 "$LAB/fuse/disk")
     # The cache is battery-backed, so the kernel need not flush it.
+    cp "$(disk_sysfs)/queue/write_cache" "$LAB/write_cache.before"
     echo "write through" >"$(disk_sysfs)/queue/write_cache"
     case ${2:-ext4} in
     ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -T largefile "$DISK" ;;
@@ -50,7 +51,7 @@ disk_destroy() {
         local device
         for device in $(losetup --noheadings --output NAME --associated "$LAB/fuse/disk"); do
             # The setting would outlive the binding, and loop devices are shared.
-            echo "write back" 2>/dev/null >"/sys/block/${device#/dev/}/queue/write_cache" || true
+            cat "$LAB/write_cache.before" >"/sys/block/${device#/dev/}/queue/write_cache" || true
             losetup --detach "$device"
         done
         wait_for 30 umount --quiet "$LAB/fuse" || return
