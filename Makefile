@@ -10,19 +10,131 @@ CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS    ?= -Wl,-z,relro,-z,now
 export PG_CONFIG
 
+CONFIG_FILE := $(SYSCONFDIR)/ckptd/ckptd.ini
+DOCDIR      := $(PREFIX)/share/doc/ckptd
+PG_MAJOR    := $(shell $(PG_CONFIG) --version 2>/dev/null | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+MODULE      := build/pg$(PG_MAJOR)/ckptd.so
+
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wno-unused-parameter $(if $(WERROR),-Werror)
-BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DCKPTD_VERSION='"$(VERSION)"' -I. -isystem build/bpf \
-	-isystem /usr/include/fuse3
+BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DCKPTD_VERSION='"$(VERSION)"' \
+	-DCKPTD_CONFIG='"$(CONFIG_FILE)"' -I. -isystem build/bpf -isystem /usr/include/fuse3
+BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
+	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
 SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 libs = $(shell pkg-config --libs $(1))
+DAEMON_LIBS = $(call libs,libbpf libsystemd inih jansson) -lm -pthread
 
+DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
+CKPTCTL := $(wildcard tools/ckptctl/*.c) daemon/text.c
 EMUDISK := $(wildcard tools/emudisk/*.c)
+UNIT    := $(wildcard tests/unit/test_*.c)
+
+.PHONY: all packages demo test test-programs lint install uninstall clean FORCE
+.DELETE_ON_ERROR:
+.SECONDARY:
+
+all: build/ckptd build/ckptctl $(MODULE)
+
+# The path of the configuration is compiled in, so another PREFIX must rebuild what holds it.
+build/config-path: FORCE
+	@mkdir -p $(@D)
+	@[ "$$(cat $@ 2>/dev/null)" = '$(CONFIG_FILE)' ] || echo '$(CONFIG_FILE)' >$@
+build/obj/daemon/main.o: build/config-path
+
+build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
+	@mkdir -p $(@D)
+	$(CLANG) $(BPF_FLAGS) -c -o $@.unlinked $<
+	$(BPFTOOL) gen object $@ $@.unlinked
+
+build/bpf/probes.skel.h: build/bpf/probes.bpf.o
+	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
+build/obj/daemon/probes.o build/sanitized/daemon/probes.o: build/bpf/probes.skel.h
 
 build/obj/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(WARNINGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
+build/sanitized/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(WARNINGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+build/ckptd: $(DAEMON:%.c=build/obj/%.o)
+	$(CC) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
+
+build/ckptctl: $(CKPTCTL:%.c=build/obj/%.o)
+	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,jansson)
+
 build/emudisk: $(EMUDISK:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,fuse3)
+
+# PGXS has its own flags, which ours from the command line must not replace.
+$(MODULE): MAKEOVERRIDES =
+$(MODULE): $(wildcard pg/*)
+	@test -n '$(PG_MAJOR)' || { echo '$(PG_CONFIG) does not run; try: sudo make packages'; exit 1; }
+	@mkdir -p $(@D)
+	$(MAKE) --no-print-directory -C $(@D) -f ../../pg/Makefile WERROR=$(WERROR)
+	@touch $@
+
+build/sanitized/ckptd: $(DAEMON:%.c=build/sanitized/%.o)
+	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS)
+
+build/sanitized/test_%: build/sanitized/tests/unit/test_%.o build/sanitized/tools/emudisk/model.o \
+		$(patsubst %.c,build/sanitized/%.o,$(filter-out daemon/main.c,$(DAEMON)))
+	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(call libs,cmocka)
+
+test-programs: all build/emudisk build/sanitized/ckptd $(UNIT:tests/unit/%.c=build/sanitized/%)
+
+# These install what they lack before they build, so the building is left to another make.
+BUILD_QUIETLY = echo Building && $(MAKE) --silent --no-print-directory -j$$(nproc)
+
+packages:
+	@tools/need-packages build
+
+demo:
+	@tools/need-packages build demo
+	@$(BUILD_QUIETLY) all build/emudisk
+	@tools/demo $(CONTENDERS)
+
+test:
+	@tools/need-packages build demo test
+	@$(BUILD_QUIETLY) test-programs
+	@tests/run
+
+lint: build/bpf/probes.skel.h
+	@tools/lint $(BASE_FLAGS)
+
+install: all
+	install -D -m 755 build/ckptd '$(DESTDIR)$(PREFIX)/sbin/ckptd'
+	install -D -m 755 build/ckptctl '$(DESTDIR)$(PREFIX)/bin/ckptctl'
+	install -D -m 755 $(MODULE) "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/ckptd.so"
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' README.md
+	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' docs/*
+	install -D -m 644 systemd/ckptd.sysusers '$(DESTDIR)$(PREFIX)/lib/sysusers.d/ckptd.conf'
+	install -D -m 644 systemd/ckptd.service '$(DESTDIR)$(UNITDIR)/ckptd.service'
+	sed -i 's|/usr/local|$(PREFIX)|' '$(DESTDIR)$(UNITDIR)/ckptd.service'
+	test -e '$(DESTDIR)$(CONFIG_FILE)' || install -D -m 644 conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)'
+ifeq ($(DESTDIR),)
+	! test -d /run/systemd/system || \
+		{ systemd-sysusers '$(PREFIX)/lib/sysusers.d/ckptd.conf' && systemctl daemon-reload; }
+endif
+
+# A configuration that was edited stays, and so do the user and the state directory.
+uninstall:
+	@echo 'A cluster that still has ckptd in shared_preload_libraries will not start again.'
+	rm -f '$(DESTDIR)$(PREFIX)/sbin/ckptd' '$(DESTDIR)$(PREFIX)/bin/ckptctl' \
+		"$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/ckptd.so" '$(DESTDIR)$(UNITDIR)/ckptd.service' \
+		'$(DESTDIR)$(PREFIX)/lib/sysusers.d/ckptd.conf'
+	rm -rf '$(DESTDIR)$(DOCDIR)'
+	! cmp -s conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)' || { rm '$(DESTDIR)$(CONFIG_FILE)' && \
+		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(dir $(CONFIG_FILE))'; }
+ifeq ($(DESTDIR),)
+	! test -d /run/systemd/system || systemctl daemon-reload
+endif
+
+clean:
+	rm -rf build
+
+-include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized,\
+	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(UNIT))))))

@@ -20,7 +20,10 @@
 
 #include "model.h"
 
-enum { INODE_DISK = FUSE_ROOT_ID + 1, INODE_CONTROL };
+enum {
+    INODE_DISK = FUSE_ROOT_ID + 1,
+    INODE_CONTROL
+};
 
 /* Deeper than the loop device's queue, so that only the model makes requests wait. */
 #define MAX_OUTSTANDING 1024
@@ -107,11 +110,11 @@ static void on_read(fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset,
     struct emulator *emulator = fuse_req_userdata(req);
     if (inode == INODE_CONTROL) {
         char text[160];
-        size_t length = (size_t)snprintf(
-            text, sizeof(text),
-            "reads %" PRIu64 "\nread_bytes %" PRIu64 "\nwrites %" PRIu64 "\nwritten_bytes %" PRIu64
-            "\n",
-            emulator->reads, emulator->read_bytes, emulator->writes, emulator->written_bytes);
+        size_t length = (size_t)snprintf(text, sizeof(text),
+                                         "reads %" PRIu64 "\nread_bytes %" PRIu64
+                                         "\nwrites %" PRIu64 "\nwritten_bytes %" PRIu64 "\n",
+                                         emulator->reads, emulator->read_bytes, emulator->writes,
+                                         emulator->written_bytes);
         size_t start = MIN((size_t)offset, length);
         fuse_reply_buf(req, text + start, MIN(size, length - start));
     } else if (submit(req, false, size, offset)) {

@@ -3,7 +3,7 @@
 
 : "${LOAD_SCALE:=100}" "${LOAD_TPS:=600}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=100}"
 : "${LOAD_WARMUP_SECONDS:=10}" "${LOAD_SHARED_BUFFERS:=32MB}" "${LOAD_DISK:=raid}"
-: "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}"
+: "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
 
 # Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
 load_create_wal_segments() {
@@ -28,6 +28,7 @@ load_build_template() {
     cluster_stop
     load_create_wal_segments
     cluster_set "fsync = on" "shared_buffers = $LOAD_SHARED_BUFFERS" "checkpoint_timeout = 30s" \
+        "bgwriter_lru_maxpages = $LOAD_BGWRITER_PAGES" \
         "max_wal_size = 4GB" "min_wal_size = $((LOAD_WAL_SEGMENTS * 16))MB"
     rm "$PGHOST/server.log"
 }

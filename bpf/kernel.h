@@ -1,0 +1,196 @@
+/*
+ * The few kernel fields that the probes read, and all that differs between kernels. libbpf finds
+ * each field's offset when it loads the probes, so building them needs no kernel's BTF.
+ */
+#pragma once
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct hlist_node {
+    struct hlist_node *next;
+};
+
+struct hlist_head {
+    struct hlist_node *first;
+};
+
+struct super_block {
+    __u32 s_dev;
+};
+
+struct inode {
+    unsigned short i_mode;
+    struct super_block *i_sb;
+    unsigned long i_ino;
+    struct hlist_head i_dentry;
+    __u32 i_generation;
+};
+
+struct qstr {
+    __u32 len;
+    const unsigned char *name;
+};
+
+struct dentry {
+    struct dentry *d_parent;
+    struct qstr d_name;
+    struct inode *d_inode;
+    struct hlist_node d_alias;
+};
+
+struct dentry___in_union {
+    union {
+        struct hlist_node d_alias;
+    } d_u;
+};
+
+struct address_space {
+    struct inode *host;
+};
+
+struct page {
+    unsigned long flags;
+};
+
+struct folio {
+    struct address_space *mapping;
+    unsigned long index;
+    unsigned long _flags_1;
+    unsigned char _folio_order;
+};
+
+enum pageflags {
+    PG_head
+};
+
+struct gendisk {
+    int major;
+    int first_minor;
+};
+
+struct block_device {
+    struct gendisk *bd_disk;
+};
+
+struct bio_vec {
+    struct page *bv_page;
+    unsigned int bv_offset;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct bio *bi_next;
+    struct block_device *bi_bdev;
+    __u32 bi_opf;
+    struct bvec_iter bi_iter;
+    struct bio_vec *bi_io_vec;
+    unsigned short bi_vcnt;
+};
+
+struct request {
+    struct bio *bio;
+};
+
+struct request_queue;
+
+struct file {
+    struct inode *f_inode;
+    unsigned int f_flags;
+};
+
+struct fdtable {
+    unsigned int max_fds;
+    struct file **fd;
+};
+
+struct files_struct {
+    struct fdtable *fdt;
+};
+
+struct task_struct {
+    struct files_struct *files;
+};
+
+struct pt_regs {
+    unsigned long di; /* x86-64 */
+    unsigned long orig_ax;
+    __u64 orig_x0; /* arm64 */
+    __s32 syscallno;
+};
+
+#pragma clang attribute pop
+
+#define REQ_OP_MASK  0xffu
+#define REQ_OP_READ  0u
+#define REQ_OP_WRITE 1u
+#define MINORBITS    20
+
+/* A mapping with one of these bits set is no address_space: the folio is anonymous. */
+#define MAPPING_FLAGS 3ul
+
+static __always_inline unsigned long read_word(const void *base, __u32 index)
+{
+    unsigned long word = 0;
+    bpf_probe_read_kernel(&word, sizeof(word), (const unsigned long *)base + index);
+    return word;
+}
+
+/* The flags are a folio's first word, although their type has changed. */
+static __always_inline __u32 folio_order(const struct folio *folio)
+{
+    if (!((read_word(folio, 0) >> bpf_core_enum_value(enum pageflags, PG_head)) & 1))
+        return 0;
+    if (bpf_core_field_exists(folio->_folio_order))
+        return BPF_CORE_READ(folio, _folio_order);
+    return BPF_CORE_READ(folio, _flags_1) & 0xff;
+}
+
+/*
+ * A tail page's second word has its low bit set. The rest is the address of the folio or, in the
+ * newest kernels, a mask that gives that address; a mask is ones followed by zeros.
+ */
+static __always_inline const struct folio *page_folio(const struct page *page)
+{
+    unsigned long word = read_word(page, 1);
+    if (!(word & 1))
+        return (const struct folio *)page;
+    if (((word - 1) | (word - 2)) == ~0ul)
+        return (const struct folio *)((unsigned long)page & (word - 1));
+    return (const struct folio *)(word - 1);
+}
+
+static __always_inline const struct dentry *inode_dentry(const struct inode *inode)
+{
+    const struct dentry___in_union *older = NULL;
+    const struct dentry *newer = NULL;
+    const char *alias = (const char *)BPF_CORE_READ(inode, i_dentry.first);
+    if (!alias)
+        return NULL;
+    if (bpf_core_field_exists(older->d_u.d_alias))
+        return (const void *)(alias - bpf_core_field_offset(older->d_u.d_alias));
+    return (const void *)(alias - bpf_core_field_offset(newer->d_alias));
+}
+
+static __always_inline long syscall_number(const struct pt_regs *regs)
+{
+    return bpf_core_field_exists(regs->orig_ax) ? (long)regs->orig_ax : regs->syscallno;
+}
+
+static __always_inline const struct file *syscall_file(const struct pt_regs *regs)
+{
+    __u32 fd = (__u32)(bpf_core_field_exists(regs->di) ? regs->di : regs->orig_x0);
+    const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
+    const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
+    if (fd >= BPF_CORE_READ(table, max_fds))
+        return NULL;
+    return (const struct file *)read_word(BPF_CORE_READ(table, fd), fd);
+}

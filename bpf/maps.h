@@ -1,0 +1,62 @@
+/* The keys and values that the probes and the daemon share. Devices are in the kernel's encoding.
+ */
+#pragma once
+
+#include <linux/types.h>
+
+/* A chunk is 256 kB of a file: one bit for each 4 kB block, whatever the size of a page. */
+#define PROBE_BLOCK_SHIFT 12
+#define PROBE_CHUNK_SHIFT 18
+
+/* Deep enough for base/5/16384, and for PG_15_202209061/5/16384 in a tablespace. */
+#define PROBE_PATH_DEPTH 3
+#define PROBE_NAME_BYTES 40
+
+#define PROBE_MAX_ROOTS     1024
+#define PROBE_MAX_DEVICES   256
+#define PROBE_MAX_FILES     65536
+#define PROBE_MAX_CHUNKS    262144
+#define PROBE_MAX_IN_FLIGHT 16384
+#define PROBE_MAX_FLUSHES   4096
+
+struct probe_latency {
+    __u64 count;
+    __u64 bytes;
+    __u64 total_nsec;
+};
+
+/* Names a file or a directory; `chunk` is zero except in the map of chunks. */
+struct probe_key {
+    __u64 inode;
+    __u32 device;
+    __u32 chunk;
+};
+
+/* A watched directory: a data directory, its pg_wal, or a tablespace. */
+struct probe_root {
+    __u64 is_wal;
+    __u64 lost_bytes; /* dirtied while a map was full */
+    struct probe_latency writeback;
+    struct probe_latency flush;
+};
+
+struct probe_file {
+    __u64 root_inode;
+    __u64 dirtied_nsec;
+    __u32 generation;
+    __u32 depth;
+    char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
+};
+
+struct probe_device {
+    struct probe_latency io[2]; /* reads, then writes */
+};
+
+/* A bio in flight, keyed by its address. */
+struct probe_io {
+    __u64 start_nsec;
+    struct probe_key root; /* zero unless this is the writeback of a watched file */
+    __u32 disk;
+    __u32 bytes;
+    __u64 is_write;
+};

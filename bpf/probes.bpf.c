@@ -1,0 +1,314 @@
+/*
+ * A block's bit is set when its page is dirtied, and cleared when a bio takes it to the device.
+ * The bits are the only record of what is dirty, so there is no counter that could drift from
+ * them. They are a hint: a truncated page leaves its bit set, and one that is dirtied again just
+ * before its bio is queued loses it. The daemon's sweep puts both right.
+ */
+#include "kernel.h"
+
+#include <bpf/bpf_tracing.h>
+
+#include "maps.h"
+
+char LICENSE[] SEC("license") = "Dual BSD/GPL";
+
+/* These differ between architectures. The daemon sets them before loading. */
+const volatile __u32 page_shift = 12;
+const volatile __u32 o_dsync = 0;
+const volatile long sys_fsync = 0, sys_fdatasync = 0, sys_pwrite = 0;
+
+#define BLOCKS_PER_CHUNK (1u << (PROBE_CHUNK_SHIFT - PROBE_BLOCK_SHIFT))
+
+/* A bio of 256 folios of 2 MB each, which is the most there can be. */
+#define MAX_CHUNKS_AT_ONCE 2049u
+
+/* A request with more bios than this leaves entries behind, which the daemon purges. */
+#define MAX_BIOS_PER_REQUEST 1024u
+
+#define HASH_MAP(name, key_type, value_type, entries)                                              \
+    struct {                                                                                       \
+        __uint(type, BPF_MAP_TYPE_HASH);                                                           \
+        __uint(map_flags, BPF_F_NO_PREALLOC);                                                      \
+        __uint(max_entries, entries);                                                              \
+        __type(key, key_type);                                                                     \
+        __type(value, value_type);                                                                 \
+    } name SEC(".maps")
+
+struct flush {
+    __u64 start_nsec;
+    struct probe_key root;
+};
+
+HASH_MAP(roots, struct probe_key, struct probe_root, PROBE_MAX_ROOTS);
+HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES);
+HASH_MAP(chunks, struct probe_key, __u64, PROBE_MAX_CHUNKS);
+HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES);
+HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT);
+HASH_MAP(flushes, __u32, struct flush, PROBE_MAX_FLUSHES);
+
+static __always_inline struct probe_key key_of(const struct inode *inode)
+{
+    return (struct probe_key){.inode = BPF_CORE_READ(inode, i_ino),
+                              .device = BPF_CORE_READ(inode, i_sb, s_dev)};
+}
+
+static __always_inline void record(struct probe_latency *latency, __u64 start_nsec, __u32 bytes)
+{
+    __sync_fetch_and_add(&latency->count, 1);
+    __sync_fetch_and_add(&latency->bytes, bytes);
+    __sync_fetch_and_add(&latency->total_nsec, bpf_ktime_get_ns() - start_nsec);
+}
+
+/* Walks up from a regular file to the nearest watched directory, noting the names on the way. */
+static __always_inline struct probe_root *find_root(const struct inode *inode,
+                                                    struct probe_file *file)
+{
+    if ((BPF_CORE_READ(inode, i_mode) & 0170000) != 0100000)
+        return NULL;
+
+    struct probe_key key = key_of(inode);
+    const struct dentry *dentry = inode_dentry(inode);
+    for (__u32 depth = 0; dentry && depth < PROBE_PATH_DEPTH; depth++) {
+        if (BPF_CORE_READ(dentry, d_name.len) >= PROBE_NAME_BYTES)
+            return NULL;
+        bpf_probe_read_kernel_str(file->names[depth], PROBE_NAME_BYTES,
+                                  BPF_CORE_READ(dentry, d_name.name));
+
+        dentry = BPF_CORE_READ(dentry, d_parent);
+        key.inode = BPF_CORE_READ(dentry, d_inode, i_ino);
+        struct probe_root *root = bpf_map_lookup_elem(&roots, &key);
+        if (root) {
+            file->root_inode = key.inode;
+            file->depth = depth + 1;
+            return root;
+        }
+    }
+    return NULL;
+}
+
+/* The blocks from `next` up to `end`, taken a chunk at a time. */
+struct span {
+    struct probe_key key;
+    __u64 next, end;
+    __u64 lost_bytes;
+};
+
+static __always_inline struct span span_of(struct probe_key key, __u64 offset, __u64 bytes)
+{
+    return (struct span){
+        .key = key,
+        .next = offset >> PROBE_BLOCK_SHIFT,
+        .end = ((offset + bytes - 1) >> PROBE_BLOCK_SHIFT) + 1,
+    };
+}
+
+static __always_inline __u64 take_chunk(struct span *span)
+{
+    __u64 first = span->next % BLOCKS_PER_CHUNK, count = span->end - span->next;
+    if (count > BLOCKS_PER_CHUNK - first)
+        count = BLOCKS_PER_CHUNK - first;
+
+    span->key.chunk = (__u32)(span->next / BLOCKS_PER_CHUNK);
+    span->next += count;
+    return (~0ull >> (BLOCKS_PER_CHUNK - count)) << first;
+}
+
+static long mark_chunk(__u32 index, struct span *span)
+{
+    __u64 before = span->next, mask = take_chunk(span);
+    __u64 *blocks = bpf_map_lookup_elem(&chunks, &span->key);
+
+    if (!blocks && bpf_map_update_elem(&chunks, &span->key, &mask, BPF_NOEXIST) != 0) {
+        blocks = bpf_map_lookup_elem(&chunks, &span->key); /* another CPU may have won */
+        if (!blocks)
+            span->lost_bytes += (span->next - before) << PROBE_BLOCK_SHIFT;
+    }
+    if (blocks)
+        __sync_fetch_and_or(blocks, mask);
+    return span->next >= span->end;
+}
+
+static long clear_chunk(__u32 index, struct span *span)
+{
+    __u64 mask = take_chunk(span);
+    __u64 *blocks = bpf_map_lookup_elem(&chunks, &span->key);
+
+    if (blocks && (__sync_fetch_and_and(blocks, ~mask) & ~mask) == 0)
+        bpf_map_delete_elem(&chunks, &span->key);
+    return span->next >= span->end;
+}
+
+SEC("tp_btf/writeback_dirty_folio")
+int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *mapping)
+{
+    if (!mapping)
+        return 0;
+
+    const struct inode *inode = BPF_CORE_READ(mapping, host);
+    struct probe_key key = key_of(inode);
+    struct probe_file fresh = {.dirtied_nsec = bpf_ktime_get_ns(),
+                               .generation = BPF_CORE_READ(inode, i_generation)};
+    struct probe_file *file = bpf_map_lookup_elem(&files, &key);
+    __u64 bytes = 1ull << (page_shift + folio_order(folio));
+
+    if (file && file->generation == fresh.generation) {
+        file->dirtied_nsec = fresh.dirtied_nsec;
+        fresh.root_inode = file->root_inode;
+    } else {
+        struct probe_root *root = find_root(inode, &fresh);
+        if (!root || root->is_wal)
+            return 0;
+        if (bpf_map_update_elem(&files, &key, &fresh, BPF_ANY) != 0) {
+            __sync_fetch_and_add(&root->lost_bytes, bytes);
+            return 0;
+        }
+    }
+
+    struct span span = span_of(key, BPF_CORE_READ(folio, index) << page_shift, bytes);
+    bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
+    if (span.lost_bytes) {
+        key.inode = fresh.root_inode;
+        struct probe_root *root = bpf_map_lookup_elem(&roots, &key);
+        if (root)
+            __sync_fetch_and_add(&root->lost_bytes, span.lost_bytes);
+    }
+    return 0;
+}
+
+/* If the bio writes back a watched file, clears its bits and returns the file's root. */
+static __always_inline struct probe_key start_writeback(const struct bio *bio, __u32 bytes)
+{
+    /* A clone, which a stacked device passes down, has no vectors of its own. */
+    if (BPF_CORE_READ(bio, bi_vcnt) == 0)
+        return (struct probe_key){};
+
+    const struct bio_vec *vector = BPF_CORE_READ(bio, bi_io_vec);
+    const struct page *page = BPF_CORE_READ(vector, bv_page);
+    const struct folio *folio = page_folio(page);
+    const struct address_space *mapping = BPF_CORE_READ(folio, mapping);
+    if (!mapping || ((unsigned long)mapping & MAPPING_FLAGS))
+        return (struct probe_key){};
+
+    const struct inode *inode = BPF_CORE_READ(mapping, host);
+    struct probe_key key = key_of(inode);
+    struct probe_file *file = bpf_map_lookup_elem(&files, &key);
+    if (!file || file->generation != BPF_CORE_READ(inode, i_generation))
+        return (struct probe_key){};
+
+    /* Blocks that are adjacent on the device and in one bio are taken to be so in the file. */
+    __u64 index = BPF_CORE_READ(folio, index) +
+                  ((unsigned long)page - (unsigned long)folio) / bpf_core_type_size(struct page);
+    struct span span =
+        span_of(key, (index << page_shift) + BPF_CORE_READ(vector, bv_offset), bytes);
+    key.inode = file->root_inode;
+    bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &span, 0);
+    return key;
+}
+
+SEC("tp_btf/block_bio_queue")
+int BPF_PROG(on_queue, const struct bio *bio)
+{
+    const struct gendisk *disk = BPF_CORE_READ(bio, bi_bdev, bd_disk);
+    __u32 operation = BPF_CORE_READ(bio, bi_opf) & REQ_OP_MASK;
+    __u64 address = (__u64)bio;
+    struct probe_io io = {
+        .disk = (__u32)(BPF_CORE_READ(disk, major) << MINORBITS | BPF_CORE_READ(disk, first_minor)),
+        .bytes = BPF_CORE_READ(bio, bi_iter.bi_size),
+        .is_write = operation == REQ_OP_WRITE,
+    };
+
+    if (operation > REQ_OP_WRITE || io.bytes == 0 || !bpf_map_lookup_elem(&devices, &io.disk))
+        return 0;
+    if (io.is_write)
+        io.root = start_writeback(bio, io.bytes);
+    io.start_nsec = bpf_ktime_get_ns();
+    bpf_map_update_elem(&in_flight, &address, &io, BPF_ANY);
+    return 0;
+}
+
+static __always_inline void complete(const struct bio *bio)
+{
+    __u64 address = (__u64)bio;
+    const struct probe_io *found = bpf_map_lookup_elem(&in_flight, &address);
+    if (!found)
+        return;
+
+    struct probe_io io = *found;
+    bpf_map_delete_elem(&in_flight, &address);
+    struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
+    if (device)
+        record(&device->io[io.is_write & 1], io.start_nsec, io.bytes);
+    struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;
+    if (root)
+        record(&root->writeback, io.start_nsec, io.bytes);
+}
+
+static long complete_next(__u32 index, const struct bio **next)
+{
+    const struct bio *bio = *next;
+    if (!bio)
+        return 1;
+    complete(bio);
+    *next = BPF_CORE_READ(bio, bi_next);
+    return 0;
+}
+
+/* A disk completes requests, each a list of bios. Device-mapper and md complete the bios. */
+SEC("tp_btf/block_rq_complete")
+int BPF_PROG(on_request_done, const struct request *request)
+{
+    const struct bio *next = BPF_CORE_READ(request, bio);
+    bpf_loop(MAX_BIOS_PER_REQUEST, complete_next, &next, 0);
+    return 0;
+}
+
+SEC("tp_btf/block_bio_complete")
+int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *bio)
+{
+    complete(bio);
+    return 0;
+}
+
+static __always_inline bool may_flush(long number)
+{
+    return number == sys_fdatasync || number == sys_fsync || number == sys_pwrite;
+}
+
+/* No filesystem's own events cover every wal_sync_method, so this pair sees every system call. */
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_enter, const struct pt_regs *regs, long number)
+{
+    if (!may_flush(number))
+        return 0;
+    const struct file *file = syscall_file(regs);
+    if (!file || (number == sys_pwrite && !(BPF_CORE_READ(file, f_flags) & o_dsync)))
+        return 0;
+
+    const struct inode *inode = BPF_CORE_READ(file, f_inode);
+    struct probe_file path = {};
+    if (!find_root(inode, &path))
+        return 0;
+
+    __u32 thread = (__u32)bpf_get_current_pid_tgid();
+    struct flush flush = {.start_nsec = bpf_ktime_get_ns(), .root = key_of(inode)};
+    flush.root.inode = path.root_inode;
+    bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
+    return 0;
+}
+
+SEC("tp_btf/sys_exit")
+int BPF_PROG(on_return, const struct pt_regs *regs)
+{
+    if (!may_flush(syscall_number(regs)))
+        return 0;
+
+    __u32 thread = (__u32)bpf_get_current_pid_tgid();
+    const struct flush *flush = bpf_map_lookup_elem(&flushes, &thread);
+    if (!flush)
+        return 0;
+    struct probe_root *root = bpf_map_lookup_elem(&roots, &flush->root);
+    if (root)
+        record(&root->flush, flush->start_nsec, 0);
+    bpf_map_delete_elem(&flushes, &thread);
+    return 0;
+}

@@ -1,0 +1,60 @@
+/* Variables that release what they hold when they go out of scope, and allocation. */
+#pragma once
+
+#include <dirent.h>
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CLEANUP(function) __attribute__((cleanup(function)))
+#define LENGTH(array)     (sizeof(array) / sizeof((array)[0]))
+
+static inline void close_fd(const int *fd)
+{
+    int cause = errno;
+    if (*fd >= 0)
+        close(*fd);
+    errno = cause;
+}
+
+static inline void close_dir(DIR **dir)
+{
+    if (*dir)
+        closedir(*dir);
+}
+
+static inline void close_file(FILE **file)
+{
+    if (*file)
+        fclose(*file);
+}
+
+static inline void free_memory(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline int take_fd(int *fd)
+{
+    int taken = *fd;
+    *fd = -1;
+    return taken;
+}
+
+/* PostgreSQL carries on without the daemon, so with no memory left it is best to go. */
+static inline void *must(void *allocated)
+{
+    if (!allocated) {
+        fputs("ckptd: out of memory\n", stderr);
+        _exit(EXIT_FAILURE);
+    }
+    return allocated;
+}
+
+/* Makes room for element `count` of an array that only ever grows through this function. */
+static inline void *grow(void *array, size_t count, size_t element_bytes)
+{
+    return count & (count - 1) ? array
+                               : must(reallocarray(array, count ? 2 * count : 1, element_bytes));
+}

@@ -1,0 +1,205 @@
+#include "cluster.h"
+
+#include <string.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "device.h"
+#include "log.h"
+#include "pace_socket.h"
+
+struct root *root_find(struct manager *m, struct file_id id)
+{
+    struct root *root;
+    LIST_FOREACH (root, &m->roots, link)
+        if (file_id_compare(root->place.id, id) == 0)
+            return root;
+    return NULL;
+}
+
+struct root *root_of_file(struct manager *m, const struct dirty_file *file)
+{
+    return root_find(m, (struct file_id){file->id.device, file->root_inode});
+}
+
+struct root *root_ref(struct root *root)
+{
+    root->references++;
+    return root;
+}
+
+void root_unref(struct root *root)
+{
+    if (--root->references > 0)
+        return;
+    blind_free(&root->pass);
+    free(root->place.path);
+    free(root);
+}
+
+bool root_is_drained(const struct root *root)
+{
+    return root->cluster && root->cluster->policy == POLICY_ADAPTIVE && !root->place.is_wal &&
+           !root->halted;
+}
+
+static int add_root(struct cluster *cluster, const struct place *place)
+{
+    struct manager *m = cluster->manager;
+    struct device *device = NULL;
+
+    int r = device_get(m, place->disk, &device);
+    if (r < 0 || (r = probes_watch_root(m->probes, place->id, place->is_wal)) < 0)
+        return r;
+
+    struct root *root = must(malloc(sizeof(*root)));
+    *root = (struct root){.references = 1, .cluster = cluster, .device = device, .place = *place};
+    root->place.path = must(strdup(place->path));
+    root->blind.unknown_since_usec = place->is_wal ? 0 : now_usec();
+    LIST_INSERT_HEAD(&m->roots, root, link);
+    return 0;
+}
+
+static bool site_has(const struct site *site, const struct place *place)
+{
+    for (size_t i = 0; site && i < site->place_count; i++) {
+        const struct place *other = &site->places[i];
+        if (file_id_compare(other->id, place->id) == 0 && other->pid == place->pid &&
+            other->owner == place->owner && other->is_wal == place->is_wal &&
+            strcmp(other->path, place->path) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void drop_roots_not_in(struct cluster *cluster, const struct site *site)
+{
+    struct manager *m = cluster->manager;
+
+    for (struct root *root = LIST_FIRST(&m->roots), *next; root; root = next) {
+        next = LIST_NEXT(root, link);
+        if (root->cluster != cluster || site_has(site, &root->place))
+            continue;
+        probes_unwatch_root(m->probes, root->place.id);
+        LIST_REMOVE(root, link);
+        root->cluster = NULL;
+        root_unref(root);
+    }
+}
+
+/* A configured cluster is known by its name, and a discovered one by its directory. */
+static bool is_at(const struct cluster *cluster, const struct site *site)
+{
+    if (cluster->configured || site->name[0])
+        return cluster->configured && strcmp(cluster->name, site->name) == 0;
+    return file_id_compare(cluster->id, site->places[0].id) == 0;
+}
+
+static bool name_is_taken(const struct manager *m, const char *name)
+{
+    struct cluster *cluster;
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        if (strcmp(cluster->name, name) == 0)
+            return true;
+    return false;
+}
+
+static void configure(struct cluster *cluster)
+{
+    const struct config *config = &cluster->manager->config;
+    const struct settings *settings = &config->daemon.settings;
+
+    for (size_t i = 0; i < config->cluster_count; i++)
+        if (cluster->configured && strcmp(config->clusters[i].name, cluster->name) == 0)
+            settings = &config->clusters[i].settings;
+    cluster->policy = settings->policy;
+    cluster->pace_fast_checkpoints = settings->pace_fast_checkpoints;
+}
+
+static struct cluster *find_or_add_cluster(struct manager *m, const struct site *site)
+{
+    struct cluster *cluster;
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        if (is_at(cluster, site))
+            return cluster;
+
+    cluster = must(calloc(1, sizeof(*cluster)));
+    cluster->manager = m;
+    cluster->configured = site->name[0] != '\0';
+    const char *name = cluster->configured ? site->name : basename(site->data_directory);
+    snprintf(cluster->name, sizeof(cluster->name), "%s", name);
+    for (int number = 2; name_is_taken(m, cluster->name); number++)
+        snprintf(cluster->name, sizeof(cluster->name), "%.50s-%d", name, number);
+
+    configure(cluster);
+    TAILQ_INSERT_TAIL(&m->clusters, cluster, link);
+    log_at(LOG_INFO, "watching cluster \"%s\" in %s", cluster->name, site->data_directory);
+    return cluster;
+}
+
+static void update_cluster(struct cluster *cluster, const struct site *site)
+{
+    CLEANUP(free_memory) char *problem = site->problem ? must(strdup(site->problem)) : NULL;
+    struct place data = site->place_count ? site->places[0] : (struct place){.owner = (uid_t)-1};
+
+    if (file_id_compare(cluster->id, data.id) != 0)
+        pace_socket_detach(cluster);
+    cluster->id = data.id;
+    cluster->owner = data.owner;
+    free(cluster->data_directory);
+    cluster->data_directory = must(strdup(site->data_directory));
+
+    for (size_t i = 0; i < site->place_count; i++) {
+        const struct place *place = &site->places[i];
+        const struct root *root = root_find(cluster->manager, place->id);
+        int r = root || place->unusable_filesystem ? 0 : add_root(cluster, place);
+
+        if (!problem && r < 0)
+            problem = format_message("cannot watch %s: %s", place->path, strerror(-r));
+        if (!problem && root && root->cluster != cluster)
+            problem = format_message("%s is shared with cluster \"%s\", and counted there",
+                                     place->path, root->cluster->name);
+    }
+    log_if_changed(&cluster->problem, problem, cluster->name);
+}
+
+static void remove_cluster(struct cluster *cluster)
+{
+    log_at(LOG_INFO, "no longer watching cluster \"%s\"", cluster->name);
+    pace_socket_detach(cluster);
+    TAILQ_REMOVE(&cluster->manager->clusters, cluster, link);
+    free(cluster->data_directory);
+    free(cluster->problem);
+    free(cluster);
+}
+
+void clusters_update(struct manager *m, const struct discovery *discovery)
+{
+    /* What has gone is dropped first, since its directories may now be another cluster's. */
+    for (struct cluster *cluster = TAILQ_FIRST(&m->clusters), *next; cluster; cluster = next) {
+        const struct site *site = NULL;
+        for (size_t i = 0; i < discovery->site_count; i++)
+            if (is_at(cluster, &discovery->sites[i]))
+                site = &discovery->sites[i];
+
+        next = TAILQ_NEXT(cluster, link);
+        drop_roots_not_in(cluster, site);
+        if (!site)
+            remove_cluster(cluster);
+    }
+    for (size_t i = 0; i < discovery->site_count; i++)
+        update_cluster(find_or_add_cluster(m, &discovery->sites[i]), &discovery->sites[i]);
+}
+
+void clusters_reconfigure(struct manager *m)
+{
+    struct cluster *cluster;
+    struct root *root;
+
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        configure(cluster);
+    LIST_FOREACH (root, &m->roots, link) {
+        root->halted = false;
+        root->error = 0;
+    }
+}

@@ -1,0 +1,120 @@
+#include "backlog.h"
+
+int file_id_compare(struct file_id a, struct file_id b)
+{
+    if (a.device != b.device)
+        return a.device < b.device ? -1 : 1;
+    return (a.inode > b.inode) - (a.inode < b.inode);
+}
+
+/* Each run of dirty blocks becomes one request. */
+static struct work chunk_work(const struct dirty_chunk *chunk)
+{
+    uint64_t run_starts = chunk->blocks & ~(chunk->blocks << 1);
+    return (struct work){(uint64_t)__builtin_popcountll(run_starts),
+                         (uint64_t)__builtin_popcountll(chunk->blocks) * BLOCK_BYTES};
+}
+
+void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
+{
+    backlog->files = files;
+    backlog->file_count = file_count;
+    backlog->work = (struct work){0};
+
+    for (size_t i = 0; i < file_count; i++) {
+        struct dirty_file *file = files[i];
+        file->work = (struct work){0};
+        for (size_t j = 0; j < file->chunk_count; j++)
+            file->work = work_add(file->work, chunk_work(&file->chunks[j]));
+        if (file->drainable)
+            backlog->work = work_add(backlog->work, file->work);
+    }
+}
+
+static size_t first_file_from(const struct backlog *backlog, struct file_id id)
+{
+    size_t low = 0, high = backlog->file_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (file_id_compare(backlog->files[middle]->id, id) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id)
+{
+    size_t i = first_file_from(backlog, id);
+    bool found = i < backlog->file_count && file_id_compare(backlog->files[i]->id, id) == 0;
+    return found ? backlog->files[i] : NULL;
+}
+
+/* Chunks that were taken stay in the list, with no blocks. */
+static size_t first_dirty_from(const struct dirty_file *file, uint32_t index)
+{
+    size_t i = 0;
+    while (i < file->chunk_count && (file->chunks[i].index < index || !file->chunks[i].blocks))
+        i++;
+    return i;
+}
+
+void backlog_focus(struct backlog *backlog, struct file_id id)
+{
+    const struct dirty_file *file = backlog_find(backlog, id);
+    if (!file || !file->drainable || file->work.requests == 0)
+        return;
+    if (file_id_compare(backlog->cursor_file, id) != 0 ||
+        first_dirty_from(file, backlog->cursor_chunk) == file->chunk_count) {
+        backlog->cursor_file = id;
+        backlog->cursor_chunk = 0;
+    }
+}
+
+static void subtract(struct work *from, struct work work)
+{
+    from->requests -= work.requests;
+    from->bytes -= work.bytes;
+}
+
+static struct slice cut_slice(struct dirty_file *file, size_t first, double cost, uint64_t bytes)
+{
+    struct slice slice = {.file = file, .chunks = &file->chunks[first]};
+
+    for (size_t i = first; i < file->chunk_count && file->chunks[i].blocks; i++) {
+        if (i > first && (work_cost(slice.work) >= cost || slice.work.bytes >= bytes))
+            break;
+        slice.work = work_add(slice.work, chunk_work(&file->chunks[i]));
+        slice.count++;
+        file->chunks[i].blocks = 0;
+    }
+    subtract(&file->work, slice.work);
+    return slice;
+}
+
+bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct slice *slice)
+{
+    if (backlog->work.requests == 0)
+        return false;
+
+    /* The cursor's file comes up twice: what is ahead of the cursor, and last what is behind. */
+    size_t start = first_file_from(backlog, backlog->cursor_file);
+    for (size_t step = 0; step <= backlog->file_count; step++) {
+        struct dirty_file *file = backlog->files[(start + step) % backlog->file_count];
+        if (!file->drainable || file->work.requests == 0)
+            continue;
+
+        bool resumes = step == 0 && file_id_compare(file->id, backlog->cursor_file) == 0;
+        size_t first = first_dirty_from(file, resumes ? backlog->cursor_chunk : 0);
+        if (first == file->chunk_count)
+            continue;
+
+        *slice = cut_slice(file, first, cost, bytes);
+        subtract(&backlog->work, slice->work);
+        backlog->cursor_file = file->id;
+        backlog->cursor_chunk = slice->chunks[slice->count - 1].index + 1;
+        return true;
+    }
+    return false;
+}

@@ -1,0 +1,65 @@
+/*
+ * A snapshot of what is dirty on one device, and a cursor that sweeps it: file by file, each in
+ * offset order, round and round. The cursor outlives the snapshots.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "sample.h"
+
+#define BLOCK_BYTES UINT64_C(4096)
+#define CHUNK_BYTES (64 * BLOCK_BYTES)
+
+/* Three names of 39 bytes. PostgreSQL's own files need half of that. */
+#define RELATIVE_PATH_BYTES 120
+
+struct file_id {
+    uint64_t device; /* the filesystem's */
+    uint64_t inode;
+};
+
+int file_id_compare(struct file_id a, struct file_id b);
+
+struct dirty_chunk {
+    uint64_t blocks; /* a bit for each */
+    uint32_t index;
+};
+
+struct dirty_file {
+    struct file_id id;
+    uint64_t root_inode;
+    uint32_t generation;            /* tells it from a later file with the same inode */
+    char path[RELATIVE_PATH_BYTES]; /* below the root */
+    bool drainable;
+    struct work work;
+    struct dirty_chunk *chunks; /* in order */
+    size_t chunk_count;
+};
+
+struct backlog {
+    struct dirty_file **files; /* in order of their ids; the caller's memory */
+    size_t file_count;
+    struct work work; /* of the drainable files */
+    struct file_id cursor_file;
+    uint32_t cursor_chunk;
+};
+
+/* A range of chunks. Those of them that were dirty are chunks[0] to chunks[count - 1]. */
+struct slice {
+    const struct dirty_file *file;
+    const struct dirty_chunk *chunks;
+    size_t count;
+    struct work work;
+};
+
+/* Works out each file's work, and keeps the cursor. */
+void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count);
+
+struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id);
+
+/* Moves the cursor into that file, unless it is there already. */
+void backlog_focus(struct backlog *backlog, struct file_id id);
+
+/* Removes the next slice: one chunk, and more of its file until either limit is reached. */
+bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct slice *slice);

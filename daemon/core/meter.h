@@ -1,0 +1,30 @@
+/* A running total, and its recent rates, for people to look at. */
+#pragma once
+
+#include <math.h>
+
+#include "sample.h"
+
+#define METER_SECONDS 3.0
+
+struct meter {
+    struct tally total;
+    double count_rate, byte_rate, latency_rate; /* a second */
+};
+
+static inline void meter_add(struct meter *meter, struct tally more, uint64_t interval_usec)
+{
+    double seconds = fmax(seconds_of(interval_usec), 1e-6);
+    double weight = 1 - exp(-seconds / METER_SECONDS);
+
+    meter->total = tally_add(meter->total, more);
+    meter->count_rate += ((double)more.count / seconds - meter->count_rate) * weight;
+    meter->byte_rate += ((double)more.bytes / seconds - meter->byte_rate) * weight;
+    meter->latency_rate += ((double)more.latency_usec / seconds - meter->latency_rate) * weight;
+}
+
+static inline struct meter meter_sum(struct meter a, struct meter b)
+{
+    return (struct meter){tally_add(a.total, b.total), a.count_rate + b.count_rate,
+                          a.byte_rate + b.byte_rate, a.latency_rate + b.latency_rate};
+}

@@ -1,0 +1,136 @@
+#include "device.h"
+
+#include <sys/param.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "drain.h"
+#include "log.h"
+#include "pace_socket.h"
+
+int device_get(struct manager *m, dev_t disk, struct device **out)
+{
+    LIST_FOREACH (*out, &m->devices, link)
+        if ((*out)->disk == disk)
+            return 0;
+
+    CLEANUP(close_fd) int fd = disk_counters_open(disk);
+    struct worker *worker = NULL;
+    int r = fd;
+    if (r < 0 || (r = worker_new(m->event, "drain", &worker)) < 0 ||
+        (r = probes_watch_disk(m->probes, disk)) < 0) {
+        worker_free(worker);
+        return r;
+    }
+
+    struct device *device = *out = must(malloc(sizeof(*device)));
+    *device = (struct device){.manager = m,
+                              .disk = disk,
+                              .counters_fd = take_fd(&fd),
+                              .keeps_statistics = disk_keeps_statistics(disk),
+                              .worker = worker,
+                              .stepped_usec = now_usec()};
+    disk_name(disk, device->name);
+    if (!m->probes)
+        disk_counters_read(device->counters_fd, &device->counters);
+    controller_init(&device->controller);
+    LIST_INSERT_HEAD(&m->devices, device, link);
+    return 0;
+}
+
+static bool has_roots(const struct device *device)
+{
+    struct root *root;
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->device == device)
+            return true;
+    return false;
+}
+
+void devices_prune(struct manager *m)
+{
+    for (struct device *device = LIST_FIRST(&m->devices), *next; device; device = next) {
+        next = LIST_NEXT(device, link);
+        if (has_roots(device) || !worker_is_idle(device->worker))
+            continue;
+        LIST_REMOVE(device, link);
+        probes_unwatch_disk(m->probes, device->disk);
+        worker_free(device->worker);
+        close(device->counters_fd);
+        free(device->backlog.files);
+        free(device);
+    }
+}
+
+/* The number in flight is always the kernel's own: ours would drift with each missed event. */
+static void measure_traffic(struct device *device, struct sample *sample)
+{
+    struct disk_counters now = device->counters;
+
+    disk_counters_read(device->counters_fd, &now);
+    if (device->manager->probes)
+        probes_read_disk(device->manager->probes, device->disk, &now.reads, &now.writes);
+    sample->reads = tally_since(now.reads, device->counters.reads);
+    sample->writes = tally_since(now.writes, device->counters.writes);
+    sample->in_flight = now.in_flight;
+    device->counters = now;
+
+    struct work drained = device->drained_lately;
+    device->drained_lately = (struct work){0};
+    meter_add(&device->reads, sample->reads, sample->interval_usec);
+    meter_add(&device->writes, sample->writes, sample->interval_usec);
+    meter_add(&device->drained, (struct tally){drained.requests, drained.bytes, 0},
+              sample->interval_usec);
+}
+
+static void measure_root(struct root *root, struct sample *sample, uint64_t now)
+{
+    struct probes *probes = root->device->manager->probes;
+    const struct checkpointer *checkpointer = &root->cluster->checkpointer;
+
+    if (root->place.is_wal && probes) {
+        struct tally flushes = probes_read_root(probes, root->place.id).flushes;
+        sample->wal_flushes =
+            tally_add(sample->wal_flushes, tally_since(flushes, root->flushes_seen));
+        root->flushes_seen = flushes;
+    }
+    if (!root_is_drained(root))
+        return;
+
+    sample->unmapped_cost += drain_unmapped_cost(root);
+    sample->deadline_usec =
+        MIN(sample->deadline_usec, checkpointer_deadline_usec(checkpointer, now));
+
+    struct file_id file = {checkpointer->report.file_device, checkpointer->report.file_inode};
+    if (now < checkpointer->held_until_usec && file.device == root->place.id.device) {
+        sample->sync_is_waiting = true;
+        backlog_focus(&root->device->backlog, file);
+    }
+}
+
+uint64_t device_step(struct device *device)
+{
+    uint64_t now = now_usec();
+    struct sample sample = {.interval_usec = now - device->stepped_usec,
+                            .backlog = device->backlog.work,
+                            .deadline_usec = NO_DEADLINE};
+    struct root *root;
+
+    device->stepped_usec = now;
+    measure_traffic(device, &sample);
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->device == device)
+            measure_root(root, &sample, now);
+
+    device->controller.max_bytes_per_second = device->manager->config.daemon.settings.max_rate;
+    struct decision decision = controller_step(&device->controller, &sample);
+    if (decision.limit == LIMIT_FROZEN && device->limit != LIMIT_FROZEN)
+        log_at(LOG_WARNING, "%s has completed no request for a second; the drain waits",
+               device->name);
+    device->limit = decision.limit;
+
+    if (worker_is_idle(device->worker))
+        drain_start(device, &decision, now);
+    return decision.next_step_usec;
+}

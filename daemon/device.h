@@ -1,0 +1,12 @@
+/* One device's loop: measure, let the controller decide, start the drain. */
+#pragma once
+
+#include "manager.h"
+
+int device_get(struct manager *manager, dev_t disk, struct device **out);
+
+/* Frees the devices that hold no root any more. */
+void devices_prune(struct manager *manager);
+
+/* Returns how soon it wants the next step. */
+uint64_t device_step(struct device *device);

@@ -1,0 +1,220 @@
+#include "discovery.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "cleanup.h"
+#include "log.h"
+#include "sysfs.h"
+
+static struct site *add_site(struct discovery *discovery, const char *data_directory)
+{
+    discovery->sites = grow(discovery->sites, discovery->site_count, sizeof(struct site));
+    struct site *site = &discovery->sites[discovery->site_count++];
+    *site = (struct site){.data_directory = must(strdup(data_directory))};
+    return site;
+}
+
+static void free_site(struct site *site)
+{
+    for (size_t i = 0; i < site->place_count; i++)
+        free(site->places[i].path);
+    free(site->places);
+    free(site->data_directory);
+    free(site->problem);
+}
+
+/* The first problem is the one to report. */
+static void note(char **problem, char *message)
+{
+    if (*problem)
+        free(message);
+    else
+        *problem = message;
+}
+
+static const char *advice(int error)
+{
+    return error == -EACCES  ? "Permission denied; run ckptd as its service, or as root"
+           : error == -EPERM ? "it does not belong to the cluster's user"
+                             : strerror(-error);
+}
+
+/* Takes over the place's path. */
+static int add_place(struct site *site, struct place place)
+{
+    int r = site->place_count < MAX_PLACES ? place_resolve(&place) : -E2BIG;
+    if (r == -E2BIG)
+        note(&site->problem, format_message("only %d tablespaces are watched", MAX_PLACES - 2));
+    else if (r < 0 && (r != -ENOENT || !place.is_wal))
+        note(&site->problem, format_message("cannot watch %s: %s", place.path, advice(r)));
+    else if (r == 0 && place.unusable_filesystem)
+        note(&site->problem,
+             format_message("%s is on %s, where writeback can be neither seen nor steered; ckptd "
+                            "leaves it alone",
+                            place.path, place.unusable_filesystem));
+    if (r < 0) {
+        free(place.path);
+        return r;
+    }
+    site->places = grow(site->places, site->place_count, sizeof(place));
+    site->places[site->place_count++] = place;
+    return 0;
+}
+
+static void add_tablespaces(struct site *site, struct place place, int data_fd)
+{
+    int fd = place_open_directory(data_fd, "pg_tblspc");
+    CLEANUP(close_dir) DIR *links = fd < 0 ? NULL : must(fdopendir(fd));
+
+    for (struct dirent *link; links && (link = readdir(links));)
+        if (isdigit((unsigned char)link->d_name[0])) {
+            place.path = format_message("%s/pg_tblspc/%s", site->data_directory, link->d_name);
+            if (add_place(site, place) == -E2BIG)
+                return;
+        }
+}
+
+static void resolve_site(struct site *site, pid_t pid, uid_t owner)
+{
+    struct place place = {.path = must(strdup(site->data_directory)), .pid = pid, .owner = owner};
+    if (add_place(site, place) < 0)
+        return;
+
+    CLEANUP(close_fd) int fd = place_open(&site->places[0]);
+    if (fd >= 0 && faccessat(fd, "PG_VERSION", F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0)
+        note(&site->problem,
+             errno == ENOENT
+                 ? format_message("%s has no PG_VERSION; is it the data directory?",
+                                  site->data_directory)
+                 : format_message("cannot watch %s: %s", site->data_directory, advice(-errno)));
+
+    place = (struct place){.pid = pid, .owner = site->places[0].owner, .is_wal = true};
+    place.path = format_message("%s/pg_wal", site->data_directory);
+    add_place(site, place);
+    place.is_wal = false;
+    if (fd >= 0)
+        add_tablespaces(site, place, fd);
+}
+
+/* /proc/PID/stat begins "PID (name) state PARENT". */
+static bool is_postgres(int proc_fd, pid_t pid, pid_t *parent)
+{
+    char path[32], text[128];
+
+    snprintf(path, sizeof(path), "%d/stat", pid);
+    read_text(proc_fd, path, text, sizeof(text));
+    const char *name = strchr(text, '('), *end = strrchr(text, ')');
+    if (!name || !end || strlen(end) < strlen(") S 1"))
+        return false;
+    *parent = (pid_t)strtol(end + strlen(") S "), NULL, 10);
+    return strncmp(name, "(postgres) ", 11) == 0 || strncmp(name, "(postmaster) ", 13) == 0;
+}
+
+int working_directory_of(pid_t pid, struct file_id *id)
+{
+    char path[32];
+    struct statx st;
+
+    /* Cached attributes will do, and a hung filesystem cannot hold those up. */
+    snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &st) < 0)
+        return -errno;
+    *id = (struct file_id){makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino};
+    return 0;
+}
+
+static bool is_known(const struct discovery *discovery, struct file_id id)
+{
+    for (size_t i = 0; i < discovery->site_count; i++)
+        if (file_id_compare(discovery->sites[i].places[0].id, id) == 0)
+            return true;
+    return false;
+}
+
+/* Any process can call itself postgres. All that it gains is to have its own files drained. */
+static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
+{
+    char path[48], directory[PATH_MAX] = "";
+    struct stat process;
+    struct file_id id = {0};
+
+    int r = working_directory_of(pid, &id);
+    if (r == -EACCES)
+        note(
+            &discovery->problem,
+            format_message("PostgreSQL runs as process %d, but ckptd may not look at it; run ckptd "
+                           "as its service or as root, or name the cluster in ckptd.ini",
+                           pid));
+    if (r < 0 || is_known(discovery, id))
+        return;
+
+    snprintf(path, sizeof(path), "%d/cwd/postmaster.pid", pid);
+    if (faccessat(proc_fd, path, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0)
+        return;
+    snprintf(path, sizeof(path), "%d/cwd", pid);
+    if (readlinkat(proc_fd, path, directory, sizeof(directory) - 1) < 0)
+        return;
+    snprintf(path, sizeof(path), "%d", pid);
+    if (fstatat(proc_fd, path, &process, 0) < 0)
+        return;
+    if (discovery->site_count == MAX_CLUSTERS) {
+        note(&discovery->problem, format_message("only %d clusters are watched", MAX_CLUSTERS));
+        return;
+    }
+
+    struct site *site = add_site(discovery, directory);
+    resolve_site(site, pid, process.st_uid);
+    if (site->place_count == 0 || file_id_compare(site->places[0].id, id) != 0) {
+        note(&discovery->problem, site->problem);
+        site->problem = NULL;
+        free_site(site);
+        discovery->site_count--;
+    }
+}
+
+static void search(struct discovery *discovery)
+{
+    CLEANUP(close_dir) DIR *proc = opendir("/proc");
+    if (!proc) {
+        discovery->problem =
+            format_message("cannot look for clusters in /proc: %s", strerror(errno));
+        return;
+    }
+
+    for (struct dirent *entry; (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10), parent, unused;
+        if (pid > 0 && is_postgres(dirfd(proc), pid, &parent) &&
+            !is_postgres(dirfd(proc), parent, &unused))
+            add_postmaster(discovery, dirfd(proc), pid);
+    }
+}
+
+void discovery_prepare(struct discovery *discovery, const struct config *config)
+{
+    *discovery = (struct discovery){.search = config->cluster_count == 0};
+    for (size_t i = 0; i < config->cluster_count; i++) {
+        struct site *site = add_site(discovery, config->clusters[i].settings.data_directory);
+        memcpy(site->name, config->clusters[i].name, sizeof(site->name));
+    }
+}
+
+void discovery_run(struct discovery *discovery)
+{
+    for (size_t i = 0; i < discovery->site_count; i++)
+        resolve_site(&discovery->sites[i], 0, (uid_t)-1);
+    if (discovery->search)
+        search(discovery);
+}
+
+void discovery_free(struct discovery *discovery)
+{
+    for (size_t i = 0; i < discovery->site_count; i++)
+        free_site(&discovery->sites[i]);
+    free(discovery->sites);
+    free(discovery->problem);
+    *discovery = (struct discovery){0};
+}

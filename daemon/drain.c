@@ -1,0 +1,175 @@
+#include "drain.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "log.h"
+#include "slices.h"
+
+/* Between the starts of blind passes; and listing may take no more than a twentieth of a core. */
+#define PASS_USEC       (500 * USEC_PER_MSEC)
+#define LISTING_SPACING 20
+
+/* A pass is paced to take about PASS_USEC. */
+#define SLOW_PASS_USEC (3 * PASS_USEC)
+
+/* Enough to keep a pass moving over files that turn out to be clean. */
+#define MIN_UNMAPPED_COST 32.0
+
+#define AUDIT_USEC USEC_PER_SEC
+
+void drain_account(struct device *device, struct root *root, struct work work)
+{
+    controller_charge(&device->controller, work);
+    device->drained_lately = work_add(device->drained_lately, work);
+    if (root->cluster)
+        root->cluster->drained_bytes += work.bytes;
+}
+
+/* ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one. */
+static void halt_filesystem(const struct root *failed, int error)
+{
+    struct root *root;
+
+    log_at(LOG_CRIT,
+           "writeback in %s failed: %s. Data may have been lost: check the kernel's log. "
+           "ckptd leaves this filesystem alone until it is reloaded",
+           failed->place.path, strerror(-error));
+    LIST_FOREACH (root, &failed->device->manager->roots, link)
+        if (root->place.id.device == failed->place.id.device) {
+            root->halted = true;
+            root->error = error;
+        }
+}
+
+void drain_note_result(struct root *root, int error)
+{
+    if (!root->cluster || root->halted)
+        return;
+
+    if (error == -EIO || error == -ENOSPC || error == -EUCLEAN || error == -EDQUOT) {
+        halt_filesystem(root, error);
+    } else if (error == -ESTALE || error == -ENOENT) {
+        manager_discover_soon(root->device->manager);
+    } else {
+        if (error && error != root->error)
+            log_at(LOG_WARNING, "cannot drain %s: %s", root->place.path, strerror(-error));
+        root->error = error;
+    }
+}
+
+double drain_unmapped_cost(const struct root *root)
+{
+    if (!root->blind.active)
+        return 0;
+    return fmax(MIN_UNMAPPED_COST, fmax(root->blind.previous_cost, root->blind.found_cost));
+}
+
+bool drain_is_behind(const struct root *root, uint64_t now)
+{
+    return root->blind.active && now - root->blind.began_usec > SLOW_PASS_USEC;
+}
+
+struct blind_job {
+    struct root *root;
+    bool lists, afresh;
+    int counters_fd;
+    struct decision decision;
+    struct work found;
+    int error;
+};
+
+static void run_blind_job(void *argument)
+{
+    struct blind_job *job = argument;
+    struct root *root = job->root;
+
+    job->error = job->lists ? blind_begin(&root->pass, &root->place, job->afresh)
+                            : blind_advance(&root->pass, &root->place, job->counters_fd,
+                                            job->decision.drain_cost, job->decision.drain_bytes,
+                                            &job->found);
+}
+
+static void finish_blind_job(void *argument)
+{
+    CLEANUP(free_memory) struct blind_job *job = argument;
+    struct root *root = job->root;
+    uint64_t began = root->blind.began_usec;
+
+    if (job->lists) {
+        root->blind.next_usec = began + MAX(PASS_USEC, LISTING_SPACING * (now_usec() - began));
+        root->blind.previous_cost = root->blind.found_cost;
+        root->blind.found_cost = 0;
+        root->blind.changed_bytes = root->pass.changed_bytes;
+    }
+    root->blind.found_cost += work_cost(job->found);
+    root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
+    if (blind_is_over(&root->pass) && job->error == 0 && root->blind.unknown_since_usec <= began)
+        root->blind.unknown_since_usec = 0;
+
+    drain_account(root->device, root, job->found);
+    drain_note_result(root, job->error);
+    root_unref(root);
+}
+
+static bool needs_listing(const struct root *root, uint64_t now)
+{
+    if (root->place.is_wal || root->blind.active || now < root->blind.next_usec)
+        return false;
+    return !root->device->manager->probes ||
+           (root->blind.unknown_since_usec && root_is_drained(root));
+}
+
+/* Roots take turns: the one that is served goes to the front of the list, and the last one wins. */
+static bool start_blind_job(struct device *device, const struct decision *decision, uint64_t now)
+{
+    struct root *root, *chosen = NULL;
+
+    LIST_FOREACH (root, &device->manager->roots, link) {
+        if (root->device != device)
+            continue;
+        if (root->blind.active && !root_is_drained(root)) {
+            root->blind.active = false;
+            root->blind.unknown_since_usec = now;
+        }
+        if (needs_listing(root, now) || (root->blind.active && decision->drain_cost > 0))
+            chosen = root;
+    }
+    if (!chosen)
+        return false;
+    LIST_REMOVE(chosen, link);
+    LIST_INSERT_HEAD(&device->manager->roots, chosen, link);
+
+    struct blind_job *job = must(malloc(sizeof(*job)));
+    *job =
+        (struct blind_job){.root = root_ref(chosen),
+                           .lists = !chosen->blind.active,
+                           .afresh = chosen->blind.unknown_since_usec || !root_is_drained(chosen),
+                           .counters_fd = device->counters_fd,
+                           .decision = *decision};
+    if (job->lists)
+        chosen->blind.began_usec = now;
+    worker_start(device->worker, run_blind_job, finish_blind_job, job);
+    return true;
+}
+
+void drain_start(struct device *device, const struct decision *decision, uint64_t now)
+{
+    if (decision->limit == LIMIT_FROZEN)
+        return;
+    if (now >= device->next_audit_usec) {
+        device->next_audit_usec = now + AUDIT_USEC;
+        if (slices_start_audit(device))
+            return;
+    }
+
+    if (device->blind_turn && start_blind_job(device, decision, now))
+        device->blind_turn = false;
+    else if (slices_start(device, decision))
+        device->blind_turn = true;
+    else
+        start_blind_job(device, decision, now);
+}

@@ -1,0 +1,304 @@
+#include "manager.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
+#include <systemd/sd-daemon.h>
+
+#include "api_socket.h"
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "device.h"
+#include "log.h"
+#include "pace_socket.h"
+#include "survey.h"
+
+#define DISCOVERY_USEC (5 * USEC_PER_SEC)
+
+/* Any local user can ask for a discovery, by connecting. */
+#define MIN_DISCOVERY_USEC (500 * USEC_PER_MSEC)
+
+#define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
+
+/* sd-event's default would be 250 ms. */
+#define TIMER_ACCURACY_USEC 500
+
+/* How long a job may keep the daemon from leaving in good order. */
+#define EXIT_WAIT_USEC (2 * USEC_PER_SEC)
+
+static void run_discovery(void *job)
+{
+    discovery_run(&((struct manager *)job)->discovery);
+}
+
+static void finish_discovery(void *job)
+{
+    struct manager *m = job;
+
+    if (!m->discovery_is_stale) {
+        clusters_update(m, &m->discovery);
+        log_if_changed(&m->discovery_problem, m->discovery.problem, NULL);
+    }
+    discovery_free(&m->discovery);
+}
+
+static void prepare_discovery(struct manager *m, uint64_t now)
+{
+    discovery_prepare(&m->discovery, &m->config);
+    m->discovery_is_stale = false;
+    m->discovered_usec = now;
+    m->next_discovery_usec = now + DISCOVERY_USEC;
+}
+
+void manager_discover_soon(struct manager *m)
+{
+    m->next_discovery_usec = MIN(m->next_discovery_usec, m->discovered_usec + MIN_DISCOVERY_USEC);
+}
+
+void manager_step_soon(struct manager *m)
+{
+    uint64_t due, soon = now_usec() + 10 * USEC_PER_MSEC;
+    if (sd_event_source_get_time(m->timer, &due) >= 0 && due > soon)
+        sd_event_source_set_time(m->timer, soon);
+}
+
+static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
+{
+    struct manager *m = userdata;
+    uint64_t now = now_usec(), pause = IDLE_STEP_USEC;
+
+    if (now >= m->next_discovery_usec && worker_is_idle(m->discoverer)) {
+        prepare_discovery(m, now);
+        worker_start(m->discoverer, run_discovery, finish_discovery, m);
+    }
+    if (m->probes && now >= m->next_survey_usec)
+        survey_run(m);
+
+    devices_prune(m);
+    struct device *device;
+    LIST_FOREACH (device, &m->devices, link) {
+        uint64_t wanted = device_step(device);
+        pause = MIN(pause, wanted);
+    }
+    return sd_event_source_set_time(timer, now + pause);
+}
+
+/* These are in use, and stay as they are until a restart. */
+static void keep_fixed_settings(const struct settings *running, struct settings *fresh)
+{
+    if (strcmp(running->runtime_dir, fresh->runtime_dir) != 0 ||
+        strcmp(running->state_dir, fresh->state_dir) != 0 || running->probes != fresh->probes)
+        log_at(LOG_WARNING, "a change of runtime_dir, state_dir or probes needs a restart");
+
+    free(fresh->runtime_dir);
+    free(fresh->state_dir);
+    fresh->runtime_dir = must(strdup(running->runtime_dir));
+    fresh->state_dir = must(strdup(running->state_dir));
+    fresh->probes = running->probes;
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+    struct manager *m = userdata;
+    struct config fresh = {0};
+
+    free(m->reload_error);
+    m->reload_error = config_read(m->config_path, &fresh);
+    if (!m->reload_error)
+        m->reload_error = config_check_directories(&fresh, m->config_path);
+    if (m->reload_error) {
+        config_free(&fresh);
+        log_at(LOG_ERR, "%s (the old settings stay in force)", m->reload_error);
+        return 0;
+    }
+
+    keep_fixed_settings(&m->config.daemon.settings, &fresh.daemon.settings);
+    config_free(&m->config);
+    m->config = fresh;
+    clusters_reconfigure(m);
+    m->discovery_is_stale = true;
+    m->next_discovery_usec = 0;
+    log_at(LOG_INFO, "reloaded %s", m->config_path);
+    return 0;
+}
+
+static int open_directory(const char *key, const char *path, mode_t mode)
+{
+    if (mkdir(path, mode) == 0)
+        chmod(path, mode); /* whatever the umask */
+    else if (errno != EEXIST)
+        return log_failure(-errno,
+                           "cannot create %s \"%s\": %s; create it, or choose another in "
+                           "ckptd.ini",
+                           key, path, strerror(errno));
+
+    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+        return log_failure(-errno,
+                           "cannot write to %s \"%s\": %s; run ckptd as its service, or "
+                           "choose another in ckptd.ini",
+                           key, path, strerror(errno));
+    return take_fd(&fd);
+}
+
+static int claim_directories(struct manager *m)
+{
+    const struct settings *settings = &m->config.daemon.settings;
+    struct stat st;
+
+    CLEANUP(close_fd) int directory_fd = open_directory("runtime_dir", settings->runtime_dir, 0755);
+    if (directory_fd < 0)
+        return directory_fd;
+    if (fstat(directory_fd, &st) == 0 && (st.st_mode & (S_IWGRP | S_IWOTH)))
+        log_at(LOG_WARNING,
+               "others can write to \"%s\", so the module will not trust its socket; "
+               "run chmod go-w on it",
+               settings->runtime_dir);
+
+    /* Only the daemon's user can open the file, so nobody else can keep the daemon from starting.
+     */
+    m->lock_fd = openat(directory_fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (m->lock_fd < 0)
+        return log_failure(-errno, "cannot open \"%s/lock\": %s; remove it", settings->runtime_dir,
+                           strerror(errno));
+    if (flock(m->lock_fd, LOCK_EX | LOCK_NB) < 0)
+        return log_failure(-errno,
+                           "another ckptd is using \"%s\"; stop it, or choose another "
+                           "runtime_dir",
+                           settings->runtime_dir);
+
+    CLEANUP(close_fd) int state_fd = open_directory("state_dir", settings->state_dir, 0700);
+    return MIN(state_fd, 0);
+}
+
+static char *try_probes(struct manager *m, bool verbose)
+{
+    char *reason = probes_open(verbose, &m->probes);
+    if (reason)
+        return reason;
+
+    reason = selftest_run(m->probes, m->config.daemon.settings.state_dir, m->proofs);
+    for (enum signal each = 0; each < SIGNAL_DATA_FSYNCS; each++)
+        if (m->proofs[each] == PROOF_MISSING) {
+            probes_close(m->probes);
+            m->probes = NULL;
+            free(reason);
+            return format_message(
+                "the signal \"%s\" failed its self-test; please report that, with "
+                "the kernel's version and state_dir's filesystem",
+                signal_name(each));
+        }
+    return reason;
+}
+
+static int start_probes(struct manager *m, bool verbose)
+{
+    enum probes_mode mode = m->config.daemon.settings.probes;
+
+    m->probes_reason =
+        mode == PROBES_OFF ? must(strdup("ckptd.ini says probes = off")) : try_probes(m, verbose);
+    if (!m->probes)
+        memset(m->proofs, 0, sizeof(m->proofs));
+
+    if (!m->probes && mode == PROBES_ON)
+        return log_failure(-ENOTSUP, "probes = on, but they cannot run: %s", m->probes_reason);
+    if (!m->probes && mode == PROBES_AUTO)
+        log_at(LOG_WARNING, "carrying on without probes: %s", m->probes_reason);
+    else if (m->probes && m->probes_reason)
+        log_at(LOG_WARNING, "the probes could not be tested: %s", m->probes_reason);
+    return 0;
+}
+
+static int start_event_loop(struct manager *m)
+{
+    sigset_t handled;
+
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    sigprocmask(SIG_BLOCK, &handled, NULL); /* before any thread, which inherits this */
+    signal(SIGPIPE, SIG_IGN);
+
+    int r = sd_event_new(&m->event);
+    if (r < 0 || (r = sd_event_add_signal(m->event, NULL, SIGHUP, on_reload, m)) < 0 ||
+        (r = sd_event_add_signal(m->event, NULL, SIGINT, NULL, NULL)) < 0 ||
+        (r = sd_event_add_signal(m->event, NULL, SIGTERM, NULL, NULL)) < 0 ||
+        (r = sd_event_add_time(m->event, &m->timer, CLOCK_MONOTONIC, now_usec(),
+                               TIMER_ACCURACY_USEC, on_timer, m)) < 0 ||
+        (r = sd_event_source_set_enabled(m->timer, SD_EVENT_ON)) < 0 ||
+        (r = sd_event_set_watchdog(m->event, true)) < 0 ||
+        (r = worker_new(m->event, "discovery", &m->discoverer)) < 0)
+        return log_failure(r, "cannot start the event loop: %s", strerror(-r));
+    return 0;
+}
+
+static int start(struct manager *m, bool verbose)
+{
+    int r;
+    if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
+        (r = start_probes(m, verbose)) < 0)
+        return r;
+
+    /* The first discovery is waited for, so that the first status is complete. */
+    prepare_discovery(m, now_usec());
+    run_discovery(m);
+    finish_discovery(m);
+
+    if ((r = pace_socket_open(m)) < 0 || (r = api_socket_open(m)) < 0)
+        return r;
+    log_at(LOG_INFO, "version %s is running, with probes %s", CKPTD_VERSION,
+           m->probes ? "on" : "off");
+    sd_notify(false, "READY=1");
+    return 0;
+}
+
+static void stop(struct manager *m)
+{
+    sd_notify(false, "STOPPING=1");
+    api_socket_close(m);
+    pace_socket_close(m);
+    m->discovery_is_stale = true;
+    clusters_update(m, &(struct discovery){0});
+
+    /* A job that is stuck on a frozen device is left to the kernel, with all that it may use. */
+    uint64_t limit = now_usec() + EXIT_WAIT_USEC;
+    struct device *device;
+    LIST_FOREACH (device, &m->devices, link)
+        if (!worker_finish(device->worker, limit))
+            return;
+    if (m->discoverer && !worker_finish(m->discoverer, limit))
+        return;
+
+    devices_prune(m);
+    worker_free(m->discoverer);
+    dirty_set_free(&m->dirty);
+    probes_close(m->probes);
+    sd_event_source_unref(m->timer);
+    sd_event_unref(m->event);
+    close_fd(&m->lock_fd);
+    config_free(&m->config);
+    free(m->reload_error);
+    free(m->probes_reason);
+    free(m->discovery_problem);
+    free(m);
+}
+
+int manager_run(const char *config_path, struct config *config, bool verbose)
+{
+    struct manager *m = must(calloc(1, sizeof(*m)));
+
+    m->config_path = config_path;
+    m->config = *config;
+    m->lock_fd = -1;
+    TAILQ_INIT(&m->clusters);
+
+    int r = start(m, verbose);
+    if (r == 0 && (r = sd_event_loop(m->event)) < 0)
+        log_at(LOG_ERR, "the event loop failed: %s", strerror(-r));
+    stop(m);
+    return r;
+}

@@ -1,0 +1,128 @@
+/*
+ * All of the daemon's state. Only the event loop touches it, apart from what it lends to a job.
+ *
+ * A cluster has roots: its data directory, its pg_wal and its tablespaces. Each root lies on a
+ * device, which may be shared, and each device has a controller and a worker of its own.
+ */
+#pragma once
+
+#include <sys/queue.h>
+#include <systemd/sd-event.h>
+
+#include "blind.h"
+#include "config.h"
+#include "core/controller.h"
+#include "core/meter.h"
+#include "discovery.h"
+#include "pg/pace_protocol.h"
+#include "probes.h"
+#include "selftest.h"
+#include "sysfs.h"
+#include "worker.h"
+
+struct root {
+    LIST_ENTRY(root) link;
+    unsigned references;     /* the manager's, and one for each use in a job */
+    struct cluster *cluster; /* NULL once it is no longer watched */
+    struct device *device;
+    struct place place; /* never changes */
+
+    struct meter writeback, flushes;
+    uint64_t dirty_bytes, writeback_bytes, lost_bytes;
+    struct tally flushes_seen; /* by the device's controller */
+    int error;                 /* from the last attempt to drain */
+    bool halted;               /* its filesystem has reported a write error */
+
+    struct blind_pass pass; /* a job's, while one runs */
+    struct {
+        uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
+        bool active;
+        uint64_t began_usec, next_usec;
+        double found_cost, previous_cost;
+        uint64_t changed_bytes;
+    } blind;
+};
+
+struct device {
+    LIST_ENTRY(device) link;
+    struct manager *manager;
+    dev_t disk;
+    char name[DISK_NAME_BYTES];
+    int counters_fd;
+    bool keeps_statistics;
+
+    struct controller controller;
+    struct backlog backlog;
+    struct worker *worker;
+    enum limit limit;
+    bool blind_turn;
+    uint64_t stepped_usec, next_audit_usec;
+    size_t next_audit_file;
+
+    struct disk_counters counters;
+    struct meter reads, writes, drained;
+    struct work drained_lately;
+    uint64_t oldest_read_usec, oldest_write_usec;
+};
+
+/* A cluster's checkpointer, if its module is attached. */
+struct checkpointer {
+    sd_event_source *source;   /* NULL if absent */
+    struct pace_report report; /* zero until the first */
+    uint64_t reported_usec;
+    uint64_t held_until_usec; /* it has been told to wait before syncing the report's file */
+    uint64_t grants, waits;
+};
+
+struct cluster {
+    TAILQ_ENTRY(cluster) link;
+    struct manager *manager;
+    char name[MAX_NAME_BYTES];
+    bool configured;
+    char *data_directory;
+    struct file_id id;
+    uid_t owner;
+    char *problem;
+
+    enum policy policy;
+    bool pace_fast_checkpoints;
+    uint64_t drained_bytes;
+    struct checkpointer checkpointer;
+};
+
+struct manager {
+    sd_event *event;
+    const char *config_path;
+    struct config config;
+    char *reload_error;
+
+    struct probes *probes; /* NULL if they are off */
+    char *probes_reason;   /* why they are off, or untested */
+    enum proof proofs[SIGNALS];
+    struct dirty_set dirty;
+    uint64_t surveyed_usec, next_survey_usec;
+
+    TAILQ_HEAD(, cluster) clusters;
+    LIST_HEAD(, root) roots;
+    LIST_HEAD(, device) devices;
+
+    struct worker *discoverer;
+    struct discovery discovery; /* the discoverer's, while it runs */
+    bool discovery_is_stale;    /* the configuration has changed under it */
+    uint64_t discovered_usec, next_discovery_usec;
+    char *discovery_problem;
+
+    sd_event_source *timer;
+    int lock_fd;
+    struct pace_socket *pace_socket;
+    struct api_socket *api_socket;
+};
+
+/* Takes over `config`. Errors are logged. */
+int manager_run(const char *config_path, struct config *config, bool verbose);
+
+/* Something suggests that a cluster has started. */
+void manager_discover_soon(struct manager *manager);
+
+/* A checkpointer is waiting on the drain. */
+void manager_step_soon(struct manager *manager);

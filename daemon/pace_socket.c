@@ -1,0 +1,181 @@
+#include "pace_socket.h"
+
+#include <sys/param.h>
+#include <sys/socket.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "drain.h"
+#include "listener.h"
+#include "log.h"
+
+/* A checkpointer that was told to wait asks again well within this time, or has given up. */
+#define HOLD_USEC (100 * USEC_PER_MSEC)
+
+/* No honest report is beyond these. Within them, one cannot upset another cluster for long. */
+#define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
+#define MAX_REPORTED_BYTES (UINT64_C(1) << 40)
+
+struct pace_socket {
+    struct listener listener;
+};
+
+bool checkpointer_is_attached(const struct checkpointer *checkpointer)
+{
+    return checkpointer->report.magic == PACE_MAGIC;
+}
+
+uint64_t checkpointer_deadline_usec(const struct checkpointer *checkpointer, uint64_t now)
+{
+    uint64_t deadline = checkpointer->report.deadline_usec;
+
+    if (checkpointer->report.phase == PACE_PHASE_IDLE)
+        return NO_DEADLINE;
+    return deadline - MIN(deadline, now - checkpointer->reported_usec);
+}
+
+void pace_socket_detach(struct cluster *cluster)
+{
+    if (checkpointer_is_attached(&cluster->checkpointer))
+        log_at(LOG_INFO, "the module of cluster \"%s\" has detached", cluster->name);
+    sd_event_source_disable_unref(cluster->checkpointer.source);
+    cluster->checkpointer = (struct checkpointer){0};
+}
+
+static bool makes_sense(const struct pace_report *report)
+{
+    return report->magic == PACE_MAGIC && report->version == PACE_VERSION &&
+           report->question < PACE_QUESTIONS && report->phase < PACE_PHASES &&
+           report->exemption < PACE_EXEMPTIONS && report->progress <= PACE_PROGRESS_WHOLE &&
+           (report->elapsed_usec | report->deadline_usec | report->write_delay_usec |
+            report->sync_delay_usec) < MAX_REPORTED_USEC &&
+           (report->written_requests | report->written_bytes) < MAX_REPORTED_BYTES;
+}
+
+/* A checkpointer does not say where it writes, so its data directory's device is the one asked. */
+static struct lease lease_for_write(struct cluster *cluster, const struct pace_report *report)
+{
+    struct root *root = root_find(cluster->manager, cluster->id);
+    if (!root || !root_is_drained(root))
+        return lease_unlimited();
+
+    struct controller *controller = &root->device->controller;
+    controller_charge(controller, (struct work){report->written_requests, report->written_bytes});
+    return report->question == PACE_ASK_WRITE ? controller_lease_write(controller)
+                                              : lease_unlimited();
+}
+
+static struct lease lease_for_sync(struct cluster *cluster, struct file_id id, uint64_t now)
+{
+    struct device *device = NULL;
+    struct root *root;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link)
+        if (root->cluster == cluster && root->place.id.device == id.device &&
+            root_is_drained(root) && !root->error) {
+            if (drain_is_behind(root, now))
+                return lease_wait();
+            device = root->device;
+        }
+    if (!device)
+        return lease_unlimited();
+
+    const struct dirty_file *file = backlog_find(&device->backlog, id);
+    return controller_lease_sync(&device->controller, file ? file->work : (struct work){0});
+}
+
+static struct pace_lease answer(struct cluster *cluster, const struct pace_report *report)
+{
+    struct checkpointer *checkpointer = &cluster->checkpointer;
+    uint64_t now = now_usec();
+
+    struct lease lease = lease_for_write(cluster, report);
+    if (report->question == PACE_ASK_SYNC)
+        lease =
+            lease_for_sync(cluster, (struct file_id){report->file_device, report->file_inode}, now);
+
+    checkpointer->report = *report;
+    checkpointer->reported_usec = now;
+    checkpointer->held_until_usec =
+        report->question == PACE_ASK_SYNC && !lease.bytes ? now + HOLD_USEC : 0;
+    if (report->question != PACE_ASK_NOTHING)
+        (*(lease.bytes ? &checkpointer->grants : &checkpointer->waits))++;
+    if (!lease.bytes)
+        manager_step_soon(cluster->manager);
+
+    bool paces_fast = cluster->pace_fast_checkpoints && cluster->policy == POLICY_ADAPTIVE;
+    return (struct pace_lease){.magic = PACE_MAGIC,
+                               .version = PACE_VERSION,
+                               .flags = paces_fast ? PACE_LEASE_FAST_CHECKPOINTS : 0,
+                               .sequence = report->sequence,
+                               .usec = lease.usec,
+                               .bytes = lease.bytes};
+}
+
+static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct cluster *cluster = userdata;
+    struct pace_report report;
+
+    ssize_t size = recv(fd, &report, sizeof(report), MSG_TRUNC);
+    if (size < 0 && errno == EAGAIN)
+        return 0;
+    if (size != sizeof(report) || !makes_sense(&report)) {
+        pace_socket_detach(cluster);
+        return 0;
+    }
+
+    if (!checkpointer_is_attached(&cluster->checkpointer))
+        log_at(LOG_INFO, "the module of cluster \"%s\" has attached", cluster->name);
+    struct pace_lease lease = answer(cluster, &report);
+    if (send(fd, &lease, sizeof(lease), MSG_NOSIGNAL) < 0)
+        pace_socket_detach(cluster);
+    return 0;
+}
+
+/* A peer speaks for a cluster if it runs as that cluster's user, in its data directory. */
+static struct cluster *identify(struct manager *m, int fd)
+{
+    struct ucred peer;
+    struct file_id directory = {0};
+    struct cluster *cluster;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
+        return NULL;
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        if (cluster->owner == peer.uid &&
+            (directory.inode || working_directory_of(peer.pid, &directory) == 0) &&
+            file_id_compare(cluster->id, directory) == 0)
+            return cluster;
+    return NULL;
+}
+
+static void on_client(void *context, int fd)
+{
+    struct manager *m = context;
+    struct cluster *cluster = identify(m, fd);
+
+    if (!cluster) {
+        close(fd);
+        manager_discover_soon(m);
+        return;
+    }
+    pace_socket_detach(cluster);
+    cluster->checkpointer.source = watch_socket(m->event, fd, on_report, cluster);
+}
+
+int pace_socket_open(struct manager *m)
+{
+    m->pace_socket = must(calloc(1, sizeof(*m->pace_socket)));
+    m->pace_socket->listener = (struct listener){.on_client = on_client, .context = m};
+    return listener_open(&m->pace_socket->listener, m->event, m->config.daemon.settings.runtime_dir,
+                         "pace.sock", SOCK_SEQPACKET, 0666, (gid_t)-1);
+}
+
+void pace_socket_close(struct manager *m)
+{
+    if (m->pace_socket)
+        listener_close(&m->pace_socket->listener);
+    free(m->pace_socket);
+}

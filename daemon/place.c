@@ -1,0 +1,133 @@
+#include "place.h"
+
+#include <fcntl.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
+
+#include "cleanup.h"
+#include "sysfs.h"
+
+#define ZFS_SUPER_MAGIC 0x2fc12fc1
+
+#define STRICTLY_BELOW (RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV)
+
+/* openat2 gives up with EAGAIN if anything on the machine is renamed while it follows "..". */
+#define OPEN_ATTEMPTS 8
+
+static int open_resolving(int directory_fd, const char *path, uint64_t flags, uint64_t resolve)
+{
+    struct open_how how = {.flags = flags | O_CLOEXEC, .resolve = resolve};
+    long fd = -1;
+
+    errno = EAGAIN;
+    for (int i = 0; i < OPEN_ATTEMPTS && fd < 0 && errno == EAGAIN; i++)
+        fd = syscall(SYS_openat2, directory_fd, path, &how, sizeof(how));
+    return fd < 0 ? -errno : (int)fd;
+}
+
+static int open_path(const struct place *place, struct stat *st)
+{
+    char root[32] = "/";
+    if (place->pid)
+        snprintf(root, sizeof(root), "/proc/%d/root", place->pid);
+    CLEANUP(close_fd) int root_fd = open(root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root_fd < 0)
+        return -errno;
+
+    CLEANUP(close_fd)
+    int fd = open_resolving(root_fd, place->path, O_PATH | O_DIRECTORY,
+                            RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+    if (fd < 0)
+        return fd;
+    return fstat(fd, st) < 0 ? -errno : take_fd(&fd);
+}
+
+static const char *filesystem_name(int fd)
+{
+    struct statfs fs = {0};
+
+    fstatfs(fd, &fs);
+    switch (fs.f_type) {
+    case TMPFS_MAGIC:
+        return "tmpfs";
+    case NFS_SUPER_MAGIC:
+        return "NFS";
+    case ZFS_SUPER_MAGIC:
+        return "ZFS";
+    case BTRFS_SUPER_MAGIC:
+        return "btrfs";
+    case OVERLAYFS_SUPER_MAGIC:
+        return "overlayfs";
+    default:
+        return "a filesystem with no block device";
+    }
+}
+
+int place_resolve(struct place *place)
+{
+    struct stat st = {0};
+    CLEANUP(close_fd) int fd = open_path(place, &st);
+    if (fd < 0)
+        return fd;
+    if (place->owner != (uid_t)-1 && place->owner != st.st_uid)
+        return -EPERM;
+
+    place->owner = st.st_uid;
+    place->id = (struct file_id){st.st_dev, st.st_ino};
+    place->disk = disk_of(st.st_dev);
+    place->unusable_filesystem = place->disk ? NULL : filesystem_name(fd);
+    return 0;
+}
+
+int place_open(const struct place *place)
+{
+    struct stat st = {0};
+    CLEANUP(close_fd) int fd = open_path(place, &st);
+    if (fd < 0)
+        return fd;
+    return st.st_dev == place->id.device && st.st_ino == place->id.inode ? take_fd(&fd) : -ESTALE;
+}
+
+int place_open_directory(int place_fd, const char *path)
+{
+    return open_resolving(place_fd, path, O_RDONLY | O_DIRECTORY, STRICTLY_BELOW);
+}
+
+int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
+                    uint64_t *size)
+{
+    /* O_PATH opens nothing, so a FIFO or a device is looked at without being touched. */
+    CLEANUP(close_fd) int handle = open_resolving(place_fd, path, O_PATH, STRICTLY_BELOW);
+    if (handle < 0)
+        return handle == -ELOOP || handle == -EXDEV || handle == -ENOTDIR ? -ENOENT : handle;
+
+    struct stat st;
+    if (fstat(handle, &st) < 0)
+        return -errno;
+    if (!S_ISREG(st.st_mode) || st.st_uid != place->owner || st.st_ino != inode)
+        return -ENOENT;
+    *size = (uint64_t)st.st_size;
+
+    /* O_NONBLOCK, or whoever holds a lease on the file could keep us waiting. */
+    char link[32];
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+    int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+bool is_temporary_file(const char *path)
+{
+    return strstr(path, "pgsql_tmp") != NULL;
+}
+
+/*
+ * The daemon's only call on a data file. Either WAIT flag would consume the file's writeback
+ * error, and PostgreSQL's fsync would then succeed on lost data.
+ */
+int start_writeback(int fd, uint64_t offset, uint64_t bytes)
+{
+    return sync_file_range(fd, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE) < 0 ? -errno : 0;
+}

@@ -1,0 +1,43 @@
+/*
+ * A directory of a cluster's, and the only way in which the daemon reaches files there. The
+ * cluster's user controls what is in it, so nothing found there is trusted. All of this can block.
+ */
+#pragma once
+
+#include <sys/stat.h>
+#include <sys/types.h>
+
+#include "core/backlog.h"
+
+struct place {
+    char *path; /* as the cluster sees it */
+    pid_t pid;  /* whose root directory the path starts from; zero for our own */
+    uid_t owner;
+    bool is_wal;
+
+    struct file_id id;
+    dev_t disk;
+    const char *unusable_filesystem; /* its name, if writeback cannot be steered there */
+};
+
+/* Fills in the second group of fields from the first. (uid_t)-1 accepts any owner, and notes it. */
+int place_resolve(struct place *place);
+
+/* Returns an O_PATH descriptor, or -ESTALE if the path now leads to another directory. */
+int place_open(const struct place *place);
+
+/* For reading its entries. `path` is below `place_fd`, and no link is followed. */
+int place_open_directory(int place_fd, const char *path);
+
+/*
+ * Opens a file read-only. Returns -ENOENT unless it is a regular file of the cluster's user, with
+ * that inode, reached through no link.
+ */
+int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
+                    uint64_t *size);
+
+/* PostgreSQL never syncs these, and usually deletes them before the kernel would write them. */
+bool is_temporary_file(const char *path);
+
+/* Starts writeback and does not wait for it. */
+int start_writeback(int fd, uint64_t offset, uint64_t bytes);

@@ -1,0 +1,53 @@
+/* The daemon's side of bpf/. A NULL `struct probes` is allowed where it says so. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/backlog.h"
+
+struct probes;
+
+/* Returns NULL, or a new string that says why they cannot be loaded and what to do about it. */
+char *probes_open(bool verbose, struct probes **out);
+
+/* These five do nothing without probes. */
+void probes_close(struct probes *probes);
+int probes_watch_root(struct probes *probes, struct file_id root, bool is_wal);
+void probes_unwatch_root(struct probes *probes, struct file_id root);
+int probes_watch_disk(struct probes *probes, dev_t disk);
+void probes_unwatch_disk(struct probes *probes, dev_t disk);
+
+struct root_counters {
+    struct tally writeback, flushes;
+    uint64_t lost_bytes; /* dirtied while a map was full */
+};
+
+struct root_counters probes_read_root(struct probes *probes, struct file_id root);
+void probes_read_disk(struct probes *probes, dev_t disk, struct tally *reads, struct tally *writes);
+
+struct dirty_set {
+    struct dirty_file *files; /* in order of their ids */
+    size_t file_count;
+    struct dirty_chunk *chunks;
+};
+
+/* Also clears out the entries of files that have long been clean. */
+struct dirty_set probes_read_dirty(struct probes *probes);
+void dirty_set_free(struct dirty_set *set);
+
+/* These two may be called from any thread. */
+void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk);
+void probes_forget_file(struct probes *probes, struct file_id file, uint32_t generation);
+
+struct io_in_flight {
+    dev_t disk;
+    struct file_id root; /* zero unless it is a watched file's writeback */
+    bool is_write;
+    uint32_t bytes;
+    uint64_t age_usec;
+};
+
+/* `visit` returns false for one whose completion must have been missed, to have it dropped. */
+void probes_visit_in_flight(struct probes *probes,
+                            bool (*visit)(const struct io_in_flight *io, void *context),
+                            void *context);

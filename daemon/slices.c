@@ -1,0 +1,162 @@
+#include "slices.h"
+
+#include <sys/param.h>
+
+#include "cleanup.h"
+#include "cluster.h"
+#include "drain.h"
+
+/* A job is one step's work. These allow for some 250,000 requests a second. */
+#define MAX_FILES  256
+#define MAX_CHUNKS 2048
+
+#define AUDITED_FILES 64
+
+/* A copy of what the worker needs: the backlog may be replaced while it runs. */
+struct item {
+    struct root *root;
+    struct dirty_file file; /* without its chunks */
+    uint32_t last_chunk;
+    size_t first, count; /* in the job's chunks */
+    int error;
+};
+
+struct job {
+    struct probes *probes;
+    size_t item_count, chunk_count;
+    struct item items[MAX_FILES];
+    uint32_t chunks[MAX_CHUNKS];
+};
+
+static int write_chunks(const struct job *job, const struct item *item, int fd)
+{
+    const uint32_t *chunks = &job->chunks[item->first];
+
+    for (size_t start = 0, end; start < item->count; start = end) {
+        /* The mark goes first, so a page that is dirtied meanwhile sets it again. */
+        for (end = start; end < item->count && chunks[end] - chunks[start] == end - start; end++)
+            probes_forget_chunk(job->probes, item->file.id, chunks[end]);
+        int r = start_writeback(fd, chunks[start] * CHUNK_BYTES, (end - start) * CHUNK_BYTES);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* No descriptor is kept: it would pin a dropped table's space, and the mount. */
+static int run_item(const struct job *job, const struct item *item)
+{
+    const struct dirty_file *file = &item->file;
+    CLEANUP(close_fd) int place_fd = place_open(&item->root->place);
+    if (place_fd < 0)
+        return place_fd;
+
+    uint64_t size = 0;
+    CLEANUP(close_fd)
+    int fd = place_open_file(&item->root->place, place_fd, file->path, file->id.inode, &size);
+    if (fd == -ENOENT)
+        probes_forget_file(job->probes, file->id, file->generation);
+    if (fd < 0)
+        return fd == -ENOENT ? 0 : fd;
+
+    /* A segment has 4096 chunks. The bound is for files that are not PostgreSQL's. */
+    uint64_t past_end = howmany(size, CHUNK_BYTES);
+    for (uint64_t chunk = item->last_chunk + UINT64_C(1), left = 4096; chunk > past_end && left;
+         left--)
+        probes_forget_chunk(job->probes, file->id, (uint32_t)--chunk);
+    return write_chunks(job, item, fd);
+}
+
+static void run_job(void *argument)
+{
+    struct job *job = argument;
+
+    /* Whatever the error, it may be the filesystem's. The rest stay marked for the next job. */
+    for (size_t i = 0; i < job->item_count; i++)
+        if ((job->items[i].error = run_item(job, &job->items[i])) < 0)
+            break;
+}
+
+static void finish_job(void *argument)
+{
+    CLEANUP(free_memory) struct job *job = argument;
+    bool was_run = true;
+
+    for (size_t i = 0; i < job->item_count; i++) {
+        if (was_run)
+            drain_note_result(job->items[i].root, job->items[i].error);
+        was_run &= job->items[i].error == 0;
+        root_unref(job->items[i].root);
+    }
+}
+
+static struct job *new_job(const struct device *device)
+{
+    struct job *job = must(malloc(sizeof(*job)));
+    job->probes = device->manager->probes;
+    job->item_count = job->chunk_count = 0;
+    return job;
+}
+
+static void add_item(struct job *job, struct root *root, const struct slice *slice)
+{
+    const struct dirty_file *file = slice->file;
+
+    job->items[job->item_count++] =
+        (struct item){.root = root_ref(root),
+                      .file = *file,
+                      .last_chunk = file->chunks[file->chunk_count - 1].index,
+                      .first = job->chunk_count,
+                      .count = slice->count};
+    for (size_t i = 0; i < slice->count; i++)
+        job->chunks[job->chunk_count++] = slice->chunks[i].index;
+}
+
+static bool start_job(struct device *device, struct job *job)
+{
+    if (job->item_count == 0) {
+        free(job);
+        return false;
+    }
+    worker_start(device->worker, run_job, finish_job, job);
+    return true;
+}
+
+bool slices_start(struct device *device, const struct decision *decision)
+{
+    struct job *job = new_job(device);
+    struct work taken = {0};
+    struct slice slice;
+
+    while (job->item_count < MAX_FILES && taken.bytes < decision->drain_bytes) {
+        /* Each chunk costs more than one, so this also keeps the slice within the job's array. */
+        double cost =
+            fmin(decision->drain_cost - work_cost(taken), (double)(MAX_CHUNKS - job->chunk_count));
+        if (cost <= 0 ||
+            !backlog_take(&device->backlog, cost, decision->drain_bytes - taken.bytes, &slice))
+            break;
+
+        struct root *root = root_of_file(device->manager, slice.file);
+        if (root && root_is_drained(root)) {
+            add_item(job, root, &slice);
+            drain_account(device, root, slice.work);
+        }
+        taken = work_add(taken, slice.work);
+    }
+    return start_job(device, job);
+}
+
+bool slices_start_audit(struct device *device)
+{
+    const struct backlog *backlog = &device->backlog;
+    struct job *job = new_job(device);
+
+    for (size_t i = 0; i < MIN(backlog->file_count, AUDITED_FILES); i++) {
+        const struct dirty_file *file =
+            backlog->files[device->next_audit_file++ % backlog->file_count];
+        struct root *root = root_of_file(device->manager, file);
+        if (root && !root->halted)
+            add_item(job, root, &(struct slice){.file = file});
+    }
+    return start_job(device, job);
+}

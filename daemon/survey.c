@@ -1,0 +1,106 @@
+#include "survey.h"
+
+#include <sys/param.h>
+
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "log.h"
+
+/* What was dirtied since the last survey is news to an fsync's lease, so it must be little. */
+#define BUSY_SURVEY_USEC (95 * USEC_PER_MSEC)
+#define IDLE_SURVEY_USEC (450 * USEC_PER_MSEC)
+
+/* With large maps, surveys are spaced to take no more than a twentieth of a core. */
+#define SURVEY_SPACING 20
+
+#define MISSED_COMPLETION_USEC USEC_PER_SEC
+
+static void read_root(struct manager *m, struct root *root, uint64_t now)
+{
+    struct root_counters counters = probes_read_root(m->probes, root->place.id);
+    uint64_t interval = now - m->surveyed_usec;
+
+    meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
+    meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
+    root->dirty_bytes = root->writeback_bytes = 0;
+
+    if (counters.lost_bytes > root->lost_bytes) {
+        if (root->lost_bytes == 0)
+            log_at(LOG_WARNING, "the probes' maps were full; %s is also swept without them",
+                   root->place.path);
+        root->lost_bytes = counters.lost_bytes;
+        root->blind.unknown_since_usec = now;
+    } else if (!root_is_drained(root) &&
+               now - root->blind.unknown_since_usec > OLDEST_DIRTY_SECONDS * USEC_PER_SEC) {
+        root->blind.unknown_since_usec = 0;
+    }
+}
+
+static void read_backlogs(struct manager *m)
+{
+    struct device *device;
+
+    dirty_set_free(&m->dirty);
+    m->dirty = probes_read_dirty(m->probes);
+    LIST_FOREACH (device, &m->devices, link)
+        device->backlog.file_count = 0;
+
+    for (size_t i = 0; i < m->dirty.file_count; i++) {
+        struct dirty_file *file = &m->dirty.files[i];
+        struct root *root = root_of_file(m, file);
+        if (!root) {
+            probes_forget_file(m->probes, file->id, file->generation);
+            continue;
+        }
+        struct backlog *backlog = &root->device->backlog;
+        file->drainable = root_is_drained(root) && !is_temporary_file(file->path);
+        backlog->files = grow(backlog->files, backlog->file_count, sizeof(struct dirty_file *));
+        backlog->files[backlog->file_count++] = file;
+    }
+
+    LIST_FOREACH (device, &m->devices, link) {
+        struct backlog *backlog = &device->backlog;
+        backlog_replace(backlog, backlog->files, backlog->file_count);
+        for (size_t i = 0; i < backlog->file_count; i++)
+            root_of_file(m, backlog->files[i])->dirty_bytes += backlog->files[i]->work.bytes;
+    }
+}
+
+static bool count_in_flight(const struct io_in_flight *io, void *context)
+{
+    struct manager *m = context;
+    struct device *device;
+
+    LIST_FOREACH (device, &m->devices, link)
+        if (device->disk == io->disk)
+            break;
+    if (!device || (device->counters.in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
+        return false;
+
+    uint64_t *oldest = io->is_write ? &device->oldest_write_usec : &device->oldest_read_usec;
+    *oldest = MAX(*oldest, io->age_usec);
+    struct root *root = root_find(m, io->root);
+    if (root)
+        root->writeback_bytes += io->bytes;
+    return true;
+}
+
+void survey_run(struct manager *m)
+{
+    uint64_t start = now_usec();
+    struct device *device;
+    struct root *root;
+
+    LIST_FOREACH (root, &m->roots, link)
+        read_root(m, root, start);
+    read_backlogs(m);
+    LIST_FOREACH (device, &m->devices, link)
+        device->oldest_read_usec = device->oldest_write_usec = 0;
+    probes_visit_in_flight(m->probes, count_in_flight, m);
+
+    uint64_t spacing = SURVEY_SPACING * (now_usec() - start);
+    m->surveyed_usec = start;
+    m->next_survey_usec =
+        start + MAX(spacing, m->dirty.file_count ? BUSY_SURVEY_USEC : IDLE_SURVEY_USEC);
+}

@@ -1,0 +1,100 @@
+#include "sysfs.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+
+#include "cleanup.h"
+
+#define SECTOR_BYTES 512
+
+struct sysfs_path {
+    char text[96];
+};
+
+static struct sysfs_path path_of(dev_t device, const char *attribute)
+{
+    struct sysfs_path path;
+    snprintf(path.text, sizeof(path.text), "/sys/dev/block/%u:%u%s", major(device), minor(device),
+             attribute);
+    return path;
+}
+
+static int read_from_start(int fd, char *text, size_t size)
+{
+    ssize_t length = pread(fd, text, size - 1, 0);
+    text[length < 0 ? 0 : length] = '\0';
+    return length < 0 ? -errno : 0;
+}
+
+int read_text(int directory_fd, const char *path, char *text, size_t size)
+{
+    CLEANUP(close_fd) int fd = openat(directory_fd, path, O_RDONLY | O_CLOEXEC);
+    text[0] = '\0';
+    return fd < 0 ? -errno : read_from_start(fd, text, size);
+}
+
+dev_t disk_of(dev_t device)
+{
+    char text[32], *rest;
+    bool is_partition = access(path_of(device, "/partition").text, F_OK) == 0;
+
+    if (read_text(AT_FDCWD, path_of(device, is_partition ? "/../dev" : "/dev").text, text,
+                  sizeof(text)) < 0)
+        return 0;
+    unsigned major = (unsigned)strtoul(text, &rest, 10);
+    return *rest == ':' ? makedev(major, (unsigned)strtoul(rest + 1, NULL, 10)) : 0;
+}
+
+void disk_name(dev_t disk, char name[DISK_NAME_BYTES])
+{
+    char target[PATH_MAX] = "";
+
+    if (readlink(path_of(disk, "").text, target, sizeof(target) - 1) > 0)
+        snprintf(name, DISK_NAME_BYTES, "%s", basename(target));
+    else
+        snprintf(name, DISK_NAME_BYTES, "%u:%u", major(disk), minor(disk));
+}
+
+/* Device-mapper and md keep theirs whatever the queue's switch says; they have no queue. */
+bool disk_keeps_statistics(dev_t disk)
+{
+    char text[8];
+    read_text(AT_FDCWD, path_of(disk, "/queue/iostats").text, text, sizeof(text));
+    return text[0] != '0' || access(path_of(disk, "/mq").text, F_OK) < 0;
+}
+
+int disk_counters_open(dev_t disk)
+{
+    int fd = open(path_of(disk, "/stat").text, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+/* For reads and then for writes: requests, merges, sectors, milliseconds. Then those in flight. */
+int disk_counters_read(int fd, struct disk_counters *counters)
+{
+    char text[512], *next = text;
+    uint64_t field[9];
+
+    int r = read_from_start(fd, text, sizeof(text));
+    if (r < 0)
+        return r;
+    for (size_t i = 0; i < LENGTH(field); i++)
+        field[i] = strtoull(next, &next, 10);
+    *counters = (struct disk_counters){
+        .reads = {field[0], field[2] * SECTOR_BYTES, field[3] * USEC_PER_MSEC},
+        .writes = {field[4], field[6] * SECTOR_BYTES, field[7] * USEC_PER_MSEC},
+        .in_flight = (uint32_t)field[8],
+    };
+    return 0;
+}
+
+uint64_t system_dirty_bytes(void)
+{
+    char text[2048];
+
+    read_text(AT_FDCWD, "/proc/meminfo", text, sizeof(text));
+    const char *line = strstr(text, "\nDirty:");
+    return line ? strtoull(line + strlen("\nDirty:"), NULL, 10) * 1024 : 0;
+}

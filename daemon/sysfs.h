@@ -1,0 +1,28 @@
+/* What /sys and /proc say about block devices and dirty memory. None of it touches a device. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/sample.h"
+
+#define DISK_NAME_BYTES 32
+
+/* The whole disk, if `device` is a partition. Zero if it is no block device. */
+dev_t disk_of(dev_t device);
+
+void disk_name(dev_t disk, char name[DISK_NAME_BYTES]);
+bool disk_keeps_statistics(dev_t disk);
+
+struct disk_counters {
+    struct tally reads, writes;
+    uint32_t in_flight;
+};
+
+int disk_counters_open(dev_t disk);
+int disk_counters_read(int fd, struct disk_counters *counters);
+
+/* Of the whole machine. */
+uint64_t system_dirty_bytes(void);
+
+/* Reads the start of a small file as a string. */
+int read_text(int directory_fd, const char *path, char *text, size_t size);

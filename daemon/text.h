@@ -1,0 +1,8 @@
+/* Names and paths are bytes of somebody else's choosing. These keep them text. */
+#pragma once
+
+/* Both return a new string, in which each offending byte has become \xNN. */
+char *text_as_utf8(const char *bytes);
+
+/* Also escapes what a terminal or a log would act on. */
+char *text_as_printable(const char *bytes);

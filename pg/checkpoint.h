@@ -1,0 +1,35 @@
+/* What PostgreSQL knows about the running checkpoint or restartpoint. Nothing here changes it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
+
+struct checkpoint {
+    TimestampTz start;
+    XLogRecPtr start_lsn;
+    uint32_t buffers_at_start; /* among those sampled */
+};
+
+void checkpoint_find_shared_state(void);
+bool checkpoint_shared_state_is_sane(void);
+
+/* Points `checkpoint` at the running one. True if that is another than before. */
+bool checkpoint_follow(struct checkpoint *checkpoint);
+
+uint64_t checkpoint_elapsed_usec(const struct checkpoint *checkpoint);
+uint64_t checkpoint_timeout_usec(void);
+
+/* The share of its time or of its WAL that is gone, whichever is more. The deadline is at 1. */
+double checkpoint_budget_used(const struct checkpoint *checkpoint);
+
+/* The share of its buffers that have been written. */
+double checkpoint_progress(const struct checkpoint *checkpoint);
+
+/* Could it be a shutdown or an end-of-recovery checkpoint, or a shutdown's restartpoint? */
+bool checkpoint_may_be_critical(void);
+
+/* Is something waiting for the checkpointer that it cannot attend to inside a hook? */
+bool checkpointer_has_other_duty(void);

@@ -1,0 +1,157 @@
+#include "postgres.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+
+#include "connection.h"
+#include "module.h"
+
+/* The most that a stopped daemon can cost, once: after that it has to answer unasked. */
+#define ANSWER_USEC UINT64_C(500000)
+
+#define RECONNECT_USEC UINT64_C(900000)
+
+static struct {
+    int fd;
+    struct sockaddr_un address;
+    bool attached;
+    bool failure_logged;
+    uint16_t flags;
+    uint32_t sent, answered; /* sequence numbers */
+    uint64_t awaited_since_usec;
+    uint64_t next_attempt_usec;
+} peer = {.fd = -1};
+
+uint64_t monotonic_usec(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
+/* ereport() serves pending interrupts, and a barrier would close the descriptor being synced. */
+static void log_state(const char *state, const char *cause)
+{
+    HOLD_INTERRUPTS();
+    ereport(LOG, errmsg("ckptd is %s \"%s\"", state, ckptd_socket),
+            cause ? errdetail("Checkpoints are not paced: %s.", cause) : 0);
+    RESUME_INTERRUPTS();
+}
+
+static bool detach(const char *cause)
+{
+    if (!peer.failure_logged)
+        log_state("detached from", cause);
+    if (peer.fd >= 0)
+        close(peer.fd);
+    peer.fd = -1;
+    peer.attached = false;
+    peer.failure_logged = true;
+    return false;
+}
+
+/* User ids mean little inside a container, so the socket is trusted for where it lies. */
+static bool connect_to_daemon(void)
+{
+    char directory[sizeof(peer.address.sun_path)];
+    struct stat st;
+
+    if (!is_absolute_path(ckptd_socket) || strlen(ckptd_socket) >= sizeof(directory))
+        return detach("ckptd.socket must be an absolute path of at most 107 bytes");
+    strlcpy(directory, ckptd_socket, sizeof(directory));
+    get_parent_directory(directory);
+    if (stat(directory, &st) != 0)
+        return detach(strerror(errno));
+    if (st.st_mode & (S_IWGRP | S_IWOTH))
+        return detach("others than its owner can write to its directory");
+
+    peer.address.sun_family = AF_UNIX;
+    strlcpy(peer.address.sun_path, ckptd_socket, sizeof(peer.address.sun_path));
+    peer.fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (peer.fd < 0 || connect(peer.fd, (struct sockaddr *)&peer.address, sizeof(peer.address)))
+        return detach(strerror(errno));
+    peer.answered = peer.sent;
+    return true;
+}
+
+static bool ensure_connection(void)
+{
+    if (!ckptd_enabled)
+        return detach("ckptd.enabled is off");
+    if (peer.fd >= 0 && strcmp(peer.address.sun_path, ckptd_socket) != 0)
+        detach("ckptd.socket has changed");
+    if (peer.fd >= 0)
+        return true;
+
+    if (monotonic_usec() < peer.next_attempt_usec)
+        return false;
+    peer.next_attempt_usec = monotonic_usec() + RECONNECT_USEC;
+    return connect_to_daemon();
+}
+
+bool connection_is_attached(void)
+{
+    return peer.attached && ckptd_enabled;
+}
+
+bool connection_paces_fast_checkpoints(void)
+{
+    return peer.attached && (peer.flags & PACE_LEASE_FAST_CHECKPOINTS);
+}
+
+bool connection_send(struct pace_report *report)
+{
+    if (!ensure_connection())
+        return false;
+    if (peer.answered == peer.sent)
+        peer.awaited_since_usec = monotonic_usec();
+
+    report->magic = PACE_MAGIC;
+    report->version = PACE_VERSION;
+    report->server_major = PG_MAJORVERSION_NUM;
+    report->sequence = ++peer.sent;
+    return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(strerror(errno));
+}
+
+/* False if there is none to take. Answers come in order, one for each report. */
+static bool take_answer(struct pace_lease *lease)
+{
+    ssize_t size = recv(peer.fd, lease, sizeof(*lease), MSG_TRUNC);
+
+    if (size < 0 && errno == EAGAIN)
+        return monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC &&
+               detach("the daemon did not answer in time");
+    if (size <= 0)
+        return detach("the daemon hung up, or does not watch this cluster");
+    if (size != sizeof(*lease) || lease->magic != PACE_MAGIC || lease->version != PACE_VERSION ||
+        lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC)
+        return detach("the daemon's answer makes no sense");
+
+    if (!peer.attached)
+        log_state("attached to", NULL);
+    peer.attached = true;
+    peer.failure_logged = false;
+    peer.flags = lease->flags;
+    peer.answered++;
+    peer.awaited_since_usec = monotonic_usec();
+    return true;
+}
+
+bool connection_receive(struct pace_lease *lease, int timeout_msec)
+{
+    if (peer.fd < 0 || peer.answered == peer.sent)
+        return false;
+
+    poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, timeout_msec);
+    while (take_answer(lease))
+        if (peer.answered == peer.sent)
+            return true;
+    return false;
+}

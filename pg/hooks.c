@@ -1,0 +1,130 @@
+/*
+ * Each hook makes the call that PostgreSQL asked for, on PostgreSQL's descriptor, and returns its
+ * result. It may wait first, but only under the wait events named here: there the checkpointer
+ * holds no lock.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "utils/wait_event.h"
+
+#include "checkpoint.h"
+#include "hooks.h"
+#include "module.h"
+#include "pacing.h"
+#include "redirect.h"
+
+/* An idle checkpointer wakes this often, to report and to find a daemon that has come back. */
+#define IDLE_WAKE_MSEC 1000
+
+static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
+{
+    if (*my_wait_event_info == WAIT_EVENT_CHECKPOINT_WRITE_DELAY) {
+        pacing_on_nap();
+    } else if (*my_wait_event_info == WAIT_EVENT_CHECKPOINTER_MAIN) {
+        pacing_on_idle();
+        if (ckptd_enabled)
+            timeout_msec = Min(timeout_msec, IDLE_WAKE_MSEC);
+    }
+    return epoll_wait(epoll, events, capacity, timeout_msec);
+}
+
+static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
+{
+    if (*my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH)
+        pacing_before_write((uint64_t)bytes);
+    return sync_file_range(fd, offset, bytes, flags);
+}
+
+/* False if the file has no path, or has lost it. */
+static bool identify(int fd, char path[MAXPGPATH], struct stat *file)
+{
+    char link[32];
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    ssize_t length = readlink(link, path, MAXPGPATH);
+    if (length <= 0 || length == MAXPGPATH)
+        return false;
+    path[length] = '\0';
+    return fstat(fd, file) == 0 && file->st_nlink > 0;
+}
+
+/*
+ * The file may have been dropped and made anew during the wait. If the new one's sync request was
+ * absorbed, the caller is about to cross it off, so it has to be served here.
+ */
+static int sync_successor(int fd, const char *path)
+{
+    struct stat file;
+    if (fstat(fd, &file) == 0 && file.st_nlink > 0)
+        return 0;
+
+    int successor = open(path, O_RDWR | O_CLOEXEC);
+    if (successor < 0)
+        return errno == ENOENT ? 0 : -1;
+
+    int result = fsync(successor), cause = errno;
+    close(successor);
+    errno = cause;
+    return result;
+}
+
+/* Nothing may be absorbed after the fsync: the caller would cross off a request not yet served. */
+static int hook_fsync(int fd)
+{
+    char path[MAXPGPATH];
+    struct stat file;
+    bool waited = *my_wait_event_info == WAIT_EVENT_DATA_FILE_SYNC && ckptd_enabled &&
+                  identify(fd, path, &file) && pacing_before_sync(&file);
+
+    int result = fsync(fd);
+    return result == 0 && waited ? sync_successor(fd, path) : result;
+}
+
+static void install_hooks(void)
+{
+    const struct redirection hooks[] = {
+        {"epoll_wait", hook_epoll_wait},
+        {"sync_file_range", hook_sync_file_range},
+        {"fsync", hook_fsync},
+    };
+
+    if (!checkpoint_shared_state_is_sane()) {
+        ereport(LOG, errmsg("ckptd stays passive: the checkpointer's shared memory is not laid out "
+                            "as expected"));
+    } else if (!redirect_imports(hooks, lengthof(hooks))) {
+        ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
+    } else {
+        ReserveExternalFD(); /* for the socket */
+        ReserveExternalFD(); /* for sync_successor() */
+    }
+}
+
+/* By its first wait, a process knows what it is. This runs once, and takes itself out. */
+static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
+{
+    static bool has_run;
+
+    if (!has_run) {
+        has_run = true;
+        redirect_imports(&(struct redirection){"epoll_wait", epoll_wait}, 1);
+        if (MyBackendType == B_CHECKPOINTER) {
+            install_hooks();
+            errno = EINTR; /* the caller tries again, through the hook */
+            return -1;
+        }
+    }
+    return epoll_wait(epoll, events, capacity, timeout_msec);
+}
+
+void hooks_arm(void)
+{
+    if (!redirect_imports(&(struct redirection){"epoll_wait", first_epoll_wait}, 1))
+        ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
+}

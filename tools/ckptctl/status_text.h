@@ -1,0 +1,5 @@
+#pragma once
+
+#include <jansson.h>
+
+void status_print(const json_t *status);
