@@ -80,7 +80,8 @@ $(MODULE): $(wildcard pg/*)
 build/sanitized/ckptd: $(DAEMON:%.c=build/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS)
 
-build/sanitized/test_%: build/sanitized/tests/unit/test_%.o build/sanitized/tools/emudisk/model.o \
+build/sanitized/test_%: build/sanitized/tests/unit/test_%.o \
+		build/sanitized/tests/unit/rig.o build/sanitized/tools/emudisk/model.o \
 		$(patsubst %.c,build/sanitized/%.o,$(filter-out daemon/main.c,$(DAEMON)))
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(call libs,cmocka)
 
@@ -137,4 +138,4 @@ clean:
 	rm -rf build
 
 -include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized,\
-	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(UNIT))))))
+	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(wildcard tests/unit/*.c))))))

@@ -27,6 +27,9 @@
 /* Even the slowest device gets a queue, or its capacity would never show. */
 #define MIN_WINDOW 3.0
 
+/* The kernel splits what is larger than about a megabyte into several requests. */
+#define MAX_REQUEST_COST 10.0
+
 /* Any device takes this much at once without harm; a fast one takes ALLOWANCE_SECONDS' worth. */
 #define MIN_ALLOWANCE     32.0
 #define ALLOWANCE_SECONDS 0.05
@@ -41,8 +44,12 @@
 #define PRESSURE_SECONDS 0.25
 #define CONGESTED        0.4
 
+/* A single spinning disk takes this. */
 #define INITIAL_PACE 100.0
-#define MIN_PACE     10.0
+
+/* However long the congestion lasts, the pace recovers from no less than these. */
+#define MIN_PACE       10.0
+#define MIN_PACE_SHARE 0.1
 
 /* A cut needs time to take effect before the next is judged. */
 #define CUT_FACTOR 0.7
@@ -72,6 +79,9 @@
 /* A lease is short, so that congestion reaches the checkpointer soon. */
 #define LEASE_USEC (100 * USEC_PER_MSEC)
 #define WAIT_USEC  (10 * USEC_PER_MSEC)
+
+/* The ceiling forgives a burst that it had no say in, but never one slice of the drain's. */
+#define MIN_BYTE_DEBT 4194304.0
 
 /* A lease is in bytes. At worst, each of PostgreSQL's pages is a request. */
 #define PAGE_BYTES 8192.0
@@ -109,8 +119,10 @@ static void observe(struct controller *c, const struct sample *sample, double se
     smooth(&c->charged_rate, c->charged / seconds, seconds, PRESSURE_SECONDS);
     smooth(&c->completed_rate, (double)io.count / seconds, seconds, PRESSURE_SECONDS);
     if (io.count > 0)
-        smooth(&c->request_cost, work_cost((struct work){io.count, io.bytes}) / (double)io.count,
-               seconds, PRESSURE_SECONDS);
+        smooth(
+            &c->request_cost,
+            fmin(MAX_REQUEST_COST, work_cost((struct work){io.count, io.bytes}) / (double)io.count),
+            seconds, PRESSURE_SECONDS);
     c->charged = 0;
 
     /* A frozen device completes nothing, and so reports no latency. */
@@ -139,7 +151,8 @@ static void adjust_pace(struct controller *c, double seconds)
         if (c->since_cut_usec >= CUT_USEC && (known > 0 || c->congested_usec >= LEARNING_USEC)) {
             /* If the congestion is somebody else's, what was sent says nothing about the device. */
             double sent = fmax(c->charged_rate, known / 2);
-            c->pace = fmax(MIN_PACE, fmin(c->pace, sent) * CUT_FACTOR);
+            c->pace =
+                fmax(fmax(MIN_PACE, known * MIN_PACE_SHARE), fmin(c->pace, sent) * CUT_FACTOR);
             c->since_cut_usec = 0;
         }
     } else if (c->pace_was_binding && known == 0) {
@@ -172,7 +185,8 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
 /* The cost that can be added to the device's queue. */
 static double room(const struct controller *c, const struct sample *sample)
 {
-    double rate = fmax(c->completed_rate * c->request_cost, capacity(c));
+    /* While requests queue, what completes is the capacity for this very traffic. */
+    double rate = fmax(c->completed_rate * c->request_cost, c->congested_usec ? 0 : capacity(c));
     return fmax(MIN_WINDOW, rate * TARGET_SECONDS) - sample->in_flight * c->request_cost;
 }
 
@@ -234,7 +248,8 @@ void controller_charge(struct controller *c, struct work work)
     c->credit = fmax(c->credit - cost, -max_debt);
     c->appetite = fmax(c->appetite - cost, -allowance(c));
     if (c->max_bytes_per_second > 0)
-        c->byte_credit -= (double)work.bytes;
+        c->byte_credit = fmax(c->byte_credit - (double)work.bytes,
+                              -fmax(MIN_BYTE_DEBT, (double)c->max_bytes_per_second));
 }
 
 struct lease lease_unlimited(void)

@@ -1,0 +1,180 @@
+#!/usr/bin/env bats
+# Starting, reloading, ckptd.sock and ckptctl.
+# shellcheck disable=SC2154 # bats sets $stderr
+
+load ../helpers
+
+setup() {
+    lab_open
+    export CKPTD=$BUILD/sanitized/ckptd
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+}
+
+# refused TEXT COMMAND...: it fails with one message, which has the text in it.
+refused() {
+    run --separate-stderr -1 "${@:2}"
+    contains "$stderr" "$1"
+    ((${#stderr_lines[@]} == 1))
+}
+
+ask() {
+    socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock"
+}
+
+as_nobody() {
+    cp "$1" "$LAB/program"
+    setpriv --reuid=nobody --regid=nogroup --clear-groups "$LAB/program" "${@:2}"
+}
+
+@test "the shipped configuration is valid, shows the defaults, and the docs have every key" {
+    "$CKPTD" --check-config --config "$LAB_TREE/conf/ckptd.ini"
+    sed -E '/^#\[cluster/,$d; s/^#([a-z_]+ = )/\1/' "$LAB_TREE/conf/ckptd.ini" >"$LAB/shown.ini"
+    diff <("$CKPTD" --dump-config --config /dev/null | sort) <(grep -E '^[a-z[]' "$LAB/shown.ini" | sort)
+    for key in $("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+'); do
+        grep -q "^| \`$key\`" "$LAB_TREE/docs/configuration.md"
+    done
+}
+
+@test "a bad setting is refused with file, line and cause" {
+    daemon_configure "polcy = observe"
+    refused "$LAB/ckptd.ini:4: unknown key \"polcy\"" "$CKPTD" --config "$LAB/ckptd.ini"
+    refused "$LAB/ckptd.ini:4: " "$CKPTD" --check-config --config "$LAB/ckptd.ini"
+    refused "name a readable file" "$CKPTD" --config "$LAB/none.ini"
+    refused "Is a directory" "$CKPTD" --config "$LAB"
+}
+
+@test "a missing directory gets one message that says what to do" {
+    rm -r "$PGDATA"
+    refused "ckptd.ini:6: data_directory \"$PGDATA\": No such file or directory; use the path" \
+        "$CKPTD" --config "$LAB/ckptd.ini"
+
+    mkdir "$PGDATA"
+    sed -i "s|$LAB/run|$LAB/no/run|" "$LAB/ckptd.ini"
+    refused "cannot create runtime_dir" "$CKPTD" --config "$LAB/ckptd.ini"
+}
+
+@test "missing privileges get one message that says what to do" {
+    mkdir "$LAB/run"
+    refused "run ckptd as its service" as_nobody "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    daemon_start
+    refused "join the group ckptd" as_nobody "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" status
+}
+
+@test "ckptctl with no daemon says how to start one" {
+    refused "systemctl start ckptd" ctl status
+    daemon_start
+    reap ckptd KILL
+    refused "systemctl start ckptd" ctl status --json
+    run -2 ctl stats
+}
+
+@test "a second daemon on the same sockets is refused, and the first lives on" {
+    daemon_start
+    refused "another ckptd" "$CKPTD" --config "$LAB/ckptd.ini"
+    status_is '.protocol == 1'
+    daemon_stop
+    [[ ! -e $LAB/run/ckptd.sock && ! -e $LAB/run/pace.sock ]]
+}
+
+@test "status has the public fields, and says what is missing without probes" {
+    need_block_device
+    daemon_start
+    status_is ".clusters == [.clusters[0] + {name: \"lab\", data_directory: \"$PGDATA\",
+        policy: \"adaptive\", module: \"absent\", phase: \"unknown\", wal_flushes: null}]"
+    status_is '.clusters[0].dirty_bytes >= 0 and (.devices[0] | has("capacity") and .name != "")'
+    status_is '.probes | .state == "off" and (.signals | all(. == "missing"))'
+    contains "$(ctl status)" "Missing"
+    diff <(ctl status --json | jq -c '[paths] | map(.[0:3]) | unique') \
+        <(echo '{"method":"status"}' | ask | jq -c '[paths] | map(.[0:3]) | unique')
+    daemon_stop
+}
+
+@test "a reload takes new settings and clusters, and a failed one keeps the old" {
+    daemon_start
+    pretend_cluster "$LAB/second"
+    printf '%s\n' "policy = observe" "[cluster two]" "data_directory = $PGDATA" >>"$LAB/ckptd.ini"
+    kill -s HUP "$(pid_of ckptd)"
+    good='.clusters | map([.name, .policy]) == [["lab", "observe"], ["two", "adaptive"]]'
+    wait_for 20 status_is "$good"
+
+    sed -i 's/observe/adaptive/; $a policy = fast' "$LAB/ckptd.ini"
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 20 status_is '.alerts | any(.message | test("reload failed: .*ckptd.ini:10: policy"))'
+    status_is "$good"
+
+    daemon_configure "probes = off"
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 20 status_is ".clusters | map(.data_directory) == [\"$PGDATA\"]"
+    daemon_stop
+}
+
+@test "a data directory that is replaced is drained again" {
+    need_block_device
+    daemon_start
+    mv "$PGDATA" "$LAB/old"
+    pretend_cluster "$LAB/data"
+    dirty_pages "$PGDATA/base/5/1" 200 16
+    wait_for 60 status_is '.clusters[0].drained_bytes > 1e6'
+    daemon_stop
+}
+
+@test "a filesystem that cannot be paced is named, and left alone" {
+    [[ $(stat --file-system --format=%T /dev/shm) == tmpfs ]] || skip "/dev/shm is no tmpfs"
+    PGDATA=/dev/shm daemon_configure "probes = off"
+    daemon_start
+    status_is '.devices == [] and (.alerts[0].message | test("is on tmpfs"))'
+    daemon_stop
+}
+
+@test "odd bytes in a name stay text, in JSON, on the terminal and in the log" {
+    pretend_cluster "$LAB/"$'d\e[2J"\xe9'
+    daemon_configure "probes = off"
+    daemon_start
+    [[ $(status '.clusters[0].data_directory') == "$LAB/"$'d\e[2J"\\xe9' ]]
+    contains "$(ctl status)" 'd\x1b[2J"\xe9'
+    run ! grep $'\e' "$LAB/ckptd.log" <(ctl status --json)
+    daemon_stop
+}
+
+@test "each request gets its answer in order, and a bad one an error" {
+    daemon_start
+    printf '%s\n%s\n%s\r\n%s' nonsense '{"method":"fly"}' '{"method":"status"}' '{"method":"status"}' |
+        ask | jq --slurp --exit-status 'map(has("error")) == [true, true, false, false]'
+    contains "$(printf '%04096d' 0 | ask)" "at most 4096 bytes"
+    daemon_stop
+}
+
+@test "idle clients and one that never reads do not lock others out" {
+    daemon_start
+    spawn crowd python3 -c '
+import socket, sys, time
+crowd = [socket.socket(socket.AF_UNIX) for _ in range(200)]
+for each in crowd:
+    each.connect(sys.argv[1])
+crowd[-1].send(b"{\"method\":\"status\"}\n" * 2000)
+print("ready", flush=True)
+time.sleep(600)' "$LAB/run/ckptd.sock"
+    wait_for 30 grep -q ready "$LAB/crowd.log"
+    status_is '.protocol == 1'
+    (($(find "/proc/$(pid_of ckptd)/fd" -type l | wc -l) < 100))
+    daemon_stop
+}
+
+@test "make install honours DESTDIR and PREFIX, keeps a configuration, and uninstall undoes it" {
+    staged() {
+        make --silent -C "$LAB_TREE" "$1" DESTDIR="$LAB/stage" PREFIX=/usr
+    }
+    staged install
+    [[ -x $LAB/stage/usr/bin/ckptctl && -e $LAB/stage$("${PG_CONFIG:-pg_config}" --pkglibdir)/ckptd.so ]]
+    grep -qx 'ExecStart=/usr/sbin/ckptd' "$LAB/stage/usr/lib/systemd/system/ckptd.service"
+    contains "$("$LAB/stage/usr/sbin/ckptd" --help)" /etc/ckptd/ckptd.ini
+    staged uninstall
+    [[ -z $(find "$LAB/stage" -type f) ]]
+
+    staged install
+    echo "# mine" >>"$LAB/stage/etc/ckptd/ckptd.ini"
+    staged install
+    staged uninstall
+    [[ $(find "$LAB/stage" -type f) == "$LAB/stage/etc/ckptd/ckptd.ini" ]]
+}

@@ -1,0 +1,238 @@
+#!/usr/bin/env bats
+# The module in a real server, against a daemon whose every lease the test chooses.
+
+load ../helpers
+
+setup() {
+    lab_open
+    mkdir -m 755 "$LAB/run"
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    cluster_preload_module
+    quick_checkpoints
+}
+
+times_attached() {
+    grep -c 'ckptd is attached' "$PGHOST/server.log" || true
+}
+
+has_attached_since() {
+    (($(times_attached) > $1))
+}
+
+# script KEY=VALUE...: starts a scripted daemon in place of any other, and the server if need be.
+script() {
+    [[ -e $PGDATA/postmaster.pid ]] || cluster_start
+    reap script KILL
+    rm -f "$LAB/script.log"
+    local before
+    before=$(times_attached)
+    spawn script python3 "$BATS_TEST_DIRNAME/scripted_daemon.py" "$LAB/run/pace.sock" "$@"
+    wait_for 30 has_attached_since "$before"
+}
+
+# reports FILTER: applies a jq filter to the array of all reports so far.
+reports() {
+    jq --slurp "$1" "$LAB/script.log"
+}
+
+reported() {
+    [[ $(reports "$1" 2>/dev/null) == true ]]
+}
+
+# delay write|sync: what the module added to the checkpoint that has just ended, in seconds.
+delay() {
+    wait_for 20 reported '.[-1].phase == 0 and .[-1].elapsed_usec > 0'
+    reports ".[-1].$1_delay_usec / 1e6"
+}
+
+# hold write|sync [KEY=VALUE...]: leaves a checkpoint waiting in that phase.
+hold() {
+    script "$1_waits=-1" "${@:2}"
+    dirty_buffers
+    checkpoint_begin
+    wait_for 60 reported ".[-1].question == \"$1\" and .[-1].$1_delay_usec > 1.2e6"
+    ! checkpoint_is_over
+}
+
+checkpointer() {
+    sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
+}
+
+@test "the module reports both phases, rising progress and a deadline that nears" {
+    script
+    dirty_buffers
+    checkpoint_spread
+    delay write
+    reported 'map(.phase) | index(1) < index(2) and .[-1] == 0'
+    reported 'map(select(.phase == 1).progress) | . == sort and (unique | length > 3)'
+    reported 'map(select(.phase == 1).deadline_usec) | .[0] > .[-1] and max <= 3600e6'
+    holds "$(reports '.[-1].files_synced') == $(logged 'sync files')"
+}
+
+@test "granting less slows the write phase" {
+    script
+    dirty_buffers
+    checkpoint_spread
+    generous=$(delay write)
+
+    script write_waits=20 write_bytes=262144
+    dirty_buffers
+    checkpoint_spread
+    stingy=$(delay write)
+    holds "$stingy > 4 && $stingy > 5 * $generous && $(logged write) >= $stingy"
+    holds "$stingy >= 0.02 * 20 * $(reports 'map(select(.question == "write")) | length / 21 - 1')"
+}
+
+@test "granting less slows the sync phase" {
+    script
+    dirty_buffers
+    checkpoint_spread
+    generous=$(delay sync)
+
+    script sync_waits=5
+    dirty_buffers
+    checkpoint_spread
+    stingy=$(delay sync)
+    holds "$stingy >= 0.02 * 5 * $(logged 'sync files')"
+    holds "$stingy > 5 * $generous && $(logged sync) >= $stingy"
+}
+
+@test "killing the daemon frees a checkpointer in either phase" {
+    for phase in write sync; do
+        hold "$phase"
+        reap script KILL
+        wait_for 60 checkpoint_is_over
+        # The module's own count of the delay is gone with the daemon; PostgreSQL's is not.
+        holds "$(logged "$phase") >= $(reports ".[-1].${phase}_delay_usec / 1e6")"
+    done
+    server_said 'ckptd is detached'
+}
+
+@test "a stopped daemon costs under a second, and the module comes back with it" {
+    hold sync release="$LAB/release"
+    kill -s STOP "$(pid_of script)"
+    before=$(reports '.[-1].sync_delay_usec / 1e6')
+    wait_for 60 checkpoint_is_over
+    server_said 'did not answer in time'
+
+    touch "$LAB/release"
+    kill -s CONT "$(pid_of script)"
+    wait_for 30 has_attached_since 1
+    holds "$(delay sync) - $before < 1"
+}
+
+@test "a daemon that talks nonsense is dropped" {
+    cluster_set "checkpoint_completion_target = 0.0005"
+    for kind in 0 1 2 3 4; do
+        script garble="$kind"
+        before=$(grep -c 'makes no sense' "$PGHOST/server.log" || true)
+        dirty_buffers 2000
+        checkpoint_spread
+        (($(grep -c 'makes no sense' "$PGHOST/server.log") > before))
+    done
+}
+
+@test "a daemon that never grants costs only the stated margins" {
+    cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.1"
+    script write_waits=-1 sync_waits=-1
+    dirty_buffers
+    checkpoint_spread
+    holds "$(delay write) > 0.5 && $(delay write) < 3 + 0.03 * 30 + 0.5"
+    holds "$(delay sync) > 9 && $(delay sync) < 30 / 3 + 0.5"
+}
+
+@test "CHECKPOINT and shutdown never ask for a lease" {
+    script write_waits=-1 sync_waits=-1
+    dirty_buffers
+    sql CHECKPOINT
+    dirty_buffers
+    cluster_stop
+    reported 'any(.phase == 2) and all(.question == null)'
+}
+
+@test "opting in paces CHECKPOINT, but still not shutdown" {
+    script fast=1 sync_waits=1
+    dirty_buffers
+    sql CHECKPOINT
+    holds "$(delay sync) >= 0.02 * $(logged 'sync files')"
+
+    script fast=1 write_waits=-1 sync_waits=-1
+    dirty_buffers
+    cluster_stop
+    reported 'any(.phase == 2) and all(.question == null)'
+}
+
+@test "a queued CHECKPOINT, a reload, a barrier and a shutdown each end a wait" {
+    hold write
+    sql "SET statement_timeout = '60s'" CHECKPOINT
+    hold sync
+    sql "SELECT pg_reload_conf()"
+    wait_for 60 checkpoint_is_over
+
+    install -d -o postgres "$LAB/space"
+    sql "CREATE TABLESPACE space LOCATION '$LAB/space'" "CREATE DATABASE other"
+    hold sync
+    sql "SET statement_timeout = '60s'" "ALTER DATABASE other SET TABLESPACE space"
+    hold sync
+    cluster_stop
+    server_said 'database system is shut down'
+}
+
+@test "a held checkpointer absorbs sync requests, so no backend syncs for itself" {
+    cluster_set "shared_buffers = 2MB"
+    hold sync
+    for _ in 1 2 3 4 5 6 7 8; do
+        sql "CREATE TABLE t$RANDOM$RANDOM AS SELECT 1" \
+            "DO \$\$ BEGIN FOR i IN 1..60 LOOP EXECUTE format('CREATE TABLE %I AS SELECT 1',
+                gen_random_uuid()); END LOOP; END \$\$"
+    done
+    touch "$LAB/release"
+    reap script KILL
+    wait_for 60 checkpoint_is_over
+    sql CHECKPOINT
+    [[ $(sql "SELECT buffers_backend > 480, buffers_backend_fsync FROM pg_stat_bgwriter") == "t|0" ]]
+}
+
+@test "every file is still fsynced, and one that was replaced during the wait as well" {
+    hold sync release="$LAB/release"
+    trace "$(checkpointer)" --trace=fsync
+    file=$(find "$PGDATA" -inum "$(reports '.[-1].inode')")
+    cp -p "$file" "$file.new"
+    mv "$file.new" "$file"
+    touch "$LAB/release"
+    wait_for 60 checkpoint_is_over
+    reap strace
+
+    grep -F "<$file>(deleted)) = 0" <(tr -s ' ' <"$LAB/trace") ||
+        grep -F "<$file (deleted)>) = 0" <(tr -s ' ' <"$LAB/trace")
+    grep -F "<$file>) = 0" <(tr -s ' ' <"$LAB/trace")
+    holds "$(grep -cE '/(base|global|pg_xact|pg_multixact)/' "$LAB/trace") == $(logged 'sync files') + 1"
+}
+
+@test "a paced fsync that fails reaches PostgreSQL" {
+    hold sync release="$LAB/release"
+    trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=1
+    touch "$LAB/release"
+    wait_for 60 server_said 'PANIC: .*could not fsync file .*Input/output error'
+}
+
+@test "ckptd.enabled takes effect at a reload" {
+    script sync_waits=-1
+    sql "ALTER SYSTEM SET ckptd.enabled = off" "SELECT pg_reload_conf()"
+    wait_for 20 server_said 'ckptd.enabled is off'
+    dirty_buffers
+    checkpoint_spread
+    reported 'all(.question == null)'
+
+    sql "ALTER SYSTEM RESET ckptd.enabled" "SELECT pg_reload_conf()"
+    wait_for 20 has_attached_since 1
+}
+
+@test "a socket in a directory that others can write to is not trusted" {
+    chmod 1777 "$LAB/run"
+    spawn script python3 "$BATS_TEST_DIRNAME/scripted_daemon.py" "$LAB/run/pace.sock"
+    wait_for 20 test -S "$LAB/run/pace.sock"
+    cluster_start
+    wait_for 20 server_said 'others than its owner can write'
+    [[ ! -s $LAB/script.log ]]
+}

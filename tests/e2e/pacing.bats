@@ -1,0 +1,120 @@
+#!/usr/bin/env bats
+# The real daemon and a real server, on the ordinary filesystem and without probes.
+
+load ../helpers
+
+setup() {
+    lab_open
+    need_block_device
+    export CKPTD=$BUILD/sanitized/ckptd
+}
+
+# serve [DAEMON_SETTING...]
+serve() {
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    cluster_preload_module
+    quick_checkpoints
+    cluster_set "checkpoint_flush_after = ${FLUSH_AFTER:-256kB}"
+    daemon_configure "probes = off" "$@"
+    daemon_start
+    cluster_start
+    wait_for 30 status_is '.clusters[0] | .module == "attached" and .phase == "idle"'
+}
+
+held_in() {
+    dirty_buffers 14000
+    checkpoint_begin
+    wait_for 60 status_is ".clusters[0] | .phase == \"$1\" and .checkpoint.$1_delay_usec > 2e6"
+    status_is '.clusters[0] | .checkpoint.paced and .leases_deferred > 0'
+    contains "$(ctl status)" "paced; its writes waited"
+    ! checkpoint_is_over
+}
+
+@test "a low ceiling holds the write phase, and killing the daemon frees it" {
+    serve "max_rate = 16kB"
+    held_in write
+    reap ckptd KILL
+    wait_for 60 checkpoint_is_over
+
+    daemon_start
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+    daemon_stop
+}
+
+@test "a low ceiling holds the sync phase, and killing the daemon frees it" {
+    FLUSH_AFTER=0 serve "max_rate = 16kB"
+    held_in sync
+    reap ckptd KILL
+    wait_for 60 checkpoint_is_over
+}
+
+@test "lifting the ceiling at a reload lets the checkpoint finish" {
+    serve "max_rate = 16kB"
+    held_in write
+    daemon_configure "probes = off"
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 60 checkpoint_is_over
+    wait_for 20 status_is '.clusters[0] | .phase == "idle" and .checkpoint.files_synced > 0'
+    daemon_stop
+}
+
+@test "observe measures, but neither drains nor delays" {
+    serve "policy = observe" "max_rate = 16kB" "pace_fast_checkpoints = yes"
+    trace "$(pid_of ckptd)" --trace=sync_file_range
+    dirty_buffers
+    checkpoint_spread
+    status_is '.clusters[0] | .leases_granted > 0 and .leases_deferred == 0 and .drained_bytes == 0'
+    reap strace
+    run ! grep sync_file_range "$LAB/trace"
+}
+
+@test "only a process of the cluster's user, in its data directory, may speak for it" {
+    serve
+    knock() {
+        "$@" timeout 20 socat -u "UNIX-CONNECT:$LAB/run/pace.sock,type=5" -
+    }
+    knock as_postgres
+    (cd "$PGDATA" && knock env)
+    run ! grep detached "$LAB/ckptd.log"
+}
+
+@test "the drain goes through a file in order, only starts writeback, and keeps nothing open" {
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    CKPTD=$BUILD/ckptd daemon_start
+    trace "$(pid_of ckptd)" --trace=sync_file_range,fsync,fdatasync,syncfs,sync,pwrite64,openat,open
+    mkdir "$PGDATA/base/pgsql_tmp"
+    for file in "$LAB/1" "$LAB/outside" "$PGDATA/base/pgsql_tmp/pgsql_tmp1.0" "$PGDATA/pg_wal/01"; do
+        dirty_pages "$file" 200 16
+    done
+    ln -s "$LAB/outside" "$PGDATA/base/5/2"
+    mv "$LAB/1" "$PGDATA/base/5/1"
+    wait_for 60 status_is '.clusters[0].drained_bytes > 0 and .clusters[0].dirty_bytes == 0'
+    reap strace
+
+    grep -oP 'sync_file_range\(\K.*' "$LAB/trace" >"$LAB/calls"
+    run ! grep -vE '^[0-9]+<.*/base/5/1>, [0-9]+, [0-9]+, SYNC_FILE_RANGE_WRITE[) ]' "$LAB/calls"
+    run ! grep -E ' (fsync|fdatasync|syncfs|sync|pwrite64)\(|O_WRONLY|O_RDWR' "$LAB/trace"
+    # Each slice begins where the last one ended, until the file's end is reached.
+    awk -F ', ' -v size="$(stat --format=%s "$PGDATA/base/5/1")" \
+        '$2 != end { exit } { end = $2 + $3 } end >= size { exit } END { exit end < size }' "$LAB/calls"
+    run ! grep "$PGDATA" <(ls -l "/proc/$(pid_of ckptd)/fd")
+}
+
+@test "a write error stops the drain on that filesystem, with a critical alert, until a reload" {
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    CKPTD=$BUILD/ckptd daemon_start
+    trace "$(pid_of ckptd)" --trace=sync_file_range --inject=sync_file_range:error=ENOSPC
+    dirty_pages "$PGDATA/base/5/1" 200 16
+    wait_for 30 status_is '.alerts[0].severity == "critical"'
+    contains "$(ctl status)" "No space left on device"
+
+    dirty_pages "$PGDATA/base/5/2" 2000 1
+    wait_for 30 status_is '.clusters[0].dirty_bytes > 8e6'
+    reap strace
+    (($(grep -c sync_file_range "$LAB/trace") == 1))
+
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 30 status_is '.alerts == [] and .clusters[0].drained_bytes > 1e6'
+}

@@ -1,0 +1,70 @@
+"""Stands in for ckptd on pace.sock, so that a test chooses each lease.
+
+scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON.
+
+    write_waits, sync_waits   how often to say "wait" before each grant; -1 is for ever
+    write_bytes               the size of a grant
+    fast=1                    opt in to pacing immediate checkpoints
+    garble=N                  answer questions with the Nth kind of nonsense
+    release=PATH              stop saying "wait" once that file exists
+"""
+
+import json
+import os
+import socket
+import struct
+import sys
+
+REPORT = struct.Struct("=IHHIBBBxII8Q")
+FIELDS = (
+    "magic version major sequence question phase exemption progress files_synced elapsed_usec "
+    "deadline_usec write_delay_usec sync_delay_usec written_requests written_bytes device inode"
+).split()
+LEASE = struct.Struct("=IHHIIQ")
+QUESTIONS = [None, "write", "sync"]
+
+
+def serve(peer, options):
+    waited = 0
+    while message := peer.recv(256):
+        report = dict(zip(FIELDS, REPORT.unpack(message)))
+        question = report["question"] = QUESTIONS[report["question"]]
+        print(json.dumps(report), flush=True)
+
+        waits = int(options.get(f"{question}_waits", 0))
+        granted = 0 <= waits <= waited or os.path.exists(options.get("release", ""))
+        if question:
+            waited = 0 if granted else waited + 1
+        size = int(options.get("write_bytes", 1 << 30)) if granted else 0
+        usec = 1_000_000 if granted else 20_000
+        head = (report["magic"], 1, int(options.get("fast", 0)))
+        lease = LEASE.pack(*head, report["sequence"], usec, size)
+
+        if question and "garble" in options:
+            lease = [
+                lease[:-1],
+                lease + b"x",
+                b"\xff" * LEASE.size,
+                LEASE.pack(*head, report["sequence"] + 1, 1000, 0),
+                LEASE.pack(*head, report["sequence"], 3_600_000_000, 0),
+            ][int(options["garble"])]
+        peer.send(lease)
+
+
+def main():
+    path, options = sys.argv[1], dict(word.split("=") for word in sys.argv[2:])
+    if os.path.exists(path):
+        os.unlink(path)
+    listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    listener.bind(path)
+    os.chmod(path, 0o666)
+    listener.listen()
+    while True:
+        with listener.accept()[0] as peer:
+            try:
+                serve(peer, options)
+            except ConnectionError:
+                pass
+
+
+main()

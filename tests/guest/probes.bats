@@ -1,0 +1,155 @@
+#!/usr/bin/env bats
+# The probes, on an emulated disk, against counts that owe nothing to them.
+# shellcheck disable=SC2154 # bats sets $stderr
+
+load ../helpers
+
+setup() {
+    lab_open
+}
+
+# watch FILESYSTEM POLICY
+watch() {
+    disk_create 320 "$1"
+    pretend_cluster "$LAB/mnt/data"
+    daemon_configure "probes = on" "policy = $2"
+    daemon_start
+}
+
+dirty_bytes_near() {
+    within 10 "$(status '.clusters[0].dirty_bytes')" "$1" 2>/dev/null
+}
+
+# The count to compare with is what the disk receives when the files are synced.
+counts_dirty_bytes_on() {
+    watch "$1" observe
+    status_is '.probes.signals | length == 6 and all(. == "proven")'
+    files=("$PGDATA/base/5/1" "$PGDATA/base/5/2")
+    dirty_pages "${files[0]}" 4000 1
+    dirty_pages "${files[1]}" 1000 1
+    sync "${files[@]}"
+    wait_for 20 status_is '.clusters[0].dirty_bytes == 0'
+
+    dirty_pages "$LAB/mnt/outside" 2000 1
+    dirty_pages "${files[0]}" 500 6 1024
+    dirty_pages "${files[0]}" 500 3 1024 # half of these are dirty already
+    dirty_pages "${files[1]}" 300 1
+    wait_for 20 status_is '.clusters[0].dirtiest_files[1].dirty_bytes >= 300 * 8192'
+    ctl status --json | jq '.clusters[0]' >"$LAB/before"
+    jq --exit-status --arg path "${files[0]}" '.dirtiest_files | length == 2 and (.[0] |
+        .path == $path and .from_offset == 1024 * 8192 and .to_offset == 4032 * 8192)' "$LAB/before"
+
+    written=$(disk_counter written_bytes)
+    for file in "${files[@]}"; do
+        # Unlike fsync, this does not commit the journal, nor write the file outside.
+        python3 -c 'import ctypes, os, sys
+zero = ctypes.c_long(0)
+sys.exit(ctypes.CDLL(None).sync_file_range(os.open(sys.argv[1], 0), zero, zero, 7))' "$file"
+    done
+    written=$(($(disk_counter written_bytes) - written))
+    echo "# $1: the probes counted $(jq .dirty_bytes "$LAB/before") bytes, the disk $written" >&3
+    within 10 "$(jq .dirty_bytes "$LAB/before")" "$written"
+
+    sync "$LAB/mnt/outside"
+    wait_for 20 status_is '.clusters[0] | .dirty_bytes == 0 and .writeback_bytes == 0'
+    within 10 "$(($(status '.clusters[0].writeback.bytes') - $(jq .writeback.bytes "$LAB/before")))" "$written"
+    status_is '.clusters[0].data_fsyncs.count == 2'
+}
+
+@test "on ext4, dirty bytes match the disk's count, and other files are not counted" {
+    counts_dirty_bytes_on ext4
+}
+
+@test "on XFS, dirty bytes match the disk's count, and other files are not counted" {
+    counts_dirty_bytes_on xfs
+}
+
+@test "a tablespace is counted, and files that are deleted or truncated are forgotten" {
+    watch ext4 observe
+    mkdir -p "$LAB/mnt/space/PG_15_202209061/5"
+    ln -s "$LAB/mnt/space" "$PGDATA/pg_tblspc/16400"
+    wait_for 30 counted_in_tablespace
+    dirty_pages "$PGDATA/base/5/1" 256 1
+    dirty_pages "$PGDATA/base/5/2" 512 1
+    wait_for 20 dirty_bytes_near $((769 * 8192))
+
+    rm "$PGDATA/base/5/1"
+    truncate --size=1M "$PGDATA/base/5/2"
+    wait_for 20 dirty_bytes_near $((129 * 8192))
+}
+
+# A page raises its event only as it turns dirty, so each try starts from a clean one.
+counted_in_tablespace() {
+    status_is '.clusters[0].dirtiest_files[0].path | test("pg_tblspc/16400/PG_15_202209061/5/9$")' && return
+    rm -f "$LAB/mnt/space/PG_15_202209061/5/9"
+    dirty_pages "$LAB/mnt/space/PG_15_202209061/5/9" 1 1
+    sleep 1
+    false
+}
+
+@test "every way of flushing WAL is timed, and so are reads and requests in flight" {
+    watch ext4 observe
+    dirty_pages "$PGDATA/pg_wal/01" 4 1
+    dirty_pages "$PGDATA/base/5/1" 64 1
+    sync --file-system "$PGDATA"
+    disk_model cloud latency_usec=200000
+    python3 -c 'import os, sys
+for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SYNC, id), (0, id):
+    fd = os.open(sys.argv[1], os.O_WRONLY | flags)
+    os.pwrite(fd, b"x" * 8192, 0)
+    flush(fd)' "$PGDATA/pg_wal/01"
+    wait_for 20 status_is '.clusters[0].wal_flushes | .count == 4 and .total_usec >= 4 * 200000'
+    status_is '.clusters[0] | .data_fsyncs.count == 0 and .dirty_bytes == 0'
+
+    reads=$(status '.devices[0].reads | "(.count == \(.count) + 3 and .total_usec >= \(.total_usec) + 600000)"')
+    dd if="$PGDATA/base/5/1" of=/dev/null bs=8k count=3 iflag=direct
+    wait_for 20 status_is ".devices[0].reads | $reads"
+
+    dirty_pages "$PGDATA/base/5/1" 8 2
+    disk_model cloud latency_usec=8000000
+    spawn sync sync --data "$PGDATA/base/5/1"
+    wait_for 20 status_is '.clusters[0].writeback_bytes == 8 * 8192 and
+        (.devices[0] | .oldest_write_usec > 1e6 and .in_flight > 0 and .limit == "frozen")'
+}
+
+@test "the drain writes what the probes mark, in order, and what was dirty before them" {
+    disk_create 320
+    pretend_cluster "$LAB/mnt/data"
+    dirty_pages "$PGDATA/base/5/1" 8000 1
+    sync "$PGDATA/base/5/1"
+    written=$(disk_counter written_bytes)
+    dirty_pages "$PGDATA/base/5/1" 200 40
+    daemon_configure "probes = on"
+    daemon_start
+    wait_for 60 status_is '.clusters[0].dirty_bytes_basis == "exact"'
+    (($(disk_counter written_bytes) - written >= 200 * 8192))
+
+    kill -s STOP "$(pid_of ckptd)"
+    dirty_pages "$PGDATA/base/5/1" 100 64 7
+    trace "$(pid_of ckptd)" --trace=sync_file_range
+    kill -s CONT "$(pid_of ckptd)"
+    wait_for 90 status_is '.clusters[0] | .dirty_bytes == 0 and .writeback.bytes >= 100 * 8192'
+    reap strace
+    diff <(grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace") \
+        <(seq --format='%.0f, 262144, SYNC_FILE_RANGE_WRITE' 0 524288 $((99 * 524288)))
+}
+
+@test "without BTF or privileges, auto carries on and on refuses, each saying what to do" {
+    pretend_cluster "$LAB/data"
+    hide_btf=(unshare --mount sh -c 'mount -t tmpfs none /sys/kernel/btf && exec "$@"' -)
+    drop_privileges=(setpriv --bounding-set=-all --inh-caps=-all)
+
+    daemon_configure "probes = on"
+    run --separate-stderr -1 "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    contains "$stderr" CONFIG_DEBUG_INFO_BTF
+    ((${#stderr_lines[@]} == 1))
+    run --separate-stderr -1 "${drop_privileges[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    contains "$stderr" "CAP_BPF and CAP_PERFMON; run ckptd as its service"
+    ((${#stderr_lines[@]} == 1))
+
+    daemon_configure "probes = auto"
+    spawn ckptd "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    wait_for 30 status_is '.probes | .state == "off" and (.reason | test("no BTF"))'
+    dirty_pages "$PGDATA/base/5/1" 100 16
+    wait_for 60 status_is '.clusters[0].drained_bytes > 500000'
+}

@@ -1,0 +1,88 @@
+#!/usr/bin/env bats
+# What a DBA does: install, start the service, preload the module, look at the status.
+
+load ../helpers
+
+ctl() {
+    ckptctl "$@"
+}
+
+setup() {
+    lab_open
+    make --silent install
+}
+
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; journalctl --unit=ckptd --lines=20; }
+    systemctl stop ckptd || true
+    lab_close
+}
+
+@test "the service finds a running cluster, and status shows its checkpoint being paced" {
+    disk_create 320
+    cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/main"
+    quick_checkpoints
+    cluster_set "shared_preload_libraries = 'ckptd'" "checkpoint_completion_target = 0.002"
+    cluster_start
+    server_said 'ckptd is detached'
+
+    cmp conf/ckptd.ini /etc/ckptd/ckptd.ini
+    systemctl start ckptd
+    [[ $(ps -o user= -p "$(systemctl show --value -p MainPID ckptd)") == ckptd ]]
+    status_is '.probes | .state == "on" and (.signals | all(. == "proven"))'
+    status_is ".clusters | map([.name, .data_directory]) == [[\"main\", \"$PGDATA\"]]"
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+
+    # The disk is too slow for the checkpoint's own schedule, so it has to be held.
+    dirty_buffers 14000
+    disk_model raid seek_usec=10000 bytes_per_second=1000000 cache_bytes=500000
+    checkpoint_begin
+    wait_for 90 status_is '.clusters[0] | .phase != "idle" and .checkpoint.paced and
+        .checkpoint.write_delay_usec + .checkpoint.sync_delay_usec > 1e6'
+    ctl status | tee "$LAB/status" | sed 's/^/# /' >&3
+    grep -E 'Pacing +paced' "$LAB/status"
+    wait_for 120 checkpoint_is_over
+    status_is '.alerts == [] and .clusters[0].wal_flushes.count > 0 and .clusters[0].drained_bytes > 0'
+
+    # Each field that a dashboard can meet is explained.
+    for field in $(status '[paths | .[] | strings] | unique[]'); do
+        grep -q "\`$field\`" docs/status.md || fail "docs/status.md lacks $field"
+    done
+
+    # A stopped cluster is forgotten, and nothing keeps its volume busy.
+    disk_model instant
+    cluster_stop
+    umount "$LAB/mnt"
+    wait_for 30 status_is '.clusters == [] and .devices == []'
+    journalctl --unit=ckptd --output=verbose | grep -q _TRANSPORT=journal
+}
+
+@test "systemd reloads the service, refuses a bad file, and restarts a hung daemon" {
+    mkdir -p /run/systemd/system/ckptd.service.d
+    printf '%s\n' "[Service]" WatchdogSec=6 >/run/systemd/system/ckptd.service.d/quick.conf
+    systemctl daemon-reload
+    systemctl start ckptd
+    pid=$(systemctl show --value -p MainPID ckptd)
+
+    echo "polcy = observe" >>/etc/ckptd/ckptd.ini
+    run ! systemctl reload ckptd
+    cp conf/ckptd.ini /etc/ckptd/ckptd.ini
+    systemctl reload ckptd
+    journal_has() {
+        journalctl --unit=ckptd | grep -- "$1"
+    }
+    wait_for 30 journal_has 'reloaded /etc/ckptd/ckptd.ini'
+    journal_has 'did you mean "policy"'
+
+    sleep 8 # longer than the watchdog, which a healthy daemon keeps fed
+    [[ $(systemctl show --value -p MainPID ckptd) == "$pid" ]]
+    kill -s STOP "$pid"
+    wait_for 60 journal_has 'Watchdog timeout'
+    kill -s CONT "$pid" || true
+    wait_for 60 has_exited "$pid"
+    wait_for 60 status_is '.protocol == 1'
+
+    systemctl stop ckptd
+    make --silent uninstall
+    [[ -z $(find /usr/local /etc/ckptd -type f 2>/dev/null) ]]
+}

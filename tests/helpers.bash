@@ -1,0 +1,99 @@
+# shellcheck shell=bash
+# What the end-to-end and the guest tests share, on top of the harness.
+
+bats_require_minimum_version 1.5.0
+# shellcheck source=tools/lab/lab.sh
+. "$BATS_TEST_DIRNAME/../../tools/lab/lab.sh"
+
+teardown() {
+    if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then
+        ctl status --json || true
+        tail -n 15 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
+    fi
+    lab_close
+}
+
+# holds EXPRESSION: of arithmetic, in floating point.
+holds() {
+    awk "BEGIN { exit !($1) }" || fail "not true: $1"
+}
+
+# within PERCENT VALUE REFERENCE
+within() {
+    holds "$3 > 0 && $2 >= $3 * (1 - $1 / 100) && $2 <= $3 * (1 + $1 / 100)"
+}
+
+contains() {
+    [[ $1 == *"$2"* ]] || fail "\"$2\" is not in: $1"
+}
+
+# pretend_cluster DIRECTORY: the shape of a data directory, for tests that write its files.
+pretend_cluster() {
+    PGDATA=$1
+    mkdir -p "$PGDATA"/{base/5,pg_wal,pg_tblspc}
+    touch "$PGDATA/PG_VERSION"
+}
+
+# dirty_pages FILE COUNT STRIDE [FIRST]: writes every STRIDE-th 8 kB page, and does not sync.
+dirty_pages() {
+    python3 -c '
+import os, sys
+count, stride, first = map(int, sys.argv[2:])
+fd = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT)
+for i in range(count):
+    os.pwrite(fd, b"x" * 8192, (first + i * stride) * 8192)
+' "$1" "$2" "$3" "${4:-0}"
+}
+
+need_block_device() {
+    [[ -e /sys/dev/block/$(stat --format=%Hd:%Ld "$LAB") ]] ||
+        skip "/var/tmp is not on a block device, so there is no writeback to pace"
+}
+
+# trace PID OPTION...: attaches strace, with its output in $LAB/trace.
+trace() {
+    spawn strace strace --follow-forks --decode-fds=path --output="$LAB/trace" --attach="$1" "${@:2}"
+    wait_for 20 grep -q attached "$LAB/strace.log"
+}
+
+# The daemon must leave with status 0, which the sanitized build does only if it leaked nothing.
+daemon_stop() {
+    kill "$(pid_of ckptd)"
+    wait "$(pid_of ckptd)"
+    rm "$LAB/ckptd.pid"
+}
+
+# A cluster whose spread checkpoints take seconds, while the module's margins are many minutes.
+# So only ckptd can hold one up, and only ckptd can let it go.
+quick_checkpoints() {
+    cluster_set "checkpoint_timeout = 1h" "checkpoint_completion_target = 0.001" \
+        "autovacuum = off" "bgwriter_lru_maxpages = 0" "shared_buffers = 32MB"
+}
+
+dirty_buffers() {
+    sql "DROP TABLE IF EXISTS t" \
+        "CREATE TABLE t AS SELECT repeat('x', 1000) FROM generate_series(1, ${1:-7000})"
+}
+
+server_said() {
+    grep -q -- "$1" "$PGHOST/server.log"
+}
+
+# A base backup that is not fast asks for a spread checkpoint, and waits for it.
+checkpoint_begin() {
+    spawn backup sql "SELECT pg_backup_start('test', false)"
+}
+
+checkpoint_is_over() {
+    has_exited "$(pid_of backup)" && ! grep -q -i error "$LAB/backup.log"
+}
+
+checkpoint_spread() {
+    checkpoint_begin
+    wait_for 90 checkpoint_is_over
+}
+
+# logged write|sync|total: PostgreSQL's own figure for the last checkpoint, in seconds.
+logged() {
+    grep 'checkpoint complete' "$PGHOST/server.log" | tail -n 1 | grep -oP " $1=\K[0-9.]+"
+}

@@ -1,0 +1,111 @@
+#include "daemon/core/backlog.h"
+#include "unit.h"
+
+/* Three files, each with one dirty page in chunks 0, 10, 20 and 30. */
+struct fixture {
+    struct dirty_chunk chunks[3][4];
+    struct dirty_file files[3], *pointers[3];
+    struct backlog backlog;
+};
+
+static void snapshot(struct fixture *f)
+{
+    for (uint32_t i = 0; i < 3; i++) {
+        for (uint32_t j = 0; j < 4; j++)
+            f->chunks[i][j] = (struct dirty_chunk){3, j * 10};
+        f->files[i] = (struct dirty_file){
+            .id = {1, i + 1}, .drainable = true, .chunks = f->chunks[i], .chunk_count = 4};
+        f->pointers[i] = &f->files[i];
+    }
+    backlog_replace(&f->backlog, f->pointers, 3);
+}
+
+/* As inode * 100 + chunk, or zero. */
+static uint64_t take_one(struct fixture *f)
+{
+    struct slice slice;
+    return backlog_take(&f->backlog, 0.1, UINT64_MAX, &slice)
+               ? slice.file->id.inode * 100 + slice.chunks[0].index
+               : 0;
+}
+
+TEST(each_run_of_blocks_is_one_request)
+{
+    struct fixture f = {0};
+    snapshot(&f);
+    f.chunks[0][0].blocks = UINT64_C(0xf000000000000d03);
+    backlog_replace(&f.backlog, f.pointers, 3);
+
+    assert_int_equal(f.files[0].work.requests, 4 + 3);
+    assert_int_equal(f.files[0].work.bytes, (9 + 6) * BLOCK_BYTES);
+}
+
+TEST(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot)
+{
+    struct fixture f = {0};
+    snapshot(&f);
+    for (int i = 0; i < 6; i++)
+        take_one(&f);
+    snapshot(&f);
+
+    const uint64_t expected[] = {220, 230, 300, 310, 320, 330, 100, 110, 120, 130, 200, 210, 0};
+    for (size_t i = 0; i < LENGTH(expected); i++)
+        assert_int_equal(take_one(&f), expected[i]);
+    assert_int_equal(f.backlog.work.bytes, 0);
+}
+
+TEST(a_slice_ends_at_either_limit_or_with_its_file)
+{
+    struct fixture f = {0};
+    struct slice slice;
+    snapshot(&f);
+
+    const struct {
+        double cost;
+        uint64_t bytes;
+        size_t count;
+    } cases[] = {{2, UINT64_MAX, 2}, {100, UINT64_MAX, 2}, {100, 20000, 3}};
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        assert_true(backlog_take(&f.backlog, cases[i].cost, cases[i].bytes, &slice));
+        assert_int_equal(slice.count, cases[i].count);
+    }
+}
+
+TEST(a_file_that_is_not_drainable_is_counted_but_never_taken)
+{
+    struct fixture f = {0};
+    snapshot(&f);
+    f.files[0].drainable = f.files[2].drainable = false;
+    backlog_replace(&f.backlog, f.pointers, 3);
+
+    assert_int_equal(f.files[0].work.requests, 4);
+    for (uint64_t expected = 200; expected <= 230; expected += 10)
+        assert_int_equal(take_one(&f), expected);
+    assert_int_equal(take_one(&f), 0);
+}
+
+TEST(focus_keeps_the_sweep_in_one_file_until_it_is_clean)
+{
+    const uint64_t expected[] = {320, 330, 300, 310, 100};
+    struct fixture f = {0};
+    snapshot(&f);
+    f.backlog.cursor_file = f.files[2].id;
+    f.backlog.cursor_chunk = 15;
+
+    for (size_t i = 0; i < LENGTH(expected); i++) {
+        backlog_focus(&f.backlog, f.files[2].id);
+        assert_int_equal(take_one(&f), expected[i]);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_run_of_blocks_is_one_request),
+        cmocka_unit_test(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot),
+        cmocka_unit_test(a_slice_ends_at_either_limit_or_with_its_file),
+        cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),
+        cmocka_unit_test(focus_keeps_the_sweep_in_one_file_until_it_is_clean),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,116 @@
+#include <string.h>
+
+#include "daemon/config.h"
+#include "daemon/log.h"
+#include "unit.h"
+
+/* The effective settings as INI, or the error. */
+static char *read_back(const char *text, size_t length)
+{
+    CLEANUP(close_file) FILE *in = must(fmemopen((void *)text, length, "r"));
+    struct config config;
+    char *result = config_parse(in, "x.ini", &config);
+    size_t size;
+
+    if (!result) {
+        FILE *out = must(open_memstream(&result, &size));
+        config_dump(&config, out);
+        fclose(out);
+        config_free(&config);
+    }
+    return result;
+}
+
+static void assert_gives(const char *text, const char *part)
+{
+    CLEANUP(free_memory) char *result = read_back(text, strlen(text));
+    if (!strstr(result, part))
+        fail_msg("\"%s\" gave \"%s\", without \"%s\"", text, result, part);
+}
+
+static const char clean[] = "[daemon]\n"
+                            "runtime_dir = /run/ckptd\n"
+                            "state_dir = /var/lib/ckptd\n"
+                            "policy = observe\n"
+                            "probes = auto\n"
+                            "pace_fast_checkpoints = no\n"
+                            "max_rate = 64MB\n"
+                            "\n"
+                            "[cluster main]\n"
+                            "data_directory = \"/srv/pg #1 \"\"é\"\"\"\n"
+                            "policy = observe\n"
+                            "pace_fast_checkpoints = yes\n";
+
+TEST(a_dump_reads_back_as_itself)
+{
+    assert_gives(clean, clean);
+}
+
+TEST(a_file_as_people_save_it_reads_like_a_clean_one)
+{
+    assert_gives("\xef\xbb\xbf# mine\r\n"
+                 "[ Cluster  main ] ; first\r\n"
+                 "\tData_Directory='/srv/pg #1 \"é\"/'  # quoted\r\n"
+                 "    pace_fast_checkpoints: ON\r"
+                 "[DAEMON]\r\n"
+                 "policy = Observe ; for now\r\n"
+                 "max_rate = 65536 KB/s",
+                 clean);
+}
+
+TEST(each_mistake_is_refused_with_its_line_and_cause)
+{
+    const char *cases[][2] = {
+        {"[daemon]\n\npolcy = observe\n",
+         "x.ini:3: unknown key \"polcy\" in [daemon]; did you mean \"policy\"?"},
+        {"[daemon]\nwarp_factor = 9\n", "x.ini:2: unknown key \"warp_factor\" in [daemon]; see"},
+        {"[daemon]\npolicy = fast\n", "x.ini:2: policy must be adaptive or observe, not \"fast\""},
+        {"[daemon]\npolicy =\n", "x.ini:2: policy must be"},
+        {"[daemon]\npolicy\n", "x.ini:2: expected \"key = value\""},
+        {"policy = observe\n", "x.ini:1: \"policy\" comes before any section"},
+        {"[demon]\n", "x.ini:1: unknown section [demon]"},
+        {"[daemon\n", "x.ini:1: a section's line"},
+        {"[cluster]\n", "x.ini:1: a cluster needs a name"},
+        {"\n[cluster a]\n[daemon]\n", "x.ini:2: [cluster a] needs a data_directory"},
+        {"[cluster a]\n[cluster a]\n", "x.ini:2: [cluster a] is already on line 1"},
+        {"[cluster a]\nprobes = off\n", "x.ini:2: probes belongs in [daemon]"},
+        {"[cluster a]\ndata_directory = data\n", "x.ini:2: data_directory must be an absolute"},
+        {"[cluster a]\ndata_directory = \"/a\n", "x.ini:2: the closing quote is missing"},
+        {"[daemon]\nprobes = on\nprobes = off\n", "x.ini:3: probes is already set on line 2"},
+        {"[daemon]\nmax_rate = 64\n", "x.ini:2: max_rate must be none, or a whole number"},
+        {"[daemon]\nmax_rate = -1MB\n", "x.ini:2: max_rate must be none, or a whole number"},
+        {"[daemon]\nmax_rate = 99999999999999999999GB\n", "x.ini:2: max_rate must be between"},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++)
+        assert_gives(cases[i][0], cases[i][1]);
+}
+
+TEST(long_values_are_kept_whole_or_refused)
+{
+    CLEANUP(free_memory) char *path = format_message("/%03000d", 7);
+    CLEANUP(free_memory) char *fits = format_message("[cluster a]\ndata_directory = %s\n", path);
+    CLEANUP(free_memory) char *socket = format_message("[daemon]\nruntime_dir = %s\n", path);
+    CLEANUP(free_memory) char *endless = format_message("[daemon]\n# %020000d\n", 7);
+
+    assert_gives(fits, path);
+    assert_gives(socket, "x.ini:2: runtime_dir must be a path of at most 96 bytes");
+    assert_gives(endless, "x.ini:2: the line is longer than");
+}
+
+TEST(utf16_is_named_as_the_cause)
+{
+    CLEANUP(free_memory) char *result = read_back("\xff\xfe[\0d\0", 6);
+    assert_non_null(strstr(result, "UTF-16"));
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_dump_reads_back_as_itself),
+        cmocka_unit_test(a_file_as_people_save_it_reads_like_a_clean_one),
+        cmocka_unit_test(each_mistake_is_refused_with_its_line_and_cause),
+        cmocka_unit_test(long_values_are_kept_whole_or_refused),
+        cmocka_unit_test(utf16_is_named_as_the_cause),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

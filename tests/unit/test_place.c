@@ -1,0 +1,110 @@
+#include <fcntl.h>
+#include <ftw.h>
+
+#include "daemon/log.h"
+#include "daemon/place.h"
+#include "unit.h"
+
+/* Each test runs in a fresh directory, with a place called "data" and a file "outside" beside it.
+ */
+struct fixture {
+    char top[32];
+    struct place place;
+    int fd;
+};
+
+static uint64_t create(const char *path)
+{
+    struct stat st = {0};
+    CLEANUP(close_fd) int fd = creat(path, 0600);
+    assert_int_equal(fstat(fd, &st), 0);
+    return st.st_ino;
+}
+
+static int try_open(const struct fixture *f, const char *path, uint64_t inode)
+{
+    uint64_t size;
+    CLEANUP(close_fd) int fd = place_open_file(&f->place, f->fd, path, inode, &size);
+    return fd < 0 ? fd : fcntl(fd, F_GETFL) & O_ACCMODE;
+}
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = must(malloc(sizeof(*f)));
+
+    *f = (struct fixture){.top = "/tmp/ckptd-unit.XXXXXX", .place.owner = (uid_t)-1};
+    if (!mkdtemp(f->top) || chdir(f->top) < 0 || mkdir("data", 0700) < 0)
+        return -1;
+    f->place.path = format_message("%s/data", f->top);
+    return place_resolve(&f->place) < 0 || (f->fd = place_open(&f->place)) < 0;
+}
+
+static int remove_entry(const char *path, const struct stat *st, int type, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static int tear_down(void **state)
+{
+    CLEANUP(free_memory) struct fixture *f = *state;
+
+    close(f->fd);
+    free(f->place.path);
+    return nftw(f->top, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+}
+
+TEST(a_file_of_the_clusters_opens_read_only)
+{
+    assert_int_equal(try_open(*state, "1", create("data/1")), O_RDONLY);
+}
+
+TEST(no_link_or_dot_dot_leads_outside)
+{
+    uint64_t inode = create("outside");
+
+    assert_int_equal(symlink("../outside", "data/link") | symlink("..", "data/up"), 0);
+    assert_int_equal(try_open(*state, "link", inode), -ENOENT);
+    assert_int_equal(try_open(*state, "up/outside", inode), -ENOENT);
+    assert_int_equal(try_open(*state, "../outside", inode), -ENOENT);
+}
+
+TEST(a_fifo_is_not_opened)
+{
+    struct stat st = {0};
+
+    assert_int_equal(mkfifo("data/1", 0600), 0);
+    assert_int_equal(stat("data/1", &st), 0);
+    assert_int_equal(try_open(*state, "1", st.st_ino), -ENOENT);
+}
+
+TEST(another_file_or_another_users_is_not_opened)
+{
+    struct fixture *f = *state;
+    uint64_t inode = create("data/1");
+
+    assert_int_equal(try_open(f, "1", inode + 1), -ENOENT);
+    f->place.owner++;
+    assert_int_equal(try_open(f, "1", inode), -ENOENT);
+}
+
+TEST(a_replaced_directory_is_noticed)
+{
+    struct fixture *f = *state;
+
+    assert_int_equal(rename("data", "old"), 0);
+    assert_int_equal(mkdir("data", 0700), 0);
+    assert_int_equal(place_open(&f->place), -ESTALE);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(a_file_of_the_clusters_opens_read_only, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(no_link_or_dot_dot_leads_outside, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_fifo_is_not_opened, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(another_file_or_another_users_is_not_opened, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(a_replaced_directory_is_noticed, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
