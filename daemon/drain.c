@@ -107,7 +107,10 @@ static void finish_blind_job(void *argument)
     }
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
-    if (blind_is_over(&root->pass) && job->error == 0 && root->blind.unknown_since_usec <= began)
+    if (!root_is_drained(root))
+        root->blind.unknown_since_usec = now_usec();
+    else if (blind_is_over(&root->pass) && job->error == 0 &&
+             root->blind.unknown_since_usec <= began)
         root->blind.unknown_since_usec = 0;
 
     drain_account(root->device, root, job->found);
@@ -144,12 +147,11 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
     LIST_INSERT_HEAD(&device->manager->roots, chosen, link);
 
     struct blind_job *job = must(malloc(sizeof(*job)));
-    *job =
-        (struct blind_job){.root = root_ref(chosen),
-                           .lists = !chosen->blind.active,
-                           .afresh = chosen->blind.unknown_since_usec || !root_is_drained(chosen),
-                           .counters_fd = device->counters_fd,
-                           .decision = *decision};
+    *job = (struct blind_job){.root = root_ref(chosen),
+                              .lists = !chosen->blind.active,
+                              .afresh = chosen->blind.unknown_since_usec != 0,
+                              .counters_fd = device->counters_fd,
+                              .decision = *decision};
     if (job->lists)
         chosen->blind.began_usec = now;
     worker_start(device->worker, run_blind_job, finish_blind_job, job);

@@ -79,20 +79,43 @@ uint64_t checkpoint_timeout_usec(void)
     return (uint64_t)CheckPointTimeout * USECS_PER_SEC;
 }
 
+/* PostgreSQL counts the interval from the whole second in which the checkpoint began. */
+static double usec_spent(const struct checkpoint *checkpoint)
+{
+    return (double)checkpoint_elapsed_usec(checkpoint) +
+           (double)(checkpoint->start % USECS_PER_SEC);
+}
+
+static double wal_written(const struct checkpoint *checkpoint)
+{
+    XLogRecPtr lsn = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
+
+    return lsn > checkpoint->start_lsn ? (double)(lsn - checkpoint->start_lsn) : 0;
+}
+
+/* The next checkpoint is asked for once CheckPointSegments are full, counting the first. */
+static double wal_allowed(const struct checkpoint *checkpoint)
+{
+    return (double)CheckPointSegments * wal_segment_size -
+           (double)XLogSegmentOffset(checkpoint->start_lsn, wal_segment_size);
+}
+
 double checkpoint_budget_used(const struct checkpoint *checkpoint)
 {
-    /* PostgreSQL counts the interval from the whole second in which the checkpoint began. */
-    uint64_t usec =
-        checkpoint_elapsed_usec(checkpoint) + (uint64_t)(checkpoint->start % USECS_PER_SEC);
-    double time_used = (double)usec / (double)checkpoint_timeout_usec();
-
-    /* It asks for the next one on filling a segment, CheckPointSegments - 1 after this one's. */
-    XLogRecPtr lsn = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetXLogInsertRecPtr();
-    XLogRecPtr first =
-        checkpoint->start_lsn - XLogSegmentOffset(checkpoint->start_lsn, wal_segment_size);
-    double wal_used = (double)(Max(lsn, first) - first) / wal_segment_size / CheckPointSegments;
+    double time_used = usec_spent(checkpoint) / (double)checkpoint_timeout_usec();
+    double wal_used = wal_written(checkpoint) / wal_allowed(checkpoint);
 
     return Max(time_used, wal_used);
+}
+
+uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint)
+{
+    double spent = usec_spent(checkpoint), written = wal_written(checkpoint);
+    double by_time = (double)checkpoint_timeout_usec() - spent;
+
+    /* WAL is taken to go on at its rate so far. The extra second steadies the first estimates. */
+    double by_wal = (wal_allowed(checkpoint) - written) * (spent + USECS_PER_SEC) / (written + 1);
+    return (uint64_t)Max(0, Min(by_time, by_wal));
 }
 
 double checkpoint_progress(const struct checkpoint *checkpoint)

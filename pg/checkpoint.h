@@ -25,6 +25,9 @@ uint64_t checkpoint_timeout_usec(void);
 /* The share of its time or of its WAL that is gone, whichever is more. The deadline is at 1. */
 double checkpoint_budget_used(const struct checkpoint *checkpoint);
 
+/* From now. */
+uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint);
+
 /* The share of its buffers that have been written. */
 double checkpoint_progress(const struct checkpoint *checkpoint);
 

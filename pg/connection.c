@@ -101,6 +101,11 @@ bool connection_is_attached(void)
     return peer.attached && ckptd_enabled;
 }
 
+bool connection_is_opening(void)
+{
+    return peer.fd >= 0 && !peer.attached;
+}
+
 bool connection_paces_fast_checkpoints(void)
 {
     return peer.attached && (peer.flags & PACE_LEASE_FAST_CHECKPOINTS);

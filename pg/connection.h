@@ -8,6 +8,9 @@
 /* Has the daemon answered on this connection? Until it has, nothing waits for it. */
 bool connection_is_attached(void);
 
+/* Is there a connection on which it has yet to answer? */
+bool connection_is_opening(void);
+
 /* Has the daemon said that immediate checkpoints are to be paced? */
 bool connection_paces_fast_checkpoints(void);
 

@@ -20,17 +20,13 @@
 #include "pacing.h"
 #include "redirect.h"
 
-/* An idle checkpointer wakes this often, to report and to find a daemon that has come back. */
-#define IDLE_WAKE_MSEC 1000
-
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {
     if (*my_wait_event_info == WAIT_EVENT_CHECKPOINT_WRITE_DELAY) {
         pacing_on_nap();
     } else if (*my_wait_event_info == WAIT_EVENT_CHECKPOINTER_MAIN) {
-        pacing_on_idle();
-        if (ckptd_enabled)
-            timeout_msec = Min(timeout_msec, IDLE_WAKE_MSEC);
+        int wake_msec = pacing_on_idle();
+        timeout_msec = Min(timeout_msec, wake_msec);
     }
     return epoll_wait(epoll, events, capacity, timeout_msec);
 }

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include <limits.h>
 #include <poll.h>
 
 #include "postmaster/bgwriter.h"
@@ -11,6 +12,7 @@
 
 #include "checkpoint.h"
 #include "connection.h"
+#include "module.h"
 #include "pacing.h"
 
 /*
@@ -28,6 +30,10 @@
 #define STEP_MSEC 10
 
 #define REPORT_USEC UINT64_C(250000)
+
+/* An idle checkpointer wakes to report, to find a daemon that is back, and for its first answer. */
+#define IDLE_WAKE_MSEC    1000
+#define OPENING_WAKE_MSEC 100
 
 static struct {
     struct checkpoint checkpoint;
@@ -81,15 +87,10 @@ static enum pace_exemption exemption(void)
 static void update_report(void)
 {
     struct pace_report *report = &state.report;
-    double used = checkpoint_budget_used(&state.checkpoint);
 
     report->exemption = (uint8_t)exemption();
     report->elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
-
-    /* The rest of the budget is assumed to go as fast as it has so far. */
-    double by_time = (double)checkpoint_timeout_usec() * (1 - used);
-    double by_rate = (double)(report->elapsed_usec + USECS_PER_SEC) * (1 - used) / Max(used, 1e-6);
-    report->deadline_usec = used < 1 ? (uint64_t)Min(by_time, by_rate) : 0;
+    report->deadline_usec = checkpoint_deadline_usec(&state.checkpoint);
 
     if (report->phase == PACE_PHASE_SYNC) {
         report->progress = PACE_PROGRESS_WHOLE;
@@ -158,10 +159,15 @@ static struct pace_lease wait_for_lease(enum pace_question question, uint64_t *d
     return lease;
 }
 
-void pacing_on_idle(void)
+int pacing_on_idle(void)
 {
     enter_phase(PACE_PHASE_IDLE);
+    if (!ckptd_enabled) {
+        send_report(PACE_ASK_NOTHING); /* which hangs up instead */
+        return INT_MAX;
+    }
     report_if_due();
+    return connection_is_opening() ? OPENING_WAKE_MSEC : IDLE_WAKE_MSEC;
 }
 
 void pacing_on_nap(void)

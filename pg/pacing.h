@@ -5,7 +5,9 @@
 #include <stdint.h>
 #include <sys/stat.h>
 
-void pacing_on_idle(void);
+/* Returns the most milliseconds that the checkpointer should sleep for. */
+int pacing_on_idle(void);
+
 void pacing_on_nap(void);
 void pacing_before_write(uint64_t bytes);
 

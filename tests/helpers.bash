@@ -8,7 +8,7 @@ bats_require_minimum_version 1.5.0
 teardown() {
     if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then
         ctl status --json || true
-        tail -n 15 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
+        tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
     fi
     lab_close
 }

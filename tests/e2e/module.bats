@@ -54,6 +54,10 @@ hold() {
     ! checkpoint_is_over
 }
 
+files_synced() {
+    reports '.[-1].files_synced'
+}
+
 checkpointer() {
     sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
 }
@@ -66,7 +70,8 @@ checkpointer() {
     reported 'map(.phase) | index(1) < index(2) and .[-1] == 0'
     reported 'map(select(.phase == 1).progress) | . == sort and (unique | length > 3)'
     reported 'map(select(.phase == 1).deadline_usec) | .[0] > .[-1] and max <= 3600e6'
-    holds "$(reports '.[-1].files_synced') == $(logged 'sync files')"
+    # PostgreSQL also counts transaction status files, whose fsyncs are not paced.
+    within 25 "$(files_synced)" "$(logged 'sync files')"
 }
 
 @test "granting less slows the write phase" {
@@ -93,7 +98,7 @@ checkpointer() {
     dirty_buffers
     checkpoint_spread
     stingy=$(delay sync)
-    holds "$stingy >= 0.02 * 5 * $(logged 'sync files')"
+    holds "$stingy >= 0.02 * 5 * $(files_synced)"
     holds "$stingy > 5 * $generous && $(logged sync) >= $stingy"
 }
 
@@ -102,7 +107,6 @@ checkpointer() {
         hold "$phase"
         reap script KILL
         wait_for 60 checkpoint_is_over
-        # The module's own count of the delay is gone with the daemon; PostgreSQL's is not.
         holds "$(logged "$phase") >= $(reports ".[-1].${phase}_delay_usec / 1e6")"
     done
     server_said 'ckptd is detached'
@@ -154,7 +158,7 @@ checkpointer() {
     script fast=1 sync_waits=1
     dirty_buffers
     sql CHECKPOINT
-    holds "$(delay sync) >= 0.02 * $(logged 'sync files')"
+    holds "$(delay sync) >= 0.02 * $(files_synced)"
 
     script fast=1 write_waits=-1 sync_waits=-1
     dirty_buffers
@@ -181,12 +185,11 @@ checkpointer() {
 @test "a held checkpointer absorbs sync requests, so no backend syncs for itself" {
     cluster_set "shared_buffers = 2MB"
     hold sync
-    for _ in 1 2 3 4 5 6 7 8; do
-        sql "CREATE TABLE t$RANDOM$RANDOM AS SELECT 1" \
-            "DO \$\$ BEGIN FOR i IN 1..60 LOOP EXECUTE format('CREATE TABLE %I AS SELECT 1',
+    # More files than the queue has room for, in transactions that fit the lock table.
+    for _ in {1..8}; do
+        sql "DO \$\$ BEGIN FOR i IN 1..60 LOOP EXECUTE format('CREATE TABLE %I AS SELECT 1',
                 gen_random_uuid()); END LOOP; END \$\$"
     done
-    touch "$LAB/release"
     reap script KILL
     wait_for 60 checkpoint_is_over
     sql CHECKPOINT
@@ -206,7 +209,7 @@ checkpointer() {
     grep -F "<$file>(deleted)) = 0" <(tr -s ' ' <"$LAB/trace") ||
         grep -F "<$file (deleted)>) = 0" <(tr -s ' ' <"$LAB/trace")
     grep -F "<$file>) = 0" <(tr -s ' ' <"$LAB/trace")
-    holds "$(grep -cE '/(base|global|pg_xact|pg_multixact)/' "$LAB/trace") == $(logged 'sync files') + 1"
+    holds "$(grep -cE '/(base/[0-9]+|global|pg_xact|pg_multixact/[a-z]+)/[0-9]' "$LAB/trace") == $(logged 'sync files') + 1"
 }
 
 @test "a paced fsync that fails reaches PostgreSQL" {

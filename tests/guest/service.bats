@@ -22,7 +22,7 @@ teardown() {
     disk_create 320
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/main"
     quick_checkpoints
-    cluster_set "shared_preload_libraries = 'ckptd'" "checkpoint_completion_target = 0.002"
+    cluster_set "shared_preload_libraries = 'ckptd'" "checkpoint_completion_target = 0.008"
     cluster_start
     server_said 'ckptd is detached'
 
@@ -33,24 +33,27 @@ teardown() {
     status_is ".clusters | map([.name, .data_directory]) == [[\"main\", \"$PGDATA\"]]"
     wait_for 30 status_is '.clusters[0].module == "attached"'
 
-    # The disk is too slow for the checkpoint's own schedule, so it has to be held.
     dirty_buffers 14000
-    disk_model raid seek_usec=10000 bytes_per_second=1000000 cache_bytes=500000
     checkpoint_begin
+    wait_for 60 status_is '.clusters[0] | .phase == "write" and .checkpoint.paced'
+
+    # The disk becomes too slow for the checkpoint's own schedule, so it has to be held.
+    disk_model raid seek_usec=10000 bytes_per_second=300000 cache_bytes=100000
     wait_for 90 status_is '.clusters[0] | .phase != "idle" and .checkpoint.paced and
         .checkpoint.write_delay_usec + .checkpoint.sync_delay_usec > 1e6'
     ctl status | tee "$LAB/status" | sed 's/^/# /' >&3
     grep -E 'Pacing +paced' "$LAB/status"
+    fields=$(status '[paths | .[] | strings] | unique[]')
+    disk_model instant
     wait_for 120 checkpoint_is_over
     status_is '.alerts == [] and .clusters[0].wal_flushes.count > 0 and .clusters[0].drained_bytes > 0'
 
     # Each field that a dashboard can meet is explained.
-    for field in $(status '[paths | .[] | strings] | unique[]'); do
+    for field in $fields; do
         grep -q "\`$field\`" docs/status.md || fail "docs/status.md lacks $field"
     done
 
     # A stopped cluster is forgotten, and nothing keeps its volume busy.
-    disk_model instant
     cluster_stop
     umount "$LAB/mnt"
     wait_for 30 status_is '.clusters == [] and .devices == []'

@@ -51,9 +51,11 @@ reap() {
     [[ -e $LAB/$1.pid ]] || return 0
     local pid
     pid=$(pid_of "$1")
-    kill -s "${2:-TERM}" "$pid" 2>/dev/null && kill -s CONT "$pid" 2>/dev/null
-    wait_for 60 has_exited "$pid" || return
-    wait "$pid" 2>/dev/null || true
+    {
+        kill -s "${2:-TERM}" "$pid" && kill -s CONT "$pid"
+        wait_for 60 has_exited "$pid" || return
+        wait "$pid" || true
+    } 2>/dev/null # or the shell would announce each death
     rm "$LAB/$1.pid"
 }
 
