@@ -59,10 +59,10 @@ reap() {
     rm "$LAB/$1.pid"
 }
 
-# lab_open [PARENT]: sets LAB.
+# Sets LAB.
 lab_open() {
     ((EUID == 0)) || fail "This needs root, to run PostgreSQL as its own user. Use sudo." || return
-    LAB=$(mktemp -d "${1:-/var/tmp}/ckptd-lab.XXXXXX")
+    LAB=$(mktemp -d /var/tmp/ckptd-lab.XXXXXX)
     chmod 755 "$LAB"
 }
 

@@ -61,9 +61,11 @@ load_run() {
     local out=$1 reads writes start
     mkdir -p "$out"
     reads=$(disk_counter reads) writes=$(disk_counter writes) start=$(date +%s.%N)
-    "$PG_BIN/pgbench" --no-vacuum --skip-some-updates --protocol=prepared --progress=10 \
-        --client="$LOAD_CLIENTS" --rate="$LOAD_TPS" --time="$LOAD_SECONDS" \
-        --log --log-prefix="$out/transactions" 2>&1 >"$out/pgbench.log"
+    {
+        "$PG_BIN/pgbench" --no-vacuum --skip-some-updates --protocol=prepared --progress=10 \
+            --client="$LOAD_CLIENTS" --rate="$LOAD_TPS" --time="$LOAD_SECONDS" \
+            --log --log-prefix="$out/transactions" >"$out/pgbench.log"
+    } 2>&1
     reads=$(($(disk_counter reads) - reads)) writes=$(($(disk_counter writes) - writes))
     ((reads * 50 < writes)) ||
         fail "The disk served $reads reads beside $writes writes: the data was not cached." || return
