@@ -1,8 +1,9 @@
 /*
  * A block's bit is set when its page is dirtied, and cleared when a bio takes it to the device.
  * The bits are the only record of what is dirty, so there is no counter that could drift from
- * them. They are a hint: a truncated page leaves its bit set, and one that is dirtied again just
- * before its bio is queued loses it. The daemon's sweep puts both right.
+ * them. They are a hint. A truncated page leaves its bit set, until the daemon looks at the file. A
+ * page that is dirtied again just before its bio is queued loses its bit, and may wait for the
+ * fsync.
  */
 #include "kernel.h"
 

@@ -37,10 +37,20 @@ void root_unref(struct root *root)
     free(root);
 }
 
+bool root_is_halted(const struct root *root)
+{
+    const struct manager *m = root->device->manager;
+
+    for (size_t i = 0; i < m->halt_count; i++)
+        if (m->halts[i].filesystem == root->place.id.device)
+            return true;
+    return false;
+}
+
 bool root_is_drained(const struct root *root)
 {
     return root->cluster && root->cluster->policy == POLICY_ADAPTIVE && !root->place.is_wal &&
-           !root->halted;
+           !root_is_halted(root);
 }
 
 static int add_root(struct cluster *cluster, const struct place *place)
@@ -194,12 +204,6 @@ void clusters_update(struct manager *m, const struct discovery *discovery)
 void clusters_reconfigure(struct manager *m)
 {
     struct cluster *cluster;
-    struct root *root;
-
     TAILQ_FOREACH (cluster, &m->clusters, link)
         configure(cluster);
-    LIST_FOREACH (root, &m->roots, link) {
-        root->halted = false;
-        root->error = 0;
-    }
 }

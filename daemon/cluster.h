@@ -5,7 +5,7 @@
 
 void clusters_update(struct manager *manager, const struct discovery *discovery);
 
-/* Applies a new configuration's settings, and lets halted roots be drained again. */
+/* Applies a new configuration's settings. */
 void clusters_reconfigure(struct manager *manager);
 
 struct root *root_find(struct manager *manager, struct file_id id);
@@ -13,4 +13,5 @@ struct root *root_of_file(struct manager *manager, const struct dirty_file *file
 struct root *root_ref(struct root *root);
 void root_unref(struct root *root);
 
+bool root_is_halted(const struct root *root);
 bool root_is_drained(const struct root *root);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <ini.h>
+#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
@@ -271,14 +272,41 @@ char *config_read(const char *path, struct config *config)
     return config_parse(file, path, config);
 }
 
+static int stat_directory(const char *path, struct stat *st)
+{
+    return stat(path, st) < 0 ? errno : S_ISDIR(st->st_mode) ? 0 : ENOTDIR;
+}
+
+/* The daemon creates its own directories, but not their parents. */
+static char *check_own_directory(const char *path, int line, const char *key, const char *directory)
+{
+    CLEANUP(free_memory) char *copy = must(strdup(directory));
+    struct stat st;
+    int error = line ? stat_directory(directory, &st) : 0;
+
+    if (error == ENOENT)
+        error = stat_directory(dirname(copy), &st);
+    return error ? format_message("%s:%d: %s \"%s\": %s; create it, or choose another", path, line,
+                                  key, directory, strerror(error))
+                 : NULL;
+}
+
 char *config_check_directories(const struct config *config, const char *path)
 {
+    const struct config_section *daemon = &config->daemon;
     struct stat seen[MAX_CLUSTERS];
+    char *problem;
+
+    if ((problem = check_own_directory(path, KEY_LINE(daemon, runtime_dir), "runtime_dir",
+                                       daemon->settings.runtime_dir)) ||
+        (problem = check_own_directory(path, KEY_LINE(daemon, state_dir), "state_dir",
+                                       daemon->settings.state_dir)))
+        return problem;
 
     for (size_t i = 0; i < config->cluster_count; i++) {
         const char *directory = config->clusters[i].settings.data_directory;
         int line = KEY_LINE(&config->clusters[i], data_directory);
-        int error = stat(directory, &seen[i]) < 0 ? errno : S_ISDIR(seen[i].st_mode) ? 0 : ENOTDIR;
+        int error = stat_directory(directory, &seen[i]);
         if (error)
             return format_message("%s:%d: data_directory \"%s\": %s; %s", path, line, directory,
                                   strerror(error),

@@ -23,7 +23,7 @@ struct config {
 char *config_read(const char *path, struct config *config);
 char *config_parse(FILE *file, const char *path, struct config *config);
 
-/* Each data directory must exist, and be named once. */
+/* Each data directory must exist and be named once, and the daemon's own must be possible. */
 char *config_check_directories(const struct config *config, const char *path);
 
 void config_dump(const struct config *config, FILE *out);

@@ -32,27 +32,33 @@ void drain_account(struct device *device, struct root *root, struct work work)
 /* ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one. */
 static void halt_filesystem(const struct root *failed, int error)
 {
-    struct root *root;
+    struct manager *m = failed->device->manager;
+    char *message =
+        format_message("writeback in %s failed: %s. Data may have been lost: check the "
+                       "kernel's log. ckptd leaves this filesystem alone until a reload",
+                       failed->place.path, strerror(-error));
 
-    log_at(LOG_CRIT,
-           "writeback in %s failed: %s. Data may have been lost: check the kernel's log. "
-           "ckptd leaves this filesystem alone until it is reloaded",
-           failed->place.path, strerror(-error));
-    LIST_FOREACH (root, &failed->device->manager->roots, link)
-        if (root->place.id.device == failed->place.id.device) {
-            root->halted = true;
-            root->error = error;
-        }
+    log_at(LOG_CRIT, "%s", message);
+    m->halts = grow(m->halts, m->halt_count, sizeof(*m->halts));
+    m->halts[m->halt_count++] = (struct halt){failed->place.id.device, message};
+}
+
+void drain_forget_halts(struct manager *m)
+{
+    while (m->halt_count > 0)
+        free(m->halts[--m->halt_count].message);
+    free(m->halts);
+    m->halts = NULL;
 }
 
 void drain_note_result(struct root *root, int error)
 {
-    if (!root->cluster || root->halted)
+    if (root_is_halted(root))
         return;
 
     if (error == -EIO || error == -ENOSPC || error == -EUCLEAN || error == -EDQUOT) {
         halt_filesystem(root, error);
-    } else if (error == -ESTALE || error == -ENOENT) {
+    } else if (!root->cluster || error == -ESTALE || error == -ENOENT) {
         manager_discover_soon(root->device->manager);
     } else {
         if (error && error != root->error)
@@ -70,7 +76,8 @@ double drain_unmapped_cost(const struct root *root)
 
 bool drain_is_behind(const struct root *root, uint64_t now)
 {
-    return root->blind.active && now - root->blind.began_usec > SLOW_PASS_USEC;
+    return root->blind.active && root->blind.finds_plenty &&
+           now - root->blind.began_usec > SLOW_PASS_USEC;
 }
 
 struct blind_job {
@@ -105,6 +112,8 @@ static void finish_blind_job(void *argument)
         root->blind.found_cost = 0;
         root->blind.changed_bytes = root->pass.changed_bytes;
     }
+    root->blind.finds_plenty = job->lists || work_cost(job->found) >= job->decision.drain_cost ||
+                               job->found.bytes >= job->decision.drain_bytes;
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root))

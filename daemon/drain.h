@@ -9,8 +9,11 @@ void drain_start(struct device *device, const struct decision *decision, uint64_
 /* A guess at what the root's blind pass has yet to find. */
 double drain_unmapped_cost(const struct root *root);
 
-/* Is its blind pass so slow that much may still be dirty? */
+/* Has its blind pass been finding dirty pages for so long that many may be left? */
 bool drain_is_behind(const struct root *root, uint64_t now_usec);
+
+/* Lets the filesystems that reported a write error be drained again. */
+void drain_forget_halts(struct manager *manager);
 
 /* For the two kinds of job. `error` is a negative errno, or zero. */
 void drain_account(struct device *device, struct root *root, struct work work);

@@ -39,11 +39,13 @@ int listener_open(struct listener *listener, sd_event *event, const char *direct
     snprintf(path, sizeof(listener->address.sun_path), "%s/%s", directory, name);
     unlink(path); /* the directory's lock is ours, so this is a dead daemon's */
 
-    /* Nobody can connect before listen(), by when the mode is right. */
+    /* The unit denies chmod, so the mode is set through the umask. */
     CLEANUP(close_fd) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0 || bind(fd, (struct sockaddr *)&listener->address, sizeof(listener->address)) < 0 ||
-        chmod(path, mode) < 0 ||
-        (chown(path, (uid_t)-1, group) < 0 && errno != EPERM && errno != EINVAL) ||
+    mode_t old_mask = umask(~mode & 0777);
+    bool bound =
+        fd >= 0 && bind(fd, (struct sockaddr *)&listener->address, sizeof(listener->address)) == 0;
+    umask(old_mask);
+    if (!bound || (chown(path, (uid_t)-1, group) < 0 && errno != EPERM && errno != EINVAL) ||
         listen(fd, SOMAXCONN) < 0)
         return log_failure(-errno, "cannot listen on %s: %s", path, strerror(errno));
 

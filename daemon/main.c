@@ -11,7 +11,7 @@ static const char usage[] =
     "Paces PostgreSQL's checkpoints to what the disk can take. Runs in the foreground.\n"
     "\n"
     "  --config FILE    instead of " CKPTD_CONFIG "\n"
-    "  --check-config   check the settings and the data directories, and exit\n"
+    "  --check-config   check the settings and the directories, and exit\n"
     "  --dump-config    print the effective settings, and exit\n"
     "  --verbose        show what libbpf says while the probes load\n"
     "  --help, --version\n";

@@ -12,6 +12,7 @@
 #include "clock.h"
 #include "cluster.h"
 #include "device.h"
+#include "drain.h"
 #include "log.h"
 #include "pace_socket.h"
 #include "survey.h"
@@ -119,6 +120,7 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
     config_free(&m->config);
     m->config = fresh;
     clusters_reconfigure(m);
+    drain_forget_halts(m);
     m->discovery_is_stale = true;
     m->next_discovery_usec = 0;
     log_at(LOG_INFO, "reloaded %s", m->config_path);
@@ -127,9 +129,10 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
 
 static int open_directory(const char *key, const char *path, mode_t mode)
 {
-    if (mkdir(path, mode) == 0)
-        chmod(path, mode); /* whatever the umask */
-    else if (errno != EEXIST)
+    mode_t old_mask = umask(0);
+    int r = mkdir(path, mode);
+    umask(old_mask);
+    if (r < 0 && errno != EEXIST)
         return log_failure(-errno,
                            "cannot create %s \"%s\": %s; create it, or choose another in "
                            "ckptd.ini",
@@ -274,6 +277,7 @@ static void stop(struct manager *m)
         return;
 
     devices_prune(m);
+    drain_forget_halts(m);
     worker_free(m->discoverer);
     dirty_set_free(&m->dirty);
     probes_close(m->probes);

@@ -31,12 +31,12 @@ struct root {
     uint64_t dirty_bytes, writeback_bytes, lost_bytes;
     struct tally flushes_seen; /* by the device's controller */
     int error;                 /* from the last attempt to drain */
-    bool halted;               /* its filesystem has reported a write error */
 
     struct blind_pass pass; /* a job's, while one runs */
     struct {
         uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
         bool active;
+        bool finds_plenty; /* as much as the controller allows */
         uint64_t began_usec, next_usec;
         double found_cost, previous_cost;
         uint64_t changed_bytes;
@@ -90,6 +90,12 @@ struct cluster {
     struct checkpointer checkpointer;
 };
 
+/* A filesystem that has reported a write error. It outlasts its clusters, until a reload. */
+struct halt {
+    uint64_t filesystem;
+    char *message;
+};
+
 struct manager {
     sd_event *event;
     const char *config_path;
@@ -105,6 +111,8 @@ struct manager {
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;
     LIST_HEAD(, device) devices;
+    struct halt *halts;
+    size_t halt_count;
 
     struct worker *discoverer;
     struct discovery discovery; /* the discoverer's, while it runs */

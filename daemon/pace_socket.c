@@ -17,8 +17,12 @@
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
 #define MAX_REPORTED_BYTES (UINT64_C(1) << 40)
 
+#define REFUSAL_USEC (5 * USEC_PER_SEC)
+
 struct pace_socket {
     struct listener listener;
+    uint64_t refused_since_usec, refused_usec; /* the current run of refusals */
+    bool refusal_logged;
 };
 
 bool checkpointer_is_attached(const struct checkpointer *checkpointer)
@@ -135,14 +139,11 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
 }
 
 /* A peer speaks for a cluster if it runs as that cluster's user, in its data directory. */
-static struct cluster *identify(struct manager *m, int fd)
+static struct cluster *identify(struct manager *m, struct ucred peer)
 {
-    struct ucred peer;
     struct file_id directory = {0};
     struct cluster *cluster;
 
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) < 0)
-        return NULL;
     TAILQ_FOREACH (cluster, &m->clusters, link)
         if (cluster->owner == peer.uid &&
             (directory.inode || working_directory_of(peer.pid, &directory) == 0) &&
@@ -151,13 +152,35 @@ static struct cluster *identify(struct manager *m, int fd)
     return NULL;
 }
 
+/* A new cluster is refused until it has been discovered, so only a lasting refusal is news. */
+static void note_refusal(struct pace_socket *socket, struct ucred peer)
+{
+    uint64_t now = now_usec();
+
+    if (now - socket->refused_usec > REFUSAL_USEC) {
+        socket->refused_since_usec = now;
+        socket->refusal_logged = false;
+    }
+    socket->refused_usec = now;
+    if (!socket->refusal_logged && now - socket->refused_since_usec > REFUSAL_USEC) {
+        log_at(LOG_WARNING,
+               "process %d of user %u keeps asking to be paced, but belongs to no watched "
+               "cluster; add its cluster to ckptd.ini",
+               peer.pid, peer.uid);
+        socket->refusal_logged = true;
+    }
+}
+
 static void on_client(void *context, int fd)
 {
     struct manager *m = context;
-    struct cluster *cluster = identify(m, fd);
+    struct ucred peer = {0};
+    bool is_known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0;
+    struct cluster *cluster = is_known ? identify(m, peer) : NULL;
 
     if (!cluster) {
         close(fd);
+        note_refusal(m->pace_socket, peer);
         manager_discover_soon(m);
         return;
     }

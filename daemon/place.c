@@ -1,6 +1,7 @@
 #include "place.h"
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <linux/magic.h>
 #include <linux/openat2.h>
 #include <string.h>
@@ -120,7 +121,14 @@ int place_open_file(const struct place *place, int place_fd, const char *path, u
 
 bool is_temporary_file(const char *path)
 {
-    return strstr(path, "pgsql_tmp") != NULL;
+    /* The last is a temporary table's: t, a backend's number, and the relation's. */
+    static const char *const patterns[] = {"*pgsql_tmp*", "pg_stat_tmp/*", "pg_dynshmem/*",
+                                           "pg_replslot/*.spill", "*/t[0-9]*_[0-9]*"};
+
+    for (size_t i = 0; i < LENGTH(patterns); i++)
+        if (fnmatch(patterns[i], path, 0) == 0)
+            return true;
+    return false;
 }
 
 /*

@@ -155,7 +155,7 @@ bool slices_start_audit(struct device *device)
         const struct dirty_file *file =
             backlog->files[device->next_audit_file++ % backlog->file_count];
         struct root *root = root_of_file(device->manager, file);
-        if (root && !root->halted)
+        if (root && !root_is_halted(root))
             add_item(job, root, &(struct slice){.file = file});
     }
     return start_job(device, job);

@@ -248,13 +248,10 @@ static json_t *alerts_of(const struct manager *m)
     const struct device *device;
     const struct root *root;
 
+    for (size_t i = 0; i < m->halt_count; i++)
+        alert(alerts, "critical", format_message("%s", m->halts[i].message));
     LIST_FOREACH (root, &m->roots, link)
-        if (root->halted && !root->place.is_wal)
-            alert(alerts, "critical",
-                  format_message("writeback failed: %s; %s is not drained until "
-                                 "a reload. Check the kernel's log",
-                                 strerror(-root->error), root->place.path));
-        else if (root->error && !root->place.is_wal)
+        if (root->error)
             alert(alerts, "warning",
                   format_message("cannot drain %s: %s", root->place.path, strerror(-root->error)));
     LIST_FOREACH (device, &m->devices, link)

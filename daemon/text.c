@@ -27,10 +27,10 @@ static size_t decode(const unsigned char *bytes, uint32_t *code)
     return valid ? length : 0;
 }
 
-/* Control characters, line separators, and the marks that reorder text. */
+/* Control characters, the no-break space, line separators, and the marks that reorder text. */
 static bool is_control(uint32_t code)
 {
-    return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+    return code < 0x20 || (code >= 0x7f && code <= 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
 

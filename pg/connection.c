@@ -17,11 +17,13 @@
 
 #define RECONNECT_USEC UINT64_C(900000)
 
+#define HUNG_UP "the daemon hung up, or does not watch this cluster"
+
 static struct {
     int fd;
     struct sockaddr_un address;
     bool attached;
-    bool failure_logged;
+    char logged_cause[80];
     uint16_t flags;
     uint32_t sent, answered; /* sequence numbers */
     uint64_t awaited_since_usec;
@@ -47,13 +49,13 @@ static void log_state(const char *state, const char *cause)
 
 static bool detach(const char *cause)
 {
-    if (!peer.failure_logged)
+    if (strcmp(cause, peer.logged_cause) != 0)
         log_state("detached from", cause);
     if (peer.fd >= 0)
         close(peer.fd);
     peer.fd = -1;
     peer.attached = false;
-    peer.failure_logged = true;
+    strlcpy(peer.logged_cause, cause, sizeof(peer.logged_cause));
     return false;
 }
 
@@ -122,7 +124,7 @@ bool connection_send(struct pace_report *report)
     report->version = PACE_VERSION;
     report->server_major = PG_MAJORVERSION_NUM;
     report->sequence = ++peer.sent;
-    return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(strerror(errno));
+    return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(HUNG_UP);
 }
 
 /* False if there is none to take. Answers come in order, one for each report. */
@@ -134,7 +136,7 @@ static bool take_answer(struct pace_lease *lease)
         return monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC &&
                detach("the daemon did not answer in time");
     if (size <= 0)
-        return detach("the daemon hung up, or does not watch this cluster");
+        return detach(HUNG_UP);
     if (size != sizeof(*lease) || lease->magic != PACE_MAGIC || lease->version != PACE_VERSION ||
         lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC)
         return detach("the daemon's answer makes no sense");
@@ -142,7 +144,7 @@ static bool take_answer(struct pace_lease *lease)
     if (!peer.attached)
         log_state("attached to", NULL);
     peer.attached = true;
-    peer.failure_logged = false;
+    peer.logged_cause[0] = '\0';
     peer.flags = lease->flags;
     peer.answered++;
     peer.awaited_since_usec = monotonic_usec();

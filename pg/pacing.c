@@ -39,13 +39,25 @@ static struct {
     struct checkpoint checkpoint;
     bool has_napped; /* the only proof that it is not immediate */
     double used_at_nap;
+    uint64_t sync_began_usec;   /* after the start */
+    uint64_t typical_sync_usec; /* the last sync phase, less its waits */
     struct pace_report report;
     uint64_t next_report_usec, next_progress_usec;
     uint64_t lease_bytes, lease_end_usec;
 } state;
 
+static uint64_t usec_spent_syncing(void)
+{
+    uint64_t elapsed = checkpoint_elapsed_usec(&state.checkpoint);
+    uint64_t excluded = state.sync_began_usec + state.report.sync_delay_usec;
+
+    return state.report.phase == PACE_PHASE_SYNC && elapsed > excluded ? elapsed - excluded : 0;
+}
+
 static void enter_phase(enum pace_phase phase)
 {
+    if (state.report.phase == PACE_PHASE_SYNC && phase != PACE_PHASE_SYNC)
+        state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
         state.has_napped = false;
         state.report = (struct pace_report){0};
@@ -58,6 +70,7 @@ static void enter_phase(enum pace_phase phase)
         state.report.progress = PACE_PROGRESS_WHOLE;
     state.report.phase = (uint8_t)phase;
     state.report.elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
+    state.sync_began_usec = state.report.elapsed_usec;
     state.report.deadline_usec = 0;
     state.next_report_usec = 0;
 }
@@ -81,6 +94,10 @@ static enum pace_exemption exemption(void)
     } else {
         within_margin = sync_delay < max_delay;
     }
+
+    /* The fsyncs that are left must still fit, if they take as long as they did last time. */
+    double to_sync_usec = (double)state.typical_sync_usec - (double)usec_spent_syncing();
+    used += Max(0, to_sync_usec) / (double)checkpoint_timeout_usec();
     return within_margin && used < LAST_WAIT ? PACE_EXEMPT_NO : PACE_EXEMPT_MARGIN;
 }
 

@@ -51,7 +51,8 @@ as_nobody() {
 
     mkdir "$PGDATA"
     sed -i "s|$LAB/run|$LAB/no/run|" "$LAB/ckptd.ini"
-    refused "cannot create runtime_dir" "$CKPTD" --config "$LAB/ckptd.ini"
+    refused "ckptd.ini:2: runtime_dir \"$LAB/no/run\": No such file or directory; create it" \
+        "$CKPTD" --check-config --config "$LAB/ckptd.ini"
 }
 
 @test "missing privileges get one message that says what to do" {

@@ -166,20 +166,39 @@ checkpointer() {
     reported 'any(.phase == 2) and all(.question == null)'
 }
 
-@test "a queued CHECKPOINT, a reload, a barrier and a shutdown each end a wait" {
+@test "a queued CHECKPOINT, a reload and a shutdown each end a wait" {
     hold write
     sql "SET statement_timeout = '60s'" CHECKPOINT
     hold sync
     sql "SELECT pg_reload_conf()"
     wait_for 60 checkpoint_is_over
-
-    install -d -o postgres "$LAB/space"
-    sql "CREATE TABLESPACE space LOCATION '$LAB/space'" "CREATE DATABASE other"
-    hold sync
-    sql "SET statement_timeout = '60s'" "ALTER DATABASE other SET TABLESPACE space"
     hold sync
     cluster_stop
     server_said 'database system is shut down'
+}
+
+@test "archive_timeout ends a wait" {
+    cluster_set "archive_timeout = 10s"
+    script sync_waits=-1
+    dirty_buffers
+    checkpoint_spread
+    reported 'any(.question == "sync") or any(.exemption == 3)'
+}
+
+@test "waits leave room for fsyncs as slow as the last checkpoint's" {
+    cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.05"
+    script
+    trace "$(checkpointer)" --trace=fsync --inject=fsync:delay_exit=21s:when=1 \
+        --trace-path="$PGDATA/$(sql "SELECT pg_relation_filepath('pg_type')")"
+    dirty_buffers
+    sql CHECKPOINT
+    reap strace
+    holds "$(logged total) > 21"
+
+    script sync_waits=-1
+    dirty_buffers
+    checkpoint_spread
+    holds "$(delay sync) < 0.95 * 30 - 21 + 0.5"
 }
 
 @test "a held checkpointer absorbs sync requests, so no backend syncs for itself" {

@@ -84,7 +84,8 @@ held_in() {
     CKPTD=$BUILD/ckptd daemon_start
     trace "$(pid_of ckptd)" --trace=sync_file_range,fsync,fdatasync,syncfs,sync,pwrite64,openat,open
     mkdir "$PGDATA/base/pgsql_tmp"
-    for file in "$LAB/1" "$LAB/outside" "$PGDATA/base/pgsql_tmp/pgsql_tmp1.0" "$PGDATA/pg_wal/01"; do
+    for file in "$LAB/1" "$LAB/outside" "$PGDATA/base/pgsql_tmp/pgsql_tmp1.0" "$PGDATA/pg_wal/01" \
+        "$PGDATA/base/5/t2_16386"; do
         dirty_pages "$file" 200 16
     done
     ln -s "$LAB/outside" "$PGDATA/base/5/2"
@@ -114,6 +115,15 @@ held_in() {
     wait_for 30 status_is '.clusters[0].dirty_bytes > 8e6'
     reap strace
     (($(grep -c sync_file_range "$LAB/trace") == 1))
+
+    # The halt is the filesystem's, so it outlasts a restore of the cluster.
+    mv "$PGDATA" "$LAB/old"
+    mkdir "$PGDATA"
+    dirty_pages "$PGDATA/1" 2000 1
+    wait_for 30 status_is '.alerts | any(.message | test("no PG_VERSION"))'
+    wait_for 30 status_is '.clusters[0].dirty_bytes > 8e6'
+    status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes < 1e6'
+    touch "$PGDATA/PG_VERSION"
 
     kill -s HUP "$(pid_of ckptd)"
     wait_for 30 status_is '.alerts == [] and .clusters[0].drained_bytes > 1e6'

@@ -128,7 +128,7 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     trace "$(pid_of ckptd)" --trace=sync_file_range
     kill -s CONT "$(pid_of ckptd)"
     # The last few pages are no danger, and are left to wait.
-    wait_for 90 status_is '.clusters[0].writeback.bytes >= 80 * 8192'
+    wait_for 90 grep -q "1>, $((80 * 524288))," "$LAB/trace"
     reap strace
     diff <(grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace" | head -n 80) \
         <(seq --format='%.0f, 262144, SYNC_FILE_RANGE_WRITE' 0 524288 $((79 * 524288)))

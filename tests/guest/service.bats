@@ -29,6 +29,7 @@ teardown() {
     cmp conf/ckptd.ini /etc/ckptd/ckptd.ini
     systemctl start ckptd
     [[ $(ps -o user= -p "$(systemctl show --value -p MainPID ckptd)") == ckptd ]]
+    [[ $(stat --format='%G %a' /run/ckptd/ckptd.sock) == "ckptd 660" ]]
     status_is '.probes | .state == "on" and (.signals | all(. == "proven"))'
     status_is ".clusters | map([.name, .data_directory]) == [[\"main\", \"$PGDATA\"]]"
     wait_for 30 status_is '.clusters[0].module == "attached"'

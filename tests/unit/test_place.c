@@ -96,9 +96,19 @@ TEST(a_replaced_directory_is_noticed)
     assert_int_equal(place_open(&f->place), -ESTALE);
 }
 
+TEST(only_what_postgresql_never_syncs_counts_as_temporary)
+{
+    assert_true(is_temporary_file("base/5/t2_16386.1"));
+    assert_true(is_temporary_file("base/pgsql_tmp/pgsql_tmp77.0"));
+    assert_true(is_temporary_file("pg_replslot/a/xid-7-lsn-0-1000000.spill"));
+    assert_false(is_temporary_file("base/5/16386_fsm"));
+    assert_false(is_temporary_file("PG_15_202209061/5/16386.1"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(only_what_postgresql_never_syncs_counts_as_temporary),
         cmocka_unit_test_setup_teardown(a_file_of_the_clusters_opens_read_only, set_up, tear_down),
         cmocka_unit_test_setup_teardown(no_link_or_dot_dot_leads_outside, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_fifo_is_not_opened, set_up, tear_down),

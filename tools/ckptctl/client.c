@@ -2,6 +2,7 @@
 
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include "daemon/cleanup.h"
@@ -46,6 +47,11 @@ json_t *client_call(const char *socket_path, const char *method)
     if (!*socket_path || strlen(socket_path) >= sizeof(address.sun_path))
         return complain(socket_path, "a socket's path has from 1 to 107 bytes");
     memcpy(address.sun_path, socket_path, strlen(socket_path));
+
+    struct stat st;
+    if (stat(socket_path, &st) == 0 && !S_ISSOCK(st.st_mode))
+        return complain(socket_path,
+                        "this is no socket; name the ckptd.sock in ckptd's runtime_dir");
 
     CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||

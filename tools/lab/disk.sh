@@ -37,7 +37,7 @@ disk_counter() {
 # disk_fio FILE SIZE PATTERN BLOCK SECONDS [OPTION...]: prints fio's report on direct I/O as JSON.
 disk_fio() {
     fio --name=lab --filename="$1" --size="$2" --rw="$3" --bs="$4" --runtime="$5" --ramp_time=2 \
-        --time_based --direct=1 --ioengine=libaio --iodepth=32 --norandommap \
+        --time_based --direct=1 --ioengine=libaio --iodepth=8 --norandommap \
         --output-format=json "${@:6}"
 }
 

@@ -52,7 +52,8 @@ reap() {
     local pid
     pid=$(pid_of "$1")
     {
-        kill -s "${2:-TERM}" "$pid" && kill -s CONT "$pid"
+        kill -s "${2:-TERM}" "$pid" || true
+        kill -s CONT "$pid" || true
         wait_for 60 has_exited "$pid" || return
         wait "$pid" || true
     } 2>/dev/null # or the shell would announce each death
