@@ -182,7 +182,7 @@ checkpointer() {
     script sync_waits=-1
     dirty_buffers
     checkpoint_spread
-    reported 'any(.question == "sync") or any(.exemption == 3)'
+    reported 'any(.question == "sync")'
 }
 
 @test "waits leave room for fsyncs as slow as the last checkpoint's" {
@@ -198,7 +198,7 @@ checkpointer() {
     script sync_waits=-1
     dirty_buffers
     checkpoint_spread
-    holds "$(delay sync) < 0.95 * 30 - 21 + 0.5"
+    holds "$(delay sync) > 2 && $(delay sync) < 0.95 * 30 - 21 + 0.5"
 }
 
 @test "a held checkpointer absorbs sync requests, so no backend syncs for itself" {

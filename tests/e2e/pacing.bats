@@ -109,7 +109,8 @@ held_in() {
     trace "$(pid_of ckptd)" --trace=sync_file_range --inject=sync_file_range:error=ENOSPC
     dirty_pages "$PGDATA/base/5/1" 200 16
     wait_for 30 status_is '.alerts[0].severity == "critical"'
-    contains "$(ctl status)" "No space left on device"
+    contains "$(status '.alerts[0].message')" "No space left on device"
+    contains "$(ctl status)" CRITICAL
 
     dirty_pages "$PGDATA/base/5/2" 2000 1
     wait_for 30 status_is '.clusters[0].dirty_bytes > 8e6'
