@@ -104,7 +104,7 @@ test:
 	@tests/run
 
 lint: build/bpf/probes.skel.h
-	@tools/lint $(BASE_FLAGS)
+	@BPF_FLAGS='$(BPF_FLAGS)' tools/lint $(BASE_FLAGS)
 
 install: all
 	install -D -m 755 build/ckptd '$(DESTDIR)$(PREFIX)/sbin/ckptd'

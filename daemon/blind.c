@@ -18,8 +18,6 @@
 /* So that the controller gets a say even while the sweep finds nothing. */
 #define MAX_SLICES_AT_ONCE 256
 
-#define PAGE_BYTES 8192
-
 static double seconds_since_epoch(struct timespec time)
 {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;

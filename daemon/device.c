@@ -9,11 +9,20 @@
 #include "log.h"
 #include "pace_socket.h"
 
+struct device *device_find(struct manager *m, dev_t disk)
+{
+    struct device *device;
+    LIST_FOREACH (device, &m->devices, link)
+        if (device->disk == disk)
+            return device;
+    return NULL;
+}
+
 int device_get(struct manager *m, dev_t disk, struct device **out)
 {
-    LIST_FOREACH (*out, &m->devices, link)
-        if ((*out)->disk == disk)
-            return 0;
+    *out = device_find(m, disk);
+    if (*out)
+        return 0;
 
     CLEANUP(close_fd) int fd = disk_counters_open(disk);
     struct worker *worker = NULL;

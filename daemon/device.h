@@ -3,6 +3,9 @@
 
 #include "manager.h"
 
+struct device *device_find(struct manager *manager, dev_t disk);
+
+/* Adds it if need be. */
 int device_get(struct manager *manager, dev_t disk, struct device **out);
 
 /* Frees the devices that hold no root any more. */

@@ -21,8 +21,10 @@
 
 #define AUDIT_USEC USEC_PER_SEC
 
-void drain_account(struct device *device, struct root *root, struct work work)
+void drain_account(struct root *root, struct work work)
 {
+    struct device *device = root->device;
+
     controller_charge(&device->controller, work);
     device->drained_lately = work_add(device->drained_lately, work);
     if (root->cluster)
@@ -122,7 +124,7 @@ static void finish_blind_job(void *argument)
              root->blind.unknown_since_usec <= began)
         root->blind.unknown_since_usec = 0;
 
-    drain_account(root->device, root, job->found);
+    drain_account(root, job->found);
     drain_note_result(root, job->error);
     root_unref(root);
 }
@@ -181,6 +183,6 @@ void drain_start(struct device *device, const struct decision *decision, uint64_
         device->blind_turn = false;
     else if (slices_start(device, decision))
         device->blind_turn = true;
-    else
+    else if (!device->blind_turn)
         start_blind_job(device, decision, now);
 }

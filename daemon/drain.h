@@ -16,5 +16,5 @@ bool drain_is_behind(const struct root *root, uint64_t now_usec);
 void drain_forget_halts(struct manager *manager);
 
 /* For the two kinds of job. `error` is a negative errno, or zero. */
-void drain_account(struct device *device, struct root *root, struct work work);
+void drain_account(struct root *root, struct work work);
 void drain_note_result(struct root *root, int error);

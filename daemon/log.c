@@ -22,17 +22,11 @@ static bool stderr_is_journal(void)
     return strcmp(stream, ours) == 0;
 }
 
-__attribute__((format(printf, 1, 0))) static char *format_list(const char *format, va_list list)
-{
-    char *message;
-    return must(vasprintf(&message, format, list) < 0 ? NULL : message);
-}
-
 char *format_message(const char *format, ...)
 {
     va_list list;
     va_start(list, format);
-    char *message = format_list(format, list);
+    char *message = text_format(format, list);
     va_end(list);
     return message;
 }
@@ -41,7 +35,7 @@ void log_at(int priority, const char *format, ...)
 {
     va_list list;
     va_start(list, format);
-    char *message = format_list(format, list), *text = text_as_printable(message);
+    char *message = text_format(format, list), *text = text_as_printable(message);
     va_end(list);
 
     if (!stderr_is_journal() || sd_journal_print(priority, "%s", text) < 0)

@@ -16,7 +16,7 @@ enum probes_mode {
     PROBES_OFF
 };
 
-/* [daemon] and [cluster NAME] share this. A cluster's starts as a copy of the daemon's. */
+/* [daemon] and [cluster NAME] share this. A cluster inherits what it does not set. */
 struct settings {
     char *runtime_dir;
     char *state_dir;

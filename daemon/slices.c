@@ -139,7 +139,7 @@ bool slices_start(struct device *device, const struct decision *decision)
         struct root *root = root_of_file(device->manager, slice.file);
         if (root && root_is_drained(root)) {
             add_item(job, root, &slice);
-            drain_account(device, root, slice.work);
+            drain_account(root, slice.work);
         }
         taken = work_add(taken, slice.work);
     }

@@ -5,6 +5,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "device.h"
 #include "log.h"
 
 /* What was dirtied since the last survey is news to an fsync's lease, so it must be little. */
@@ -70,11 +71,8 @@ static void read_backlogs(struct manager *m)
 static bool count_in_flight(const struct io_in_flight *io, void *context)
 {
     struct manager *m = context;
-    struct device *device;
+    struct device *device = device_find(m, io->disk);
 
-    LIST_FOREACH (device, &m->devices, link)
-        if (device->disk == io->disk)
-            break;
     if (!device || (device->counters.in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
         return false;
 

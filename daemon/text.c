@@ -61,3 +61,9 @@ char *text_as_printable(const char *bytes)
 {
     return escape(bytes, true);
 }
+
+char *text_format(const char *format, va_list list)
+{
+    char *text;
+    return must(vasprintf(&text, format, list) < 0 ? NULL : text);
+}

@@ -79,15 +79,17 @@ static enum pace_exemption exemption(void)
 {
     uint64_t write_delay = state.report.write_delay_usec, sync_delay = state.report.sync_delay_usec;
     uint64_t max_delay = (uint64_t)((double)checkpoint_timeout_usec() * MAX_SYNC_DELAY);
-    double used = checkpoint_budget_used(&state.checkpoint);
-    bool within_margin;
 
     if (checkpointer_has_other_duty())
         return PACE_EXEMPT_DUTY;
+    if (!state.has_napped && (!connection_paces_fast_checkpoints() || checkpoint_may_be_critical()))
+        return PACE_EXEMPT_IMMEDIATE;
+
+    /* Only now, because this takes the spinlock that WAL insertion uses. */
+    double used = checkpoint_budget_used(&state.checkpoint);
+    bool within_margin;
 
     if (!state.has_napped) {
-        if (!connection_paces_fast_checkpoints() || checkpoint_may_be_critical())
-            return PACE_EXEMPT_IMMEDIATE;
         within_margin = write_delay + sync_delay < Min(max_delay, MAX_FAST_DELAY_USEC);
     } else if (state.report.phase == PACE_PHASE_WRITE) {
         within_margin = used < state.used_at_nap + WRITE_MARGIN;

@@ -27,6 +27,14 @@ contains() {
     [[ $1 == *"$2"* ]] || fail "\"$2\" is not in: $1"
 }
 
+# refused TEXT COMMAND...: it fails with one message, which has the text in it.
+# shellcheck disable=SC2154 # bats sets $stderr
+refused() {
+    run --separate-stderr -1 "${@:2}"
+    contains "$stderr" "$1"
+    ((${#stderr_lines[@]} == 1))
+}
+
 # pretend_cluster DIRECTORY: the shape of a data directory, for tests that write its files.
 pretend_cluster() {
     PGDATA=$1

@@ -83,9 +83,6 @@
 /* The ceiling forgives a burst that it had no say in, but never one slice of the drain's. */
 #define MIN_BYTE_DEBT 4194304.0
 
-/* A lease is in bytes. At worst, each of PostgreSQL's pages is a request. */
-#define PAGE_BYTES 8192.0
-
 void controller_init(struct controller *controller)
 {
     *controller = (struct controller){.pace = INITIAL_PACE,
@@ -93,11 +90,6 @@ void controller_init(struct controller *controller)
                                       .since_cut_usec = CUT_USEC,
                                       .request_cost = 1};
     estimator_init(&controller->estimator);
-}
-
-static void smooth(double *mean, double value, double seconds, double memory_seconds)
-{
-    *mean += (value - *mean) * (1 - exp(-seconds / memory_seconds));
 }
 
 static double capacity(const struct controller *c)
@@ -163,7 +155,6 @@ static void adjust_pace(struct controller *c, double seconds)
         if (c->charged_rate > known * OUTGROWN_FACTOR && c->calm_usec > 10 * CUT_USEC)
             c->estimator.capacity = (struct capacity){0};
     }
-    c->pace_was_binding = false;
 }
 
 /* The rate that writes the backlog before the kernel does, and well before the deadline. */

@@ -15,12 +15,11 @@ struct meter {
 static inline void meter_add(struct meter *meter, struct tally more, uint64_t interval_usec)
 {
     double seconds = fmax(seconds_of(interval_usec), 1e-6);
-    double weight = 1 - exp(-seconds / METER_SECONDS);
 
     meter->total = tally_add(meter->total, more);
-    meter->count_rate += ((double)more.count / seconds - meter->count_rate) * weight;
-    meter->byte_rate += ((double)more.bytes / seconds - meter->byte_rate) * weight;
-    meter->latency_rate += ((double)more.latency_usec / seconds - meter->latency_rate) * weight;
+    smooth(&meter->count_rate, (double)more.count / seconds, seconds, METER_SECONDS);
+    smooth(&meter->byte_rate, (double)more.bytes / seconds, seconds, METER_SECONDS);
+    smooth(&meter->latency_rate, (double)more.latency_usec / seconds, seconds, METER_SECONDS);
 }
 
 static inline struct meter meter_sum(struct meter a, struct meter b)

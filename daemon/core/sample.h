@@ -1,6 +1,7 @@
 /* What the core is told about a device, and the units that it thinks in. */
 #pragma once
 
+#include <math.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,6 +11,12 @@
 static inline double seconds_of(uint64_t usec)
 {
     return (double)usec / (double)USEC_PER_SEC;
+}
+
+/* Moves a recent mean towards a value that has held for `seconds`. */
+static inline void smooth(double *mean, double value, double seconds, double memory_seconds)
+{
+    *mean += (value - *mean) * (1 - exp(-seconds / memory_seconds));
 }
 
 /* Completed operations, counted from some earlier moment. */
@@ -49,6 +56,9 @@ struct work {
 };
 
 #define BYTES_PER_COST 131072.0
+
+/* One of PostgreSQL's pages. At worst, each is a request. */
+#define PAGE_BYTES UINT64_C(8192)
 
 static inline double work_cost(struct work work)
 {

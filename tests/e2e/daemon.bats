@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # Starting, reloading, ckptd.sock and ckptctl.
-# shellcheck disable=SC2154 # bats sets $stderr
 
 load ../helpers
 
@@ -9,13 +8,6 @@ setup() {
     export CKPTD=$BUILD/sanitized/ckptd
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
-}
-
-# refused TEXT COMMAND...: it fails with one message, which has the text in it.
-refused() {
-    run --separate-stderr -1 "${@:2}"
-    contains "$stderr" "$1"
-    ((${#stderr_lines[@]} == 1))
 }
 
 ask() {

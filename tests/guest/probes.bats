@@ -1,6 +1,5 @@
 #!/usr/bin/env bats
 # The probes, on an emulated disk, against counts that owe nothing to them.
-# shellcheck disable=SC2154 # bats sets $stderr
 
 load ../helpers
 
@@ -140,12 +139,9 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     drop_privileges=(setpriv --bounding-set=-all --inh-caps=-all)
 
     daemon_configure "probes = on"
-    run --separate-stderr -1 "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
-    contains "$stderr" CONFIG_DEBUG_INFO_BTF
-    ((${#stderr_lines[@]} == 1))
-    run --separate-stderr -1 "${drop_privileges[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
-    contains "$stderr" "CAP_BPF and CAP_PERFMON; run ckptd as its service"
-    ((${#stderr_lines[@]} == 1))
+    refused CONFIG_DEBUG_INFO_BTF "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    refused "CAP_BPF and CAP_PERFMON; run ckptd as its service" \
+        "${drop_privileges[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
 
     daemon_configure "probes = auto"
     spawn ckptd "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"

@@ -1,13 +1,11 @@
 #include "rig.h"
 
-#include <math.h>
 #include <string.h>
 
 #include "daemon/cleanup.h"
 #include "daemon/core/backlog.h"
 #include "tools/emudisk/model.h"
 
-#define PAGE_BYTES  UINT64_C(8192)
 #define FILE_CHUNKS 6000U
 #define WAL_OFFSET  (FILE_CHUNKS * CHUNK_BYTES)
 #define WAL_BYTES   (UINT64_C(256) << 20)
@@ -61,7 +59,7 @@ static void submit(struct rig *rig, uint64_t offset, uint64_t bytes, uint64_t co
     disk_submit(&rig->disk, &io->request, rig->now_usec * 1000);
 }
 
-static unsigned write_back(struct rig *rig, uint32_t chunk)
+static void write_back(struct rig *rig, uint32_t chunk)
 {
     uint64_t blocks = rig->dirty[chunk];
 
@@ -72,7 +70,6 @@ static unsigned write_back(struct rig *rig, uint32_t chunk)
             submit(rig, chunk * CHUNK_BYTES + first * BLOCK_BYTES, (end - first) * BLOCK_BYTES, 0);
     }
     rig->dirty[chunk] = 0;
-    return (unsigned)__builtin_popcountll(blocks) / 2;
 }
 
 static void finish_commits(struct rig *rig, uint64_t end)
@@ -120,12 +117,9 @@ static void run_load(struct rig *rig)
          i++)
         submit(rig, random_page(rig) * PAGE_BYTES, PAGE_BYTES, 0);
 
-    if (rig->now_usec % (30 * USEC_PER_SEC) == 0) {
-        unsigned pages = 0;
+    if (rig->now_usec % (30 * USEC_PER_SEC) == 0)
         for (uint32_t chunk = 0; chunk < FILE_CHUNKS; chunk++)
-            pages += write_back(rig, chunk);
-        rig->outcome.largest_fsync_pages = fmax(rig->outcome.largest_fsync_pages, pages);
-    }
+            write_back(rig, chunk);
 }
 
 static void survey(struct rig *rig)

@@ -20,7 +20,6 @@ struct scenario {
 
 struct outcome {
     double late_share; /* later than 50 ms */
-    double largest_fsync_pages;
     double drained_bytes_per_second;
     struct controller controller;
 };

@@ -38,13 +38,12 @@ static double number_at(const json_t *object, const char *key)
 /* All output passes through here, to be made safe and folded. With no label, it is a heading. */
 __attribute__((format(printf, 2, 3))) static void row(const char *label, const char *format, ...)
 {
-    CLEANUP(free_memory) char *raw = NULL;
     va_list list;
 
     va_start(list, format);
-    int length = vasprintf(&raw, format, list);
+    CLEANUP(free_memory) char *raw = text_format(format, list);
     va_end(list);
-    CLEANUP(free_memory) char *text = text_as_printable(must(length < 0 ? NULL : raw));
+    CLEANUP(free_memory) char *text = text_as_printable(raw);
 
     const char *rest = text;
     for (int column = label ? printf("  %-*s", INDENT - 2, label) : 0;; column = INDENT) {

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "daemon/cleanup.h"
+
 static struct figure with_unit(double value, int decimals_below_ten, const char *unit)
 {
     struct figure figure;
@@ -15,7 +17,7 @@ struct figure as_bytes(double bytes)
     static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
     size_t power = 0;
 
-    for (; bytes >= 1000 && power < sizeof(units) / sizeof(units[0]) - 1; power++)
+    for (; bytes >= 1000 && power < LENGTH(units) - 1; power++)
         bytes /= 1024;
     return with_unit(bytes, power > 0, units[power]);
 }
