@@ -29,9 +29,10 @@ DAEMON_LIBS = $(call libs,libbpf libsystemd inih jansson) -lm -pthread
 DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
 CKPTCTL := $(wildcard tools/ckptctl/*.c) daemon/text.c
 EMUDISK := $(wildcard tools/emudisk/*.c)
+SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
 
-.PHONY: all packages demo test test-programs lint install uninstall clean FORCE
+.PHONY: all packages demo bench bench-quick test test-programs lint install uninstall clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -69,6 +70,9 @@ build/ckptctl: $(CKPTCTL:%.c=build/obj/%.o)
 build/emudisk: $(EMUDISK:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,fuse3)
 
+build/sim: $(SIM:%.c=build/obj/%.o)
+	$(CC) $(LDFLAGS) -o $@ $^ -lm
+
 # PGXS has its own flags, which ours from the command line must not replace.
 $(MODULE): MAKEOVERRIDES =
 $(MODULE): $(wildcard pg/*)
@@ -97,6 +101,15 @@ demo:
 	@tools/need-packages build demo
 	@$(BUILD_QUIETLY) all build/emudisk
 	@tools/demo $(CONTENDERS)
+
+CELLS ?= all
+bench:
+	@tools/need-packages build demo bench
+	@$(BUILD_QUIETLY) all build/emudisk
+	@PYTHONPATH=tools/lab python3 -B tools/bench/bench.py $(CELLS)
+
+bench-quick:
+	@$(MAKE) --no-print-directory bench CELLS=quick
 
 test:
 	@tools/need-packages build demo test
@@ -138,4 +151,4 @@ clean:
 	rm -rf build
 
 -include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized,\
-	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(wildcard tests/unit/*.c))))))
+	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(SIM) $(wildcard tests/unit/*.c))))))

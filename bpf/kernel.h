@@ -84,6 +84,7 @@ struct bio_vec {
 };
 
 struct bvec_iter {
+    __u64 bi_sector;
     unsigned int bi_size;
 };
 
@@ -133,6 +134,7 @@ struct pt_regs {
 #define REQ_OP_READ  0u
 #define REQ_OP_WRITE 1u
 #define MINORBITS    20
+#define SECTOR_SHIFT 9
 
 /* A mapping with one of these bits set is no address_space: the folio is anonymous. */
 #define MAPPING_FLAGS 3ul

@@ -15,7 +15,8 @@
 #define PROBE_MAX_ROOTS     1024
 #define PROBE_MAX_DEVICES   256
 #define PROBE_MAX_FILES     65536
-#define PROBE_MAX_CHUNKS    262144
+#define PROBE_FIRST_CHUNKS  8192
+#define PROBE_MORE_CHUNKS   262144
 #define PROBE_MAX_IN_FLIGHT 16384
 #define PROBE_MAX_FLUSHES   4096
 
@@ -48,8 +49,24 @@ struct probe_file {
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
 };
 
+/* Requests are compared with the one before them of the same kind, to see how far apart they lie.
+ */
+enum probe_kind {
+    PROBE_READ,
+    PROBE_WRITEBACK,
+    PROBE_OTHER_WRITE,
+    PROBE_KINDS
+};
+
+#define PROBE_MAX_GAP_BYTES 2097152
+
+/* A request that starts this near the end of the last is no seek: WAL rewrites its last page. */
+#define PROBE_OVERLAP_BYTES 8192
+
 struct probe_device {
     struct probe_latency io[2]; /* reads, then writes */
+    __u64 seeks, gap_bytes, streamed_bytes;
+    __u64 last_end[PROBE_KINDS];
 };
 
 /* A bio in flight, keyed by its address. */
@@ -58,5 +75,6 @@ struct probe_io {
     struct probe_key root; /* zero unless this is the writeback of a watched file */
     __u32 disk;
     __u32 bytes;
-    __u64 is_write;
+    __u32 gap_bytes; /* zero if it is no seek */
+    __u32 is_write;
 };

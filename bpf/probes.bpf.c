@@ -26,10 +26,10 @@ const volatile long sys_fsync = 0, sys_fdatasync = 0, sys_pwrite = 0;
 /* A request with more bios than this leaves entries behind, which the daemon purges. */
 #define MAX_BIOS_PER_REQUEST 1024u
 
-#define HASH_MAP(name, key_type, value_type, entries)                                              \
+#define HASH_MAP(name, key_type, value_type, entries, flags)                                       \
     struct {                                                                                       \
         __uint(type, BPF_MAP_TYPE_HASH);                                                           \
-        __uint(map_flags, BPF_F_NO_PREALLOC);                                                      \
+        __uint(map_flags, flags);                                                                  \
         __uint(max_entries, entries);                                                              \
         __type(key, key_type);                                                                     \
         __type(value, value_type);                                                                 \
@@ -40,12 +40,20 @@ struct flush {
     struct probe_key root;
 };
 
-HASH_MAP(roots, struct probe_key, struct probe_root, PROBE_MAX_ROOTS);
-HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES);
-HASH_MAP(chunks, struct probe_key, __u64, PROBE_MAX_CHUNKS);
-HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES);
-HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT);
-HASH_MAP(flushes, __u32, struct flush, PROBE_MAX_FLUSHES);
+HASH_MAP(roots, struct probe_key, struct probe_root, PROBE_MAX_ROOTS, BPF_F_NO_PREALLOC);
+HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES, BPF_F_NO_PREALLOC);
+HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES, BPF_F_NO_PREALLOC);
+HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT, 0);
+HASH_MAP(flushes, __u32, struct flush, PROBE_MAX_FLUSHES, 0);
+
+/*
+ * Reading a map costs as much as it could hold, so the daemon reads the large one only once the
+ * small one has overflowed. A chunk may be in both. The small one is allocated beforehand, since a
+ * burst outruns the kernel's allocator.
+ */
+HASH_MAP(first_chunks, struct probe_key, __u64, PROBE_FIRST_CHUNKS, 0);
+HASH_MAP(more_chunks, struct probe_key, __u64, PROBE_MORE_CHUNKS, BPF_F_NO_PREALLOC);
+__u32 has_more_chunks;
 
 static __always_inline struct probe_key key_of(const struct inode *inode)
 {
@@ -114,28 +122,43 @@ static __always_inline __u64 take_chunk(struct span *span)
     return (~0ull >> (BLOCKS_PER_CHUNK - count)) << first;
 }
 
+static __always_inline bool set_bits(void *chunks, const struct probe_key *key, __u64 mask)
+{
+    if (bpf_map_update_elem(chunks, key, &mask, BPF_NOEXIST) == 0)
+        return true;
+
+    __u64 *blocks = bpf_map_lookup_elem(chunks, key);
+    if (blocks)
+        __sync_fetch_and_or(blocks, mask);
+    return blocks;
+}
+
 static long mark_chunk(__u32 index, struct span *span)
 {
     __u64 before = span->next, mask = take_chunk(span);
-    __u64 *blocks = bpf_map_lookup_elem(&chunks, &span->key);
 
-    if (!blocks && bpf_map_update_elem(&chunks, &span->key, &mask, BPF_NOEXIST) != 0) {
-        blocks = bpf_map_lookup_elem(&chunks, &span->key); /* another CPU may have won */
-        if (!blocks)
+    if (!set_bits(&first_chunks, &span->key, mask)) {
+        if (!set_bits(&more_chunks, &span->key, mask))
             span->lost_bytes += (span->next - before) << PROBE_BLOCK_SHIFT;
+        has_more_chunks = true;
     }
-    if (blocks)
-        __sync_fetch_and_or(blocks, mask);
     return span->next >= span->end;
+}
+
+static __always_inline void clear_bits(void *chunks, const struct probe_key *key, __u64 mask)
+{
+    __u64 *blocks = bpf_map_lookup_elem(chunks, key);
+
+    if (blocks && (__sync_fetch_and_and(blocks, ~mask) & ~mask) == 0)
+        bpf_map_delete_elem(chunks, key);
 }
 
 static long clear_chunk(__u32 index, struct span *span)
 {
     __u64 mask = take_chunk(span);
-    __u64 *blocks = bpf_map_lookup_elem(&chunks, &span->key);
 
-    if (blocks && (__sync_fetch_and_and(blocks, ~mask) & ~mask) == 0)
-        bpf_map_delete_elem(&chunks, &span->key);
+    clear_bits(&first_chunks, &span->key, mask);
+    clear_bits(&more_chunks, &span->key, mask);
     return span->next >= span->end;
 }
 
@@ -206,6 +229,17 @@ static __always_inline struct probe_key start_writeback(const struct bio *bio, _
     return key;
 }
 
+/* A step backwards wraps around, and so counts as the largest gap. */
+static __always_inline __u32 gap_before(__u64 *last_end, __u64 start, __u32 bytes)
+{
+    __u64 gap = start - *last_end;
+
+    *last_end = start + bytes;
+    if (-gap <= PROBE_OVERLAP_BYTES)
+        return 0;
+    return gap < PROBE_MAX_GAP_BYTES ? (__u32)gap : PROBE_MAX_GAP_BYTES;
+}
+
 SEC("tp_btf/block_bio_queue")
 int BPF_PROG(on_queue, const struct bio *bio)
 {
@@ -218,10 +252,18 @@ int BPF_PROG(on_queue, const struct bio *bio)
         .is_write = operation == REQ_OP_WRITE,
     };
 
-    if (operation > REQ_OP_WRITE || io.bytes == 0 || !bpf_map_lookup_elem(&devices, &io.disk))
+    struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
+    if (!device || operation > REQ_OP_WRITE || io.bytes == 0)
         return 0;
-    if (io.is_write)
+
+    __u64 *last_end = &device->last_end[PROBE_READ];
+    if (io.is_write) {
         io.root = start_writeback(bio, io.bytes);
+        last_end = io.root.inode ? &device->last_end[PROBE_WRITEBACK]
+                                 : &device->last_end[PROBE_OTHER_WRITE];
+    }
+    io.gap_bytes =
+        gap_before(last_end, BPF_CORE_READ(bio, bi_iter.bi_sector) << SECTOR_SHIFT, io.bytes);
     io.start_nsec = bpf_ktime_get_ns();
     bpf_map_update_elem(&in_flight, &address, &io, BPF_ANY);
     return 0;
@@ -237,8 +279,15 @@ static __always_inline void complete(const struct bio *bio)
     struct probe_io io = *found;
     bpf_map_delete_elem(&in_flight, &address);
     struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
-    if (device)
+    if (device) {
         record(&device->io[io.is_write & 1], io.start_nsec, io.bytes);
+        if (io.gap_bytes) {
+            __sync_fetch_and_add(&device->seeks, 1);
+            __sync_fetch_and_add(&device->gap_bytes, io.gap_bytes);
+        } else {
+            __sync_fetch_and_add(&device->streamed_bytes, io.bytes);
+        }
+    }
     struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;
     if (root)
         record(&root->writeback, io.start_nsec, io.bytes);

@@ -115,7 +115,7 @@ static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
         work.bytes = MIN(MAX(fall, work.requests * PAGE_BYTES), bytes);
         stride->system_dirty_bytes = dirty;
     }
-    *stride->found = work_add(*stride->found, work);
+    *stride->found = work_add(*stride->found, work_scattered(work.requests, work.bytes));
 
     bool found_little = work.requests == 0 ||
                         (work_cost(work) < stride->cost / 2 && work.bytes < stride->bytes / 2);

@@ -49,8 +49,19 @@ bool root_is_halted(const struct root *root)
 
 bool root_is_drained(const struct root *root)
 {
-    return root->cluster && root->cluster->policy == POLICY_ADAPTIVE && !root->place.is_wal &&
-           !root_is_halted(root);
+    return root->cluster && policy_is_in(root->cluster->policies, POLICY_ADAPTIVE) &&
+           !root->place.is_wal && !root_is_halted(root);
+}
+
+double cluster_sync_forecast(const struct cluster *cluster)
+{
+    const struct root *root;
+    double seconds = 0;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link)
+        if (root->cluster == cluster && root_is_drained(root))
+            seconds = fmax(seconds, controller_sync_forecast(&root->device->controller));
+    return seconds;
 }
 
 static int add_root(struct cluster *cluster, const struct place *place)
@@ -119,11 +130,15 @@ static void configure(struct cluster *cluster)
     const struct config *config = &cluster->manager->config;
     const struct settings *settings = &config->daemon.settings;
 
+    if (cluster->configured || config->cluster_count > 0)
+        settings = NULL;
     for (size_t i = 0; i < config->cluster_count; i++)
         if (cluster->configured && strcmp(config->clusters[i].name, cluster->name) == 0)
             settings = &config->clusters[i].settings;
-    cluster->policy = settings->policy;
-    cluster->pace_fast_checkpoints = settings->pace_fast_checkpoints;
+
+    /* One that a reload has left out is only observed, until the next discovery drops it. */
+    cluster->policies = settings ? settings->policy : 0;
+    cluster->pace_fast_checkpoints = settings && settings->pace_fast_checkpoints;
 }
 
 static struct cluster *find_or_add_cluster(struct manager *m, const struct site *site)

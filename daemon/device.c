@@ -36,6 +36,7 @@ int device_get(struct manager *m, dev_t disk, struct device **out)
     struct device *device = *out = must(malloc(sizeof(*device)));
     *device = (struct device){.manager = m,
                               .disk = disk,
+                              .identity = disk_identity(disk),
                               .counters_fd = take_fd(&fd),
                               .keeps_statistics = disk_keeps_statistics(disk),
                               .worker = worker,
@@ -43,7 +44,12 @@ int device_get(struct manager *m, dev_t disk, struct device **out)
     disk_name(disk, device->name);
     if (!m->probes)
         disk_counters_read(device->counters_fd, &device->counters);
+
+    struct knowledge known;
     controller_init(&device->controller);
+    if (store_get(m->store, device->identity, &known))
+        controller_restore(&device->controller, &known);
+    device->stored_revision = device->controller.estimator.revision;
     LIST_INSERT_HEAD(&m->devices, device, link);
     return 0;
 }
@@ -68,6 +74,7 @@ void devices_prune(struct manager *m)
         worker_free(device->worker);
         close(device->counters_fd);
         free(device->backlog.files);
+        free(device->identity);
         free(device);
     }
 }
@@ -79,9 +86,11 @@ static void measure_traffic(struct device *device, struct sample *sample)
 
     disk_counters_read(device->counters_fd, &now);
     if (device->manager->probes)
-        probes_read_disk(device->manager->probes, device->disk, &now.reads, &now.writes);
+        probes_read_disk(device->manager->probes, device->disk, &now);
     sample->reads = tally_since(now.reads, device->counters.reads);
     sample->writes = tally_since(now.writes, device->counters.writes);
+    sample->traffic = work_since(now.traffic, device->counters.traffic);
+    sample->is_located = device->manager->probes;
     sample->in_flight = now.in_flight;
     device->counters = now;
 
@@ -112,18 +121,23 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
         MIN(sample->deadline_usec, checkpointer_deadline_usec(checkpointer, now));
 
     struct file_id file = {checkpointer->report.file_device, checkpointer->report.file_inode};
-    if (now < checkpointer->held_until_usec && file.device == root->place.id.device) {
-        sample->sync_is_waiting = true;
-        backlog_focus(&root->device->backlog, file);
+    enum demand demand = checkpointer->advice.demand;
+    if (now - checkpointer->reported_usec < DEMAND_USEC && file.device == root->place.id.device) {
+        sample->demand = MAX(sample->demand, demand);
+        if (demand >= DEMAND_SYNC)
+            backlog_focus(&root->device->backlog, file);
     }
 }
 
 uint64_t device_step(struct device *device)
 {
+    const struct settings *settings = &device->manager->config.daemon.settings;
+    const struct estimator *estimator = &device->controller.estimator;
     uint64_t now = now_usec();
     struct sample sample = {.interval_usec = now - device->stepped_usec,
                             .backlog = device->backlog.work,
-                            .deadline_usec = NO_DEADLINE};
+                            .deadline_usec = NO_DEADLINE,
+                            .flusher_is_near = device->manager->flusher_is_near};
     struct root *root;
 
     device->stepped_usec = now;
@@ -132,12 +146,17 @@ uint64_t device_step(struct device *device)
         if (root->device == device)
             measure_root(root, &sample, now);
 
-    device->controller.max_bytes_per_second = device->manager->config.daemon.settings.max_rate;
+    device->controller.max_bytes_per_second = settings->max_rate;
+    device->controller.latency_target_usec = settings->commit_latency_target;
     struct decision decision = controller_step(&device->controller, &sample);
     if (decision.limit == LIMIT_FROZEN && device->limit != LIMIT_FROZEN)
         log_at(LOG_WARNING, "%s has completed no request for a second; the drain waits",
                device->name);
     device->limit = decision.limit;
+    device->demand = sample.demand;
+    if (device->stored_revision != estimator->revision)
+        store_put(device->manager->store, device->identity, &estimator->known);
+    device->stored_revision = estimator->revision;
 
     if (worker_is_idle(device->worker))
         drain_start(device, &decision, now);

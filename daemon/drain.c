@@ -60,9 +60,9 @@ void drain_note_result(struct root *root, int error)
 
     if (error == -EIO || error == -ENOSPC || error == -EUCLEAN || error == -EDQUOT) {
         halt_filesystem(root, error);
-    } else if (!root->cluster || error == -ESTALE || error == -ENOENT) {
+    } else if (error == -ESTALE || error == -ENOENT) {
         manager_discover_soon(root->device->manager);
-    } else {
+    } else if (root->cluster) {
         if (error && error != root->error)
             log_at(LOG_WARNING, "cannot drain %s: %s", root->place.path, strerror(-error));
         root->error = error;
@@ -169,9 +169,49 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
     return true;
 }
 
+static void run_full_job(void *argument)
+{
+    struct blind_job *job = argument;
+    CLEANUP(blind_free) struct blind_pass pass = {0};
+
+    job->error = blind_begin(&pass, &job->root->place, true);
+    while (job->error == 0 && !blind_is_over(&pass))
+        job->error = blind_advance(&pass, &job->root->place, job->counters_fd, INFINITY, UINT64_MAX,
+                                   &job->found);
+}
+
+static void finish_full_job(void *argument)
+{
+    CLEANUP(free_memory) struct blind_job *job = argument;
+
+    drain_account(job->root, job->found);
+    drain_note_result(job->root, job->error);
+    root_unref(job->root);
+}
+
+/* One pass over every file that may be dirty, as fast as the kernel takes it. */
+static bool start_full_job(struct device *device)
+{
+    struct root *root;
+
+    LIST_FOREACH (root, &device->manager->roots, link) {
+        if (root->device != device || !root->is_due_in_full)
+            continue;
+        root->is_due_in_full = false;
+        if (root_is_halted(root))
+            continue;
+
+        struct blind_job *job = must(malloc(sizeof(*job)));
+        *job = (struct blind_job){.root = root_ref(root), .counters_fd = device->counters_fd};
+        worker_start(device->worker, run_full_job, finish_full_job, job);
+        return true;
+    }
+    return false;
+}
+
 void drain_start(struct device *device, const struct decision *decision, uint64_t now)
 {
-    if (decision->limit == LIMIT_FROZEN)
+    if (decision->limit == LIMIT_FROZEN || start_full_job(device))
         return;
     if (now >= device->next_audit_usec) {
         device->next_audit_usec = now + AUDIT_USEC;

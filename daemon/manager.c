@@ -75,8 +75,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
         prepare_discovery(m, now);
         worker_start(m->discoverer, run_discovery, finish_discovery, m);
     }
-    if (m->probes && now >= m->next_survey_usec)
-        survey_run(m);
+    survey_if_due(m, DEMAND_NONE);
 
     devices_prune(m);
     struct device *device;
@@ -84,6 +83,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
         uint64_t wanted = device_step(device);
         pause = MIN(pause, wanted);
     }
+    store_save_if_due(m->store, now);
     return sd_event_source_set_time(timer, now + pause);
 }
 
@@ -243,7 +243,8 @@ static int start(struct manager *m, bool verbose)
 {
     int r;
     if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
-        (r = start_probes(m, verbose)) < 0)
+        (r = start_probes(m, verbose)) < 0 ||
+        (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0)
         return r;
 
     /* The first discovery is waited for, so that the first status is complete. */
@@ -274,6 +275,8 @@ static void stop(struct manager *m)
         if (!worker_finish(device->worker, limit))
             return;
     if (m->discoverer && !worker_finish(m->discoverer, limit))
+        return;
+    if (!store_close(m->store, limit))
         return;
 
     devices_prune(m);

@@ -11,12 +11,13 @@
 
 #include "blind.h"
 #include "config.h"
-#include "core/controller.h"
 #include "core/meter.h"
+#include "core/policy.h"
 #include "discovery.h"
 #include "pg/pace_protocol.h"
 #include "probes.h"
 #include "selftest.h"
+#include "store.h"
 #include "sysfs.h"
 #include "worker.h"
 
@@ -31,6 +32,7 @@ struct root {
     uint64_t dirty_bytes, writeback_bytes, lost_bytes;
     struct tally flushes_seen; /* by the device's controller */
     int error;                 /* from the last attempt to drain */
+    bool is_due_in_full;       /* a policy wants all of it written back at once */
 
     struct blind_pass pass; /* a job's, while one runs */
     struct {
@@ -48,6 +50,7 @@ struct device {
     struct manager *manager;
     dev_t disk;
     char name[DISK_NAME_BYTES];
+    char *identity;
     int counters_fd;
     bool keeps_statistics;
 
@@ -55,6 +58,8 @@ struct device {
     struct backlog backlog;
     struct worker *worker;
     enum limit limit;
+    enum demand demand;
+    uint64_t stored_revision; /* the estimator's */
     bool blind_turn;
     uint64_t stepped_usec, next_audit_usec;
     size_t next_audit_file;
@@ -70,7 +75,8 @@ struct checkpointer {
     sd_event_source *source;   /* NULL if absent */
     struct pace_report report; /* zero until the first */
     uint64_t reported_usec;
-    uint64_t held_until_usec; /* it has been told to wait before syncing the report's file */
+    struct policy_memory memory;
+    struct advice advice; /* the answer to the report */
     uint64_t grants, waits;
 };
 
@@ -84,7 +90,7 @@ struct cluster {
     uid_t owner;
     char *problem;
 
-    enum policy policy;
+    unsigned policies;
     bool pace_fast_checkpoints;
     uint64_t drained_bytes;
     struct checkpointer checkpointer;
@@ -106,7 +112,9 @@ struct manager {
     char *probes_reason;   /* why they are off, or untested */
     enum proof proofs[SIGNALS];
     struct dirty_set dirty;
-    uint64_t surveyed_usec, next_survey_usec;
+    uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
+    bool flusher_is_near;
+    struct store *store;
 
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;

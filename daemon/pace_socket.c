@@ -9,9 +9,7 @@
 #include "drain.h"
 #include "listener.h"
 #include "log.h"
-
-/* A checkpointer that was told to wait asks again well within this time, or has given up. */
-#define HOLD_USEC (100 * USEC_PER_MSEC)
+#include "survey.h"
 
 /* No honest report is beyond these. Within them, one cannot upset another cluster for long. */
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
@@ -51,70 +49,86 @@ static bool makes_sense(const struct pace_report *report)
 {
     return report->magic == PACE_MAGIC && report->version == PACE_VERSION &&
            report->question < PACE_QUESTIONS && report->phase < PACE_PHASES &&
-           report->exemption < PACE_EXEMPTIONS && report->progress <= PACE_PROGRESS_WHOLE &&
+           report->exemption < PACE_EXEMPTIONS &&
+           MAX(report->progress, MAX(report->budget_used, report->completion_target)) <=
+               PACE_WHOLE &&
            (report->elapsed_usec | report->deadline_usec | report->write_delay_usec |
-            report->sync_delay_usec) < MAX_REPORTED_USEC &&
+            report->sync_delay_usec | report->fsync_usec | report->since_fsync_usec) <
+               MAX_REPORTED_USEC &&
            (report->written_requests | report->written_bytes) < MAX_REPORTED_BYTES;
 }
 
 /* A checkpointer does not say where it writes, so its data directory's device is the one asked. */
-static struct lease lease_for_write(struct cluster *cluster, const struct pace_report *report)
+static bool is_asked_about(const struct root *root, const struct pace_report *report)
 {
-    struct root *root = root_find(cluster->manager, cluster->id);
-    if (!root || !root_is_drained(root))
-        return lease_unlimited();
-
-    struct controller *controller = &root->device->controller;
-    controller_charge(controller, (struct work){report->written_requests, report->written_bytes});
-    return report->question == PACE_ASK_WRITE ? controller_lease_write(controller)
-                                              : lease_unlimited();
+    return report->question == PACE_ASK_SYNC
+               ? root->place.id.device == report->file_device
+               : file_id_compare(root->place.id, root->cluster->id) == 0;
 }
 
-static struct lease lease_for_sync(struct cluster *cluster, struct file_id id, uint64_t now)
+static struct situation situation_of(struct cluster *cluster, const struct pace_report *report,
+                                     uint64_t now)
 {
-    struct device *device = NULL;
+    struct manager *m = cluster->manager;
+    struct situation situation = {.report = report,
+                                  .settings = &m->config.daemon.settings.policy_settings,
+                                  .memory = &cluster->checkpointer.memory,
+                                  .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
+                                  .sync_forecast_seconds = cluster_sync_forecast(cluster),
+                                  .is_mapped = m->probes && !cluster->problem};
+    struct root *root;
+
+    LIST_FOREACH (root, &m->roots, link) {
+        if (root->cluster != cluster || root->place.is_wal)
+            continue;
+
+        bool is_drained = root_is_drained(root) && !root->error;
+        situation.is_mapped &= is_drained && !root->blind.unknown_since_usec;
+        if (is_drained && is_asked_about(root, report)) {
+            situation.controller = &root->device->controller;
+            situation.backlog = &root->device->backlog;
+            situation.blind_pass_is_behind |= drain_is_behind(root, now);
+        }
+    }
+    return situation;
+}
+
+static void follow_advice(struct cluster *cluster, const struct advice *advice)
+{
     struct root *root;
 
     LIST_FOREACH (root, &cluster->manager->roots, link)
-        if (root->cluster == cluster && root->place.id.device == id.device &&
-            root_is_drained(root) && !root->error) {
-            if (drain_is_behind(root, now))
-                return lease_wait();
-            device = root->device;
-        }
-    if (!device)
-        return lease_unlimited();
-
-    const struct dirty_file *file = backlog_find(&device->backlog, id);
-    return controller_lease_sync(&device->controller, file ? file->work : (struct work){0});
+        if (root->cluster == cluster && !root->place.is_wal)
+            root->is_due_in_full |= advice->write_back_everything;
+    if (advice->write_back_everything || advice->demand > cluster->checkpointer.advice.demand)
+        manager_step_soon(cluster->manager);
 }
 
 static struct pace_lease answer(struct cluster *cluster, const struct pace_report *report)
 {
     struct checkpointer *checkpointer = &cluster->checkpointer;
+    struct root *data = root_find(cluster->manager, cluster->id);
     uint64_t now = now_usec();
 
-    struct lease lease = lease_for_write(cluster, report);
+    if (data && root_is_drained(data))
+        controller_charge(&data->device->controller,
+                          work_scattered(report->written_requests, report->written_bytes));
     if (report->question == PACE_ASK_SYNC)
-        lease =
-            lease_for_sync(cluster, (struct file_id){report->file_device, report->file_inode}, now);
+        survey_if_due(cluster->manager, DEMAND_SYNC);
 
+    struct situation situation = situation_of(cluster, report, now);
+    struct advice advice = policies_advise(cluster->policies, &situation);
+    follow_advice(cluster, &advice);
     checkpointer->report = *report;
     checkpointer->reported_usec = now;
-    checkpointer->held_until_usec =
-        report->question == PACE_ASK_SYNC && !lease.bytes ? now + HOLD_USEC : 0;
+    checkpointer->advice = advice;
     if (report->question != PACE_ASK_NOTHING)
-        (*(lease.bytes ? &checkpointer->grants : &checkpointer->waits))++;
-    if (!lease.bytes)
-        manager_step_soon(cluster->manager);
+        (*(advice.lease.bytes ? &checkpointer->grants : &checkpointer->waits))++;
 
-    bool paces_fast = cluster->pace_fast_checkpoints && cluster->policy == POLICY_ADAPTIVE;
-    return (struct pace_lease){.magic = PACE_MAGIC,
-                               .version = PACE_VERSION,
-                               .flags = paces_fast ? PACE_LEASE_FAST_CHECKPOINTS : 0,
-                               .sequence = report->sequence,
-                               .usec = lease.usec,
-                               .bytes = lease.bytes};
+    advice.lease.magic = PACE_MAGIC;
+    advice.lease.version = PACE_VERSION;
+    advice.lease.sequence = report->sequence;
+    return advice.lease;
 }
 
 static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)

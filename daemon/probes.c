@@ -4,6 +4,7 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -15,6 +16,7 @@
 #include "probes.skel.h"
 
 _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROBE_CHUNK_SHIFT &&
+                   MAX_GAP_BYTES == PROBE_MAX_GAP_BYTES &&
                    RELATIVE_PATH_BYTES == PROBE_PATH_DEPTH * PROBE_NAME_BYTES,
                "the core and the probes must agree");
 
@@ -100,6 +102,7 @@ char *probes_open(bool verbose, struct probes **out)
 
     struct probes *probes = must(calloc(1, sizeof(*probes)));
     int r = load(probes);
+    malloc_trim(0); /* the kernel's BTF took many megabytes */
     if (r == 0) {
         *out = probes;
         return NULL;
@@ -159,21 +162,25 @@ struct root_counters probes_read_root(struct probes *probes, struct file_id root
                                   value.lost_bytes};
 }
 
-void probes_read_disk(struct probes *probes, dev_t disk, struct tally *reads, struct tally *writes)
+void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *counters)
 {
     uint32_t key = kernel_device(disk);
     struct probe_device value = {0};
 
     bpf_map_lookup_elem(MAP(probes, devices), &key, &value);
-    *reads = tally_of(value.io[0]);
-    *writes = tally_of(value.io[1]);
+    counters->reads = tally_of(value.io[0]);
+    counters->writes = tally_of(value.io[1]);
+    counters->traffic = (struct work){value.seeks, value.io[0].bytes + value.io[1].bytes,
+                                      value.gap_bytes, value.streamed_bytes};
 }
 
 void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk)
 {
     struct probe_key key = key_of(file);
     key.chunk = chunk;
-    bpf_map_delete_elem(MAP(probes, chunks), &key);
+    bpf_map_delete_elem(MAP(probes, first_chunks), &key);
+    if (probes->bpf->bss->has_more_chunks)
+        bpf_map_delete_elem(MAP(probes, more_chunks), &key);
 }
 
 /* Its chunks go at the next probes_read_dirty(), which finds that they have no file. */
@@ -187,15 +194,14 @@ void probes_forget_file(struct probes *probes, struct file_id file, uint32_t gen
         bpf_map_delete_elem(MAP(probes, files), &key);
 }
 
-/* Returns the map as an array, each element a key and then its value. Both are whole words. */
-static void *dump(const struct bpf_map *map, size_t *count)
+/* Adds the map to an array, each element a key and then its value. Both are whole words. */
+static void *dump(const struct bpf_map *map, void *array, size_t *count)
 {
     size_t key_bytes = bpf_map__key_size(map), value_bytes = bpf_map__value_size(map);
     CLEANUP(free_memory) char *keys = must(malloc(BATCH_ENTRIES * (key_bytes + value_bytes)));
-    char *values = keys + BATCH_ENTRIES * key_bytes, *entries = NULL;
+    char *values = keys + BATCH_ENTRIES * key_bytes, *entries = array;
     uint32_t position;
 
-    *count = 0;
     for (void *from = NULL;; from = &position) {
         uint32_t got = BATCH_ENTRIES;
         int r = bpf_map_lookup_batch(bpf_map__fd(map), from, &position, keys, values, &got, NULL);
@@ -214,16 +220,10 @@ static void *dump(const struct bpf_map *map, size_t *count)
 static int compare_entries(const void *left, const void *right)
 {
     const struct probe_key *a = left, *b = right;
-    int order = file_id_compare(id_of(*a), id_of(*b));
-    return order ? order : (a->chunk > b->chunk) - (a->chunk < b->chunk);
-}
 
-static void *dump_sorted(const struct bpf_map *map, size_t *count)
-{
-    void *entries = dump(map, count);
-    if (entries)
-        qsort(entries, *count, bpf_map__key_size(map) + bpf_map__value_size(map), compare_entries);
-    return entries;
+    if (a->inode != b->inode || a->device != b->device)
+        return file_id_compare(id_of(*a), id_of(*b));
+    return (a->chunk > b->chunk) - (a->chunk < b->chunk);
 }
 
 struct chunk_entry {
@@ -251,40 +251,74 @@ static struct dirty_file describe(const struct file_entry *entry, struct dirty_c
     return file;
 }
 
+static struct chunk_entry *dump_chunks(struct probes *probes, size_t *count)
+{
+    struct chunk_entry *chunks = dump(probes->bpf->maps.first_chunks, NULL, count);
+    size_t first_count = *count;
+
+    /* Cleared first, so that a chunk added meanwhile sets it again. */
+    if (__atomic_exchange_n(&probes->bpf->bss->has_more_chunks, false, __ATOMIC_SEQ_CST))
+        chunks = dump(probes->bpf->maps.more_chunks, chunks, count);
+    if (*count > first_count)
+        probes->bpf->bss->has_more_chunks = true;
+    if (chunks)
+        qsort(chunks, *count, sizeof(*chunks), compare_entries);
+    return chunks;
+}
+
+static void add_chunk(struct dirty_file *file, struct chunk_entry entry)
+{
+    if (file->chunk_count > 0 && file->chunks[file->chunk_count - 1].index == entry.key.chunk)
+        file->chunks[file->chunk_count - 1].blocks |= entry.blocks;
+    else if (entry.blocks)
+        file->chunks[file->chunk_count++] = (struct dirty_chunk){entry.blocks, entry.key.chunk};
+}
+
 struct dirty_set probes_read_dirty(struct probes *probes)
 {
-    /* A file is entered before its chunks, so in this order no live chunk can seem an orphan. */
-    size_t chunk_count, file_count, next = 0, kept = 0;
-    CLEANUP(free_memory)
-    struct chunk_entry *chunks = dump_sorted(probes->bpf->maps.chunks, &chunk_count);
-    CLEANUP(free_memory)
-    struct file_entry *files = dump_sorted(probes->bpf->maps.files, &file_count);
-    struct dirty_set set = {.chunks = must(calloc(chunk_count + 1, sizeof(*set.chunks)))};
-    uint64_t now = now_usec();
+    size_t count = 0, kept = 0;
+    CLEANUP(free_memory) struct chunk_entry *chunks = dump_chunks(probes, &count);
+    struct dirty_set set = {.chunks = must(calloc(count + 1, sizeof(*set.chunks)))};
 
-    for (size_t i = 0; i < file_count; i++) {
-        struct dirty_file file = describe(&files[i], &set.chunks[kept]);
-        for (int order;
-             next < chunk_count && (order = file_id_compare(id_of(chunks[next].key), file.id)) <= 0;
-             next++) {
-            if (order < 0)
-                bpf_map_delete_elem(MAP(probes, chunks), &chunks[next].key);
-            else if (chunks[next].blocks)
-                file.chunks[file.chunk_count++] =
-                    (struct dirty_chunk){chunks[next].blocks, chunks[next].key.chunk};
-        }
+    for (size_t i = 0; i < count;) {
+        /* A file is entered before its chunks, so a chunk with no file is a forgotten one's. */
+        struct file_entry entry = {.key = key_of(id_of(chunks[i].key))};
+        bool is_known = bpf_map_lookup_elem(MAP(probes, files), &entry.key, &entry.file) == 0;
+        struct dirty_file file = describe(&entry, &set.chunks[kept]);
+
+        for (; i < count && file_id_compare(id_of(chunks[i].key), file.id) == 0; i++)
+            if (is_known)
+                add_chunk(&file, chunks[i]);
+            else
+                probes_forget_chunk(probes, file.id, chunks[i].key.chunk);
 
         kept += file.chunk_count;
         if (file.chunk_count > 0) {
             set.files = grow(set.files, set.file_count, sizeof(file));
             set.files[set.file_count++] = file;
-        } else if (files[i].file.dirtied_nsec / 1000 + CLEAN_FILE_USEC < now) {
-            probes_forget_file(probes, file.id, file.generation);
         }
     }
-    for (; next < chunk_count; next++)
-        bpf_map_delete_elem(MAP(probes, chunks), &chunks[next].key);
     return set;
+}
+
+static int compare_with_file(const void *id, const void *file)
+{
+    return file_id_compare(*(const struct file_id *)id, ((const struct dirty_file *)file)->id);
+}
+
+void probes_prune_files(struct probes *probes, const struct dirty_set *dirty)
+{
+    size_t count = 0;
+    CLEANUP(free_memory) struct file_entry *files = dump(probes->bpf->maps.files, NULL, &count);
+    uint64_t now = now_usec();
+
+    for (size_t i = 0; i < count; i++) {
+        struct file_id id = id_of(files[i].key);
+        if (files[i].file.dirtied_nsec / 1000 + CLEAN_FILE_USEC < now &&
+            !(dirty->files && bsearch(&id, dirty->files, dirty->file_count, sizeof(*dirty->files),
+                                      compare_with_file)))
+            probes_forget_file(probes, id, files[i].file.generation);
+    }
 }
 
 void dirty_set_free(struct dirty_set *set)
@@ -298,11 +332,11 @@ void probes_visit_in_flight(struct probes *probes,
                             bool (*visit)(const struct io_in_flight *io, void *context),
                             void *context)
 {
-    size_t count;
+    size_t count = 0;
     CLEANUP(free_memory) struct {
         uint64_t address;
         struct probe_io io;
-    } *entries = dump(probes->bpf->maps.in_flight, &count);
+    } *entries = dump(probes->bpf->maps.in_flight, NULL, &count);
     uint64_t now = now_usec();
 
     for (size_t i = 0; i < count; i++) {

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "core/backlog.h"
+#include "sysfs.h"
 
 struct probes;
 
@@ -23,7 +24,9 @@ struct root_counters {
 };
 
 struct root_counters probes_read_root(struct probes *probes, struct file_id root);
-void probes_read_disk(struct probes *probes, dev_t disk, struct tally *reads, struct tally *writes);
+
+/* Fills in all but the number in flight. */
+void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *counters);
 
 struct dirty_set {
     struct dirty_file *files; /* in order of their ids */
@@ -31,9 +34,11 @@ struct dirty_set {
     struct dirty_chunk *chunks;
 };
 
-/* Also clears out the entries of files that have long been clean. */
 struct dirty_set probes_read_dirty(struct probes *probes);
 void dirty_set_free(struct dirty_set *set);
+
+/* Clears out the entries of files that have long been clean. This reads a large map. */
+void probes_prune_files(struct probes *probes, const struct dirty_set *dirty);
 
 /* These two may be called from any thread. */
 void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk);

@@ -33,7 +33,7 @@ static bool is_marked(struct probes *probes)
 static int exercise(struct probes *probes, const struct place *place, int fd, bool fired[SIGNALS])
 {
     CLEANUP(free_memory) char *buffer = must(aligned_alloc(SCRATCH_BYTES, SCRATCH_BYTES));
-    struct tally reads, writes;
+    struct disk_counters disk;
 
     memset(buffer, 'c', SCRATCH_BYTES);
     int r = probes_watch_root(probes, place->id, false);
@@ -60,9 +60,9 @@ static int exercise(struct probes *probes, const struct place *place, int fd, bo
     posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
     if (pread(fd, buffer, SCRATCH_BYTES, 0) < 0)
         return -errno;
-    probes_read_disk(probes, place->disk, &reads, &writes);
-    fired[SIGNAL_DEVICE_WRITES] |= writes.bytes >= SCRATCH_BYTES;
-    fired[SIGNAL_DEVICE_READS] |= reads.bytes > 0;
+    probes_read_disk(probes, place->disk, &disk);
+    fired[SIGNAL_DEVICE_WRITES] |= disk.writes.bytes >= SCRATCH_BYTES;
+    fired[SIGNAL_DEVICE_READS] |= disk.reads.bytes > 0;
     return 0;
 }
 

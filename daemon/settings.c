@@ -8,7 +8,6 @@
 
 #include "cleanup.h"
 
-static const char *const policies[] = {"adaptive", "observe", NULL};
 static const char *const probes_modes[] = {"auto", "on", "off", NULL};
 
 /* Each is 1024 times the one before, as in postgresql.conf. */
@@ -56,23 +55,52 @@ static void print_path(FILE *out, const void *field)
     fputc('"', out);
 }
 
+static enum policy find_policy(const char *word, size_t length)
+{
+    enum policy policy = 0;
+
+    while (length > 0 && strchr(" \t", word[length - 1]))
+        length--;
+    while (policy < POLICIES && (strlen(policy_name(policy)) != length ||
+                                 strncasecmp(policy_name(policy), word, length) != 0))
+        policy++;
+    return policy;
+}
+
 static const char *parse_policy(const char *text, void *field)
 {
-    int index = find_word(policies, text);
-    if (index < 0)
-        return "adaptive or observe";
-    *(enum policy *)field = (enum policy)index;
+    unsigned set = 0;
+
+    for (bool more = strcasecmp(text, "observe") != 0; more; text += more) {
+        text += strspn(text, " \t");
+        size_t length = strcspn(text, ",");
+        enum policy policy = find_policy(text, length);
+        if (policy == POLICIES)
+            return "observe, or one or more of adaptive, fsync-ratio, write-ramp, fsync-spread, "
+                   "fsync-pause and early-writeback, with commas between";
+        set |= 1U << policy;
+        text += length;
+        more = *text == ',';
+    }
+    *(unsigned *)field = set;
     return NULL;
 }
 
-const char *policy_name(enum policy policy)
+struct policy_list policies_as_text(unsigned set)
 {
-    return policies[policy];
+    struct policy_list list = {"observe"};
+    size_t length = 0;
+
+    for (enum policy policy = 0; policy < POLICIES; policy++)
+        if (policy_is_in(set, policy))
+            length += (size_t)snprintf(list.text + length, sizeof(list.text) - length, "%s%s",
+                                       length ? ", " : "", policy_name(policy));
+    return list;
 }
 
 static void print_policy(FILE *out, const void *field)
 {
-    fputs(policy_name(*(const enum policy *)field), out);
+    fputs(policies_as_text(*(const unsigned *)field).text, out);
 }
 
 static const char *parse_boolean(const char *text, void *field)
@@ -142,19 +170,61 @@ static void print_rate(FILE *out, const void *field)
         fputs("none", out);
 }
 
-#define SETTING(name, sections, fallback, parse, print)                                            \
-    {                                                                                              \
-#name, sections, fallback, offsetof(struct settings, name), parse, print                   \
-    }
+static const char *parse_duration(const char *text, void *field)
+{
+    char *rest;
+    uint64_t number = strtoull(text, &rest, 10);
+    int unit = find_word((const char *const[]){"ms", "s", NULL}, rest + strspn(rest, " \t"));
+
+    if (!isdigit((unsigned char)text[0]) || unit < 0)
+        return "a whole number of ms or s, such as 20ms";
+    if (number == 0 || number > (unit ? 60 : 60000))
+        return "between 1ms and 60s";
+    *(uint64_t *)field = number * (unit ? USEC_PER_SEC : USEC_PER_MSEC);
+    return NULL;
+}
+
+static void print_duration(FILE *out, const void *field)
+{
+    uint64_t msec = *(const uint64_t *)field / USEC_PER_MSEC;
+    fprintf(out, "%" PRIu64 "%s", msec % 1000 ? msec : msec / 1000, msec % 1000 ? "ms" : "s");
+}
+
+static const char *parse_ratio(const char *text, void *field)
+{
+    char *rest;
+    double ratio = strtod(text, &rest);
+
+    if (!*text || *rest || text[strspn(text, "0123456789.")] || ratio > 2)
+        return "a number from 0 to 2, such as 0.5";
+    *(double *)field = ratio;
+    return NULL;
+}
+
+static void print_ratio(FILE *out, const void *field)
+{
+    fprintf(out, "%g", round(*(const double *)field * 1e4) / 1e4);
+}
+
+#define FIELD(name) offsetof(struct settings, name)
 
 const struct setting settings_table[SETTING_COUNT] = {
-    SETTING(runtime_dir, IN_DAEMON, "/run/ckptd", parse_socket_directory, print_path),
-    SETTING(state_dir, IN_DAEMON, "/var/lib/ckptd", parse_path, print_path),
-    SETTING(data_directory, IN_CLUSTER, NULL, parse_path, print_path),
-    SETTING(policy, IN_DAEMON | IN_CLUSTER, "adaptive", parse_policy, print_policy),
-    SETTING(probes, IN_DAEMON, "auto", parse_probes, print_probes),
-    SETTING(pace_fast_checkpoints, IN_DAEMON | IN_CLUSTER, "no", parse_boolean, print_boolean),
-    SETTING(max_rate, IN_DAEMON, "none", parse_rate, print_rate),
+    {"runtime_dir", IN_DAEMON, "/run/ckptd", FIELD(runtime_dir), parse_socket_directory,
+     print_path},
+    {"state_dir", IN_DAEMON, "/var/lib/ckptd", FIELD(state_dir), parse_path, print_path},
+    {"data_directory", IN_CLUSTER, NULL, FIELD(data_directory), parse_path, print_path},
+    {"policy", IN_DAEMON | IN_CLUSTER, "adaptive", FIELD(policy), parse_policy, print_policy},
+    {"probes", IN_DAEMON, "auto", FIELD(probes), parse_probes, print_probes},
+    {"pace_fast_checkpoints", IN_DAEMON | IN_CLUSTER, "no", FIELD(pace_fast_checkpoints),
+     parse_boolean, print_boolean},
+    {"max_rate", IN_DAEMON, "none", FIELD(max_rate), parse_rate, print_rate},
+    {"commit_latency_target", IN_DAEMON, "50ms", FIELD(commit_latency_target), parse_duration,
+     print_duration},
+    {"fsync_ratio", IN_DAEMON, "1", FIELD(policy_settings.fsync_ratio), parse_ratio, print_ratio},
+    {"fsync_ratio_threshold", IN_DAEMON, "1s", FIELD(policy_settings.fsync_ratio_threshold_usec),
+     parse_duration, print_duration},
+    {"fsync_pause", IN_DAEMON, "3s", FIELD(policy_settings.fsync_pause_usec), parse_duration,
+     print_duration},
 };
 
 void settings_free(struct settings *settings)

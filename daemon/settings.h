@@ -6,10 +6,8 @@
 #include <stdint.h>
 #include <stdio.h>
 
-enum policy {
-    POLICY_ADAPTIVE,
-    POLICY_OBSERVE
-};
+#include "core/policy.h"
+
 enum probes_mode {
     PROBES_AUTO,
     PROBES_ON,
@@ -21,10 +19,12 @@ struct settings {
     char *runtime_dir;
     char *state_dir;
     char *data_directory;
-    enum policy policy;
+    unsigned policy; /* a set */
     enum probes_mode probes;
     bool pace_fast_checkpoints;
-    uint64_t max_rate; /* in bytes a second, or zero */
+    uint64_t max_rate;              /* in bytes a second, or zero */
+    uint64_t commit_latency_target; /* in microseconds */
+    struct policy_settings policy_settings;
 };
 
 enum section {
@@ -42,8 +42,14 @@ struct setting {
     void (*print)(FILE *out, const void *field);
 };
 
-#define SETTING_COUNT 7
+#define SETTING_COUNT 11
 extern const struct setting settings_table[SETTING_COUNT];
 
-const char *policy_name(enum policy policy);
+struct policy_list {
+    char text[96];
+};
+
+/* As it is written in ckptd.ini. */
+struct policy_list policies_as_text(unsigned set);
+
 void settings_free(struct settings *settings);

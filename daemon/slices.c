@@ -124,6 +124,9 @@ static bool start_job(struct device *device, struct job *job)
 
 bool slices_start(struct device *device, const struct decision *decision)
 {
+    if (decision->drain_cost <= 0)
+        return false;
+
     struct job *job = new_job(device);
     struct work taken = {0};
     struct slice slice;

@@ -77,7 +77,7 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
     return OBJECT(
         {"paced", json_boolean(report->exemption == PACE_EXEMPT_NO)},
         {"exemption", text(exemptions[report->exemption])},
-        {"progress", json_real((double)report->progress / PACE_PROGRESS_WHOLE)},
+        {"progress", json_real((double)report->progress / PACE_WHOLE)},
         {"files_synced", count(report->files_synced)},
         {"elapsed_usec",
          count(report->elapsed_usec + (running ? now - checkpointer->reported_usec : 0))},
@@ -175,29 +175,32 @@ static json_t *cluster_status(const struct cluster *cluster)
         uint64_t everything = system_dirty_bytes();
         sum.dirty_bytes = MIN(sum.changed_bytes, everything);
     }
-    return OBJECT({"name", text(cluster->name)}, {"data_directory", text(cluster->data_directory)},
-                  {"policy", text(policy_name(cluster->policy))},
-                  {"module", text(attached ? "attached" : "absent")},
-                  {"phase", text(attached ? phases[checkpointer->report.phase] : "unknown")},
-                  {"checkpoint", checkpoint_status(checkpointer)},
-                  {"leases_granted", count(checkpointer->grants)},
-                  {"leases_deferred", count(checkpointer->waits)},
-                  {"dirty_bytes", count(sum.dirty_bytes)},
-                  {"dirty_bytes_basis", text(!m->probes       ? "upper_bound"
-                                             : sum.incomplete ? "lower_bound"
-                                                              : "exact")},
-                  {"dirtiest_files", m->probes ? dirtiest_files(cluster) : json_null()},
-                  {"writeback_bytes", count_if(m->probes, sum.writeback_bytes)},
-                  {"drained_bytes", count(cluster->drained_bytes)},
-                  {"writeback", signal_status(m, SIGNAL_WRITEBACK, sum.writeback)},
-                  {"data_fsyncs", signal_status(m, SIGNAL_DATA_FSYNCS, sum.data_fsyncs)},
-                  {"wal_flushes", signal_status(m, SIGNAL_WAL_FLUSHES, sum.wal_flushes)},
-                  {"devices", device_names(cluster)});
+    return OBJECT(
+        {"name", text(cluster->name)}, {"data_directory", text(cluster->data_directory)},
+        {"policy", text(policies_as_text(cluster->policies).text)},
+        {"module", text(attached ? "attached" : "absent")},
+        {"phase", text(attached ? phases[checkpointer->report.phase] : "unknown")},
+        {"checkpoint", checkpoint_status(checkpointer)},
+        {"sync_forecast_usec", rounded_if(m->probes, cluster_sync_forecast(cluster) * 1e6)},
+        {"flushes_deferred",
+         json_boolean(checkpointer->advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
+        {"leases_granted", count(checkpointer->grants)},
+        {"leases_deferred", count(checkpointer->waits)}, {"dirty_bytes", count(sum.dirty_bytes)},
+        {"dirty_bytes_basis", text(!m->probes       ? "upper_bound"
+                                   : sum.incomplete ? "lower_bound"
+                                                    : "exact")},
+        {"dirtiest_files", m->probes ? dirtiest_files(cluster) : json_null()},
+        {"writeback_bytes", count_if(m->probes, sum.writeback_bytes)},
+        {"drained_bytes", count(cluster->drained_bytes)},
+        {"writeback", signal_status(m, SIGNAL_WRITEBACK, sum.writeback)},
+        {"data_fsyncs", signal_status(m, SIGNAL_DATA_FSYNCS, sum.data_fsyncs)},
+        {"wal_flushes", signal_status(m, SIGNAL_WAL_FLUSHES, sum.wal_flushes)},
+        {"devices", device_names(cluster)});
 }
 
 static json_t *capacity_status(struct capacity capacity)
 {
-    if (capacity_cost_rate(capacity) == 0)
+    if (capacity.iops == 0 && capacity.bytes_per_second == 0)
         return json_null();
     return OBJECT(
         {"iops", rounded_if(capacity.iops > 0, capacity.iops)},
@@ -209,18 +212,22 @@ static json_t *device_status(const struct device *device)
     static const char *const limits[LIMITS] = {"none",     "pace",     "queue",
                                                "max_rate", "overload", "frozen"};
     const struct controller *controller = &device->controller;
+    const struct knowledge *known = &controller->estimator.known;
     bool probed = device->manager->probes;
 
-    return OBJECT(
-        {"name", text(device->name)}, {"capacity", capacity_status(controller->estimator.capacity)},
-        {"capacity_at_least", capacity_status(controller->estimator.at_least)},
-        {"pace_iops", rounded_if(true, controller->pace)}, {"limit", text(limits[device->limit])},
-        {"drain_iops", rounded_if(true, device->drained.count_rate)},
-        {"drain_bytes_per_second", rounded_if(true, device->drained.byte_rate)},
-        {"reads", meter_status(device->reads)}, {"writes", meter_status(device->writes)},
-        {"in_flight", count(device->counters.in_flight)},
-        {"oldest_read_usec", count_if(probed, device->oldest_read_usec)},
-        {"oldest_write_usec", count_if(probed, device->oldest_write_usec)});
+    return OBJECT({"name", text(device->name)},
+                  {"capacity", capacity_status(knowledge_capacity(known))},
+                  {"cache_bytes", count_if(known->cache_bytes > 0, known->cache_bytes)},
+                  {"standing_aside", json_boolean(controller->stands_aside)},
+                  {"capacity_at_least", capacity_status(controller->estimator.at_least)},
+                  {"pace_iops", rounded_if(true, controller_pace_rate(controller))},
+                  {"limit", text(limits[device->limit])},
+                  {"drain_iops", rounded_if(true, device->drained.count_rate)},
+                  {"drain_bytes_per_second", rounded_if(true, device->drained.byte_rate)},
+                  {"reads", meter_status(device->reads)}, {"writes", meter_status(device->writes)},
+                  {"in_flight", count(device->counters.in_flight)},
+                  {"oldest_read_usec", count_if(probed, device->oldest_read_usec)},
+                  {"oldest_write_usec", count_if(probed, device->oldest_write_usec)});
 }
 
 static json_t *probes_status(const struct manager *m)
@@ -266,6 +273,8 @@ static json_t *alerts_of(const struct manager *m)
                   format_message("cluster \"%s\": %s", cluster->name, cluster->problem));
     if (m->discovery_problem)
         alert(alerts, "warning", format_message("%s", m->discovery_problem));
+    if (store_problem(m->store))
+        alert(alerts, "warning", format_message("%s", store_problem(m->store)));
     if (m->reload_error)
         alert(alerts, "warning", format_message("the last reload failed: %s", m->reload_error));
     return alerts;

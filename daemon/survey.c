@@ -8,9 +8,10 @@
 #include "device.h"
 #include "log.h"
 
-/* What was dirtied since the last survey is news to an fsync's lease, so it must be little. */
-#define BUSY_SURVEY_USEC (95 * USEC_PER_MSEC)
-#define IDLE_SURVEY_USEC (450 * USEC_PER_MSEC)
+/* For what only `status` shows, and for clearing out. */
+#define STATISTICS_USEC     (450 * USEC_PER_MSEC)
+#define STANDING_ASIDE_USEC (2 * USEC_PER_SEC)
+#define PRUNING_USEC        (30 * USEC_PER_SEC)
 
 /* With large maps, surveys are spaced to take no more than a twentieth of a core. */
 #define SURVEY_SPACING 20
@@ -20,11 +21,11 @@
 static void read_root(struct manager *m, struct root *root, uint64_t now)
 {
     struct root_counters counters = probes_read_root(m->probes, root->place.id);
-    uint64_t interval = now - m->surveyed_usec;
+    uint64_t interval = now - m->statistics_usec;
 
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
     meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
-    root->dirty_bytes = root->writeback_bytes = 0;
+    root->writeback_bytes = 0;
 
     if (counters.lost_bytes > root->lost_bytes) {
         if (root->lost_bytes == 0)
@@ -41,7 +42,10 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
 static void read_backlogs(struct manager *m)
 {
     struct device *device;
+    struct root *root;
 
+    LIST_FOREACH (root, &m->roots, link)
+        root->dirty_bytes = 0;
     dirty_set_free(&m->dirty);
     m->dirty = probes_read_dirty(m->probes);
     LIST_FOREACH (device, &m->devices, link)
@@ -49,7 +53,7 @@ static void read_backlogs(struct manager *m)
 
     for (size_t i = 0; i < m->dirty.file_count; i++) {
         struct dirty_file *file = &m->dirty.files[i];
-        struct root *root = root_of_file(m, file);
+        root = root_of_file(m, file);
         if (!root) {
             probes_forget_file(m->probes, file->id, file->generation);
             continue;
@@ -84,21 +88,50 @@ static bool count_in_flight(const struct io_in_flight *io, void *context)
     return true;
 }
 
-void survey_run(struct manager *m)
+static void read_statistics(struct manager *m, uint64_t now)
 {
-    uint64_t start = now_usec();
     struct device *device;
     struct root *root;
 
     LIST_FOREACH (root, &m->roots, link)
-        read_root(m, root, start);
-    read_backlogs(m);
+        read_root(m, root, now);
     LIST_FOREACH (device, &m->devices, link)
         device->oldest_read_usec = device->oldest_write_usec = 0;
     probes_visit_in_flight(m->probes, count_in_flight, m);
+    m->flusher_is_near = system_flusher_is_near();
+    m->statistics_usec = now;
+}
 
-    uint64_t spacing = SURVEY_SPACING * (now_usec() - start);
-    m->surveyed_usec = start;
-    m->next_survey_usec =
-        start + MAX(spacing, m->dirty.file_count ? BUSY_SURVEY_USEC : IDLE_SURVEY_USEC);
+static bool is_due(const struct manager *m, enum demand demand, uint64_t now)
+{
+    const struct device *device;
+
+    LIST_FOREACH (device, &m->devices, link) {
+        uint64_t usec = device->controller.stands_aside
+                            ? STANDING_ASIDE_USEC
+                            : backlog_survey_usec(&device->backlog, MAX(demand, device->demand));
+        if (now - m->surveyed_usec >= usec)
+            return now >= m->next_survey_usec;
+    }
+    return LIST_EMPTY(&m->devices) && m->dirty.file_count > 0;
+}
+
+void survey_if_due(struct manager *m, enum demand demand)
+{
+    uint64_t now = now_usec();
+
+    if (!m->probes)
+        return;
+    if (now - m->statistics_usec >= STATISTICS_USEC)
+        read_statistics(m, now);
+    if (!is_due(m, demand, now))
+        return;
+
+    read_backlogs(m);
+    m->surveyed_usec = now;
+    m->next_survey_usec = now + SURVEY_SPACING * (now_usec() - now);
+    if (now - m->pruned_usec >= PRUNING_USEC) {
+        probes_prune_files(m->probes, &m->dirty);
+        m->pruned_usec = now;
+    }
 }

@@ -3,4 +3,5 @@
 
 #include "manager.h"
 
-void survey_run(struct manager *manager);
+/* A demand asks for a fresher one. Without probes this does nothing. */
+void survey_if_due(struct manager *manager, enum demand demand);

@@ -6,6 +6,7 @@
 #include <sys/sysmacros.h>
 
 #include "cleanup.h"
+#include "log.h"
 
 #define SECTOR_BYTES 512
 
@@ -57,6 +58,24 @@ void disk_name(dev_t disk, char name[DISK_NAME_BYTES])
         snprintf(name, DISK_NAME_BYTES, "%u:%u", major(disk), minor(disk));
 }
 
+/* The size is part of it, since a volume's limits often change with that. */
+char *disk_identity(dev_t disk)
+{
+    static const char *const sources[] = {
+        "/wwid",   "/device/wwid",   "/dm/uuid",          "/md/uuid",
+        "/serial", "/device/serial", "/loop/backing_file"};
+    char text[256] = "", sectors[32];
+
+    for (size_t i = 0; i < LENGTH(sources) && !text[0]; i++) {
+        read_text(AT_FDCWD, path_of(disk, sources[i]).text, text, sizeof(text));
+        text[strcspn(text, "\n")] = '\0';
+    }
+    if (!text[0])
+        disk_name(disk, text);
+    read_text(AT_FDCWD, path_of(disk, "/size").text, sectors, sizeof(sectors));
+    return format_message("%s, %llu sectors", text, strtoull(sectors, NULL, 10));
+}
+
 /* Device-mapper and md keep theirs whatever the queue's switch says; they have no queue. */
 bool disk_keeps_statistics(dev_t disk)
 {
@@ -85,9 +104,16 @@ int disk_counters_read(int fd, struct disk_counters *counters)
     *counters = (struct disk_counters){
         .reads = {field[0], field[2] * SECTOR_BYTES, field[3] * USEC_PER_MSEC},
         .writes = {field[4], field[6] * SECTOR_BYTES, field[7] * USEC_PER_MSEC},
+        .traffic = work_scattered(field[0] + field[4], (field[2] + field[6]) * SECTOR_BYTES),
         .in_flight = (uint32_t)field[8],
     };
     return 0;
+}
+
+static uint64_t number_after(const char *text, const char *label)
+{
+    const char *line = strstr(text, label);
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
 }
 
 uint64_t system_dirty_bytes(void)
@@ -95,6 +121,14 @@ uint64_t system_dirty_bytes(void)
     char text[2048];
 
     read_text(AT_FDCWD, "/proc/meminfo", text, sizeof(text));
-    const char *line = strstr(text, "\nDirty:");
-    return line ? strtoull(line + strlen("\nDirty:"), NULL, 10) * 1024 : 0;
+    return number_after(text, "\nDirty:") * 1024;
+}
+
+bool system_flusher_is_near(void)
+{
+    char text[4096];
+
+    read_text(AT_FDCWD, "/proc/vmstat", text, sizeof(text));
+    uint64_t threshold = number_after(text, "\nnr_dirty_background_threshold ");
+    return threshold > 0 && number_after(text, "\nnr_dirty ") > threshold / 4 * 3;
 }

@@ -15,8 +15,12 @@ bool disk_keeps_statistics(dev_t disk);
 
 struct disk_counters {
     struct tally reads, writes;
+    struct work traffic; /* the same; without probes, all taken to be scattered */
     uint32_t in_flight;
 };
+
+/* Returns a new string that stands for the same disk after a reboot, if /sys offers one. */
+char *disk_identity(dev_t disk);
 
 int disk_counters_open(dev_t disk);
 int disk_counters_read(int fd, struct disk_counters *counters);
@@ -26,3 +30,6 @@ uint64_t system_dirty_bytes(void);
 
 /* Reads the start of a small file as a string. */
 int read_text(int directory_fd, const char *path, char *text, size_t size);
+
+/* Is the machine's dirty memory near the amount at which the kernel starts to write it all? */
+bool system_flusher_is_near(void);

@@ -1,5 +1,5 @@
 MODULE_big = ckptd
-OBJS = checkpoint.o connection.o hooks.o module.o pacing.o redirect.o
+OBJS = checkpoint.o connection.o deferral.o hooks.o module.o pacing.o redirect.o
 PGFILEDESC = "ckptd - lets the ckptd daemon pace checkpoints"
 
 # Only the entry points are exported, so no name here can collide with another module's.

@@ -15,9 +15,6 @@
 
 #include "checkpoint.h"
 
-/* Enough for progress to within about 1%, at any size of shared_buffers. */
-#define SAMPLED_BUFFERS 16384
-
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
 struct checkpointer_shared {
     pid_t checkpointer_pid;
@@ -45,11 +42,11 @@ bool checkpoint_shared_state_is_sane(void)
            (unsigned)shared->ckpt_flags < 2 * CHECKPOINT_CAUSE_TIME;
 }
 
-static uint32_t sample_unwritten_buffers(void)
+uint32_t checkpoint_unwritten_buffers(void)
 {
     uint32_t count = 0;
 
-    for (int i = 0; i < NBuffers; i += NBuffers / SAMPLED_BUFFERS + 1)
+    for (int i = 0; i < NBuffers; i++)
         count += (pg_atomic_read_u32(&GetBufferDescriptor(i)->state) & BM_CHECKPOINT_NEEDED) != 0;
     return count;
 }
@@ -62,7 +59,6 @@ bool checkpoint_follow(struct checkpoint *checkpoint)
     *checkpoint = (struct checkpoint){
         .start = CheckpointStats.ckpt_start_t,
         .start_lsn = RecoveryInProgress() ? GetXLogReplayRecPtr(NULL) : GetRedoRecPtr(),
-        .buffers_at_start = sample_unwritten_buffers(),
     };
     return true;
 }
@@ -116,15 +112,6 @@ uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint)
     /* WAL is taken to go on at its rate so far. The extra second steadies the first estimates. */
     double by_wal = (wal_allowed(checkpoint) - written) * (spent + USECS_PER_SEC) / (written + 1);
     return (uint64_t)Max(0, Min(by_time, by_wal));
-}
-
-double checkpoint_progress(const struct checkpoint *checkpoint)
-{
-    uint32_t unwritten = sample_unwritten_buffers();
-
-    if (unwritten == 0)
-        return 1;
-    return 1 - (double)unwritten / Max(checkpoint->buffers_at_start, unwritten);
 }
 
 bool checkpoint_may_be_critical(void)

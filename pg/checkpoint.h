@@ -10,7 +10,6 @@
 struct checkpoint {
     TimestampTz start;
     XLogRecPtr start_lsn;
-    uint32_t buffers_at_start; /* among those sampled */
 };
 
 void checkpoint_find_shared_state(void);
@@ -28,8 +27,8 @@ double checkpoint_budget_used(const struct checkpoint *checkpoint);
 /* From now. */
 uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint);
 
-/* The share of its buffers that have been written. */
-double checkpoint_progress(const struct checkpoint *checkpoint);
+/* This looks at every buffer. */
+uint32_t checkpoint_unwritten_buffers(void);
 
 /* Could it be a shutdown or an end-of-recovery checkpoint, or a shutdown's restartpoint? */
 bool checkpoint_may_be_critical(void);

@@ -10,6 +10,7 @@
 #include "miscadmin.h"
 
 #include "connection.h"
+#include "deferral.h"
 #include "module.h"
 
 /* The most that a stopped daemon can cost, once: after that it has to answer unasked. */
@@ -24,7 +25,8 @@ static struct {
     struct sockaddr_un address;
     bool attached;
     char logged_cause[80];
-    uint16_t flags;
+    struct pace_lease answer; /* the latest */
+    uint64_t sent_usec, advice_ends_usec;
     uint32_t sent, answered; /* sequence numbers */
     uint64_t awaited_since_usec;
     uint64_t next_attempt_usec;
@@ -47,6 +49,12 @@ static void log_state(const char *state, const char *cause)
     RESUME_INTERRUPTS();
 }
 
+static void keep_advice_until(uint64_t usec)
+{
+    peer.advice_ends_usec = usec;
+    deferral_set(peer.answer.flags & PACE_LEASE_DEFER_FLUSHES ? usec : 0);
+}
+
 static bool detach(const char *cause)
 {
     if (strcmp(cause, peer.logged_cause) != 0)
@@ -55,6 +63,7 @@ static bool detach(const char *cause)
         close(peer.fd);
     peer.fd = -1;
     peer.attached = false;
+    keep_advice_until(0);
     strlcpy(peer.logged_cause, cause, sizeof(peer.logged_cause));
     return false;
 }
@@ -110,15 +119,27 @@ bool connection_is_opening(void)
 
 bool connection_paces_fast_checkpoints(void)
 {
-    return peer.attached && (peer.flags & PACE_LEASE_FAST_CHECKPOINTS);
+    return peer.attached && (peer.answer.flags & PACE_LEASE_FAST_CHECKPOINTS);
+}
+
+bool connection_defers_flushes(void)
+{
+    return peer.attached && (peer.answer.flags & PACE_LEASE_DEFER_FLUSHES);
+}
+
+struct pace_lease connection_advice(void)
+{
+    return ckptd_enabled && monotonic_usec() < peer.advice_ends_usec ? peer.answer
+                                                                     : (struct pace_lease){0};
 }
 
 bool connection_send(struct pace_report *report)
 {
     if (!ensure_connection())
         return false;
+    peer.sent_usec = monotonic_usec();
     if (peer.answered == peer.sent)
-        peer.awaited_since_usec = monotonic_usec();
+        peer.awaited_since_usec = peer.sent_usec;
 
     report->magic = PACE_MAGIC;
     report->version = PACE_VERSION;
@@ -138,15 +159,17 @@ static bool take_answer(struct pace_lease *lease)
     if (size <= 0)
         return detach(HUNG_UP);
     if (size != sizeof(*lease) || lease->magic != PACE_MAGIC || lease->version != PACE_VERSION ||
-        lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC)
+        lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC ||
+        lease->nap_usec > PACE_MAX_NAP_USEC || lease->write_target > PACE_WHOLE)
         return detach("the daemon's answer makes no sense");
 
     if (!peer.attached)
         log_state("attached to", NULL);
     peer.attached = true;
     peer.logged_cause[0] = '\0';
-    peer.flags = lease->flags;
-    peer.answered++;
+    peer.answer = *lease;
+    if (++peer.answered == peer.sent)
+        keep_advice_until(peer.sent_usec + PACE_MAX_LEASE_USEC);
     peer.awaited_since_usec = monotonic_usec();
     return true;
 }

@@ -14,6 +14,12 @@ bool connection_is_opening(void);
 /* Has the daemon said that immediate checkpoints are to be paced? */
 bool connection_paces_fast_checkpoints(void);
 
+/* Did its latest answer ask for flushes to be left to it? */
+bool connection_defers_flushes(void);
+
+/* The latest answer while its advice holds, and otherwise all zeros. */
+struct pace_lease connection_advice(void);
+
 /* Fills in the header and sends, connecting first if that is due. False if nothing was sent. */
 bool connection_send(struct pace_report *report);
 

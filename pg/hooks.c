@@ -1,7 +1,7 @@
 /*
  * Each hook makes the call that PostgreSQL asked for, on PostgreSQL's descriptor, and returns its
  * result. It may wait first, but only under the wait events named here: there the checkpointer
- * holds no lock.
+ * holds no lock. The one call that may be left out is a hint to start writeback.
  */
 #include "postgres.h"
 
@@ -15,6 +15,7 @@
 #include "utils/wait_event.h"
 
 #include "checkpoint.h"
+#include "deferral.h"
 #include "hooks.h"
 #include "module.h"
 #include "pacing.h"
@@ -23,7 +24,7 @@
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {
     if (*my_wait_event_info == WAIT_EVENT_CHECKPOINT_WRITE_DELAY) {
-        pacing_on_nap();
+        timeout_msec = pacing_on_nap(timeout_msec);
     } else if (*my_wait_event_info == WAIT_EVENT_CHECKPOINTER_MAIN) {
         int wake_msec = pacing_on_idle();
         timeout_msec = Min(timeout_msec, wake_msec);
@@ -31,10 +32,23 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
     return epoll_wait(epoll, events, capacity, timeout_msec);
 }
 
+static bool is_flush_hint(unsigned int flags)
+{
+    return *my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH && flags == SYNC_FILE_RANGE_WRITE;
+}
+
 static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
 {
-    if (*my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH)
-        pacing_before_write((uint64_t)bytes);
+    if (is_flush_hint(flags) && !pacing_before_flush((uint64_t)bytes))
+        return 0;
+    return sync_file_range(fd, offset, bytes, flags);
+}
+
+/* The background writer's only hook. It never waits. */
+static int bgwriter_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
+{
+    if (is_flush_hint(flags) && deferral_holds())
+        return 0;
     return sync_file_range(fd, offset, bytes, flags);
 }
 
@@ -76,10 +90,13 @@ static int hook_fsync(int fd)
 {
     char path[MAXPGPATH];
     struct stat file;
-    bool waited = *my_wait_event_info == WAIT_EVENT_DATA_FILE_SYNC && ckptd_enabled &&
-                  identify(fd, path, &file) && pacing_before_sync(&file);
+    if (*my_wait_event_info != WAIT_EVENT_DATA_FILE_SYNC || !ckptd_enabled ||
+        !identify(fd, path, &file))
+        return fsync(fd);
 
+    bool waited = pacing_before_sync(&file);
     int result = fsync(fd);
+    pacing_after_sync();
     return result == 0 && waited ? sync_successor(fd, path) : result;
 }
 
@@ -110,6 +127,8 @@ static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity,
     if (!has_run) {
         has_run = true;
         redirect_imports(&(struct redirection){"epoll_wait", epoll_wait}, 1);
+        if (MyBackendType == B_BG_WRITER)
+            redirect_imports(&(struct redirection){"sync_file_range", bgwriter_sync_file_range}, 1);
         if (MyBackendType == B_CHECKPOINTER) {
             install_hooks();
             errno = EINTR; /* the caller tries again, through the hook */

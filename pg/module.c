@@ -3,7 +3,9 @@
  *
  *   hooks.c       the three calls that are intercepted, and what happens around each
  *   pacing.c      the one loop that waits, and all that ends a wait
+ *   schedule.h    the margins, and which naps are cut short
  *   checkpoint.c  what is read from PostgreSQL about the running checkpoint
+ *   deferral.c    how the background writer learns that it need not flush
  *   connection.c  the socket
  *   redirect.c    how a call is intercepted
  */
@@ -16,6 +18,7 @@
 #include "utils/memutils.h"
 
 #include "checkpoint.h"
+#include "deferral.h"
 #include "hooks.h"
 #include "module.h"
 
@@ -29,13 +32,22 @@ void _PG_init(void);
 bool ckptd_enabled;
 char *ckptd_socket;
 
+static shmem_request_hook_type next_shmem_request_hook;
 static shmem_startup_hook_type next_shmem_startup_hook;
+
+static void on_shmem_request(void)
+{
+    if (next_shmem_request_hook)
+        next_shmem_request_hook();
+    deferral_request_memory();
+}
 
 static void on_shmem_startup(void)
 {
     if (next_shmem_startup_hook)
         next_shmem_startup_hook();
     checkpoint_find_shared_state();
+    deferral_find_memory();
 }
 
 /*
@@ -72,6 +84,8 @@ void _PG_init(void)
     if (!PostmasterContext)
         return; /* single-user mode has no checkpointer */
 
+    next_shmem_request_hook = shmem_request_hook;
+    shmem_request_hook = on_shmem_request;
     next_shmem_startup_hook = shmem_startup_hook;
     shmem_startup_hook = on_shmem_startup;
     MemoryContextRegisterResetCallback(PostmasterContext, &child_start);

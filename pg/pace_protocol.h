@@ -14,7 +14,10 @@
 /* No lease lasts, and no wait is ordered for, longer than this. */
 #define PACE_MAX_LEASE_USEC UINT32_C(1000000)
 
-#define PACE_PROGRESS_WHOLE 1000
+#define PACE_MAX_NAP_USEC UINT32_C(500000)
+
+/* Shares are out of this. */
+#define PACE_WHOLE 10000
 
 enum pace_question {
     PACE_ASK_NOTHING, /* the checkpointer does not wait for this answer */
@@ -47,15 +50,23 @@ struct pace_report {
     uint8_t question;
     uint8_t phase;
     uint8_t exemption;
-    uint8_t padding;
+    uint8_t is_spread; /* it has napped, so it is not immediate */
 
     /* The running checkpoint or, when idle, the last one. */
-    uint32_t progress; /* of the write phase, out of PACE_PROGRESS_WHOLE */
+    uint16_t progress;    /* the share of its buffers that are done */
+    uint16_t budget_used; /* of its time or of its WAL, whichever is more; at most the whole */
+    uint16_t completion_target; /* PostgreSQL's setting */
+    uint16_t padding;
     uint32_t files_synced;
+    uint32_t files_expected; /* as many as the checkpoint before it had */
     uint64_t elapsed_usec;
     uint64_t deadline_usec; /* from now */
     uint64_t write_delay_usec;
     uint64_t sync_delay_usec;
+
+    /* This checkpoint's latest fsync: how long it took, and how long ago it returned. */
+    uint64_t fsync_usec;
+    uint64_t since_fsync_usec;
 
     /* Writeback started since the previous report. */
     uint64_t written_requests;
@@ -66,12 +77,21 @@ struct pace_report {
     uint64_t file_inode;
 };
 
-/* The operator has opted in to pacing immediate checkpoints. */
-#define PACE_LEASE_FAST_CHECKPOINTS 1u
+enum pace_lease_flag {
+    /* The operator has opted in to pacing immediate checkpoints. */
+    PACE_LEASE_FAST_CHECKPOINTS = 1,
+    /* The daemon's sweep starts the writeback of all that is written, so nobody else need. */
+    PACE_LEASE_DEFER_FLUSHES = 2,
+    /* A lease to sync also covers any file of up to PACE_SMALL_FILE_BYTES. */
+    PACE_LEASE_SMALL_FILES = 4,
+};
+
+#define PACE_SMALL_FILE_BYTES 262144
 
 /*
  * With bytes, the checkpointer may write that much within the next `usec`, or sync the file that
- * it asked about. With none, it is to ask again after `usec`.
+ * it asked about. With none, it is to ask again after `usec`. The rest is advice, which holds for
+ * PACE_MAX_LEASE_USEC from the report.
  */
 struct pace_lease {
     uint32_t magic;
@@ -80,7 +100,9 @@ struct pace_lease {
     uint32_t sequence; /* the report's */
     uint32_t usec;
     uint64_t bytes;
+    uint32_t nap_usec;     /* the length of a nap between writes, or zero for PostgreSQL's */
+    uint32_t write_target; /* the share of the budget in which to write, or zero for PostgreSQL's */
 };
 
-_Static_assert(sizeof(struct pace_report) == 88, "version 1 is fixed");
-_Static_assert(sizeof(struct pace_lease) == 24, "version 1 is fixed");
+_Static_assert(sizeof(struct pace_report) == 112, "version 1 is fixed");
+_Static_assert(sizeof(struct pace_lease) == 32, "version 1 is fixed");

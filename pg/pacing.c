@@ -12,19 +12,10 @@
 
 #include "checkpoint.h"
 #include "connection.h"
+#include "deferral.h"
 #include "module.h"
 #include "pacing.h"
-
-/*
- * The margins, as shares of the checkpoint's budget. PostgreSQL naps only while it is ahead of its
- * schedule, so the write phase can never be held further behind than WRITE_MARGIN.
- */
-#define WRITE_MARGIN   0.03
-#define LAST_WAIT      0.95
-#define MAX_SYNC_DELAY (1.0 / 3)
-
-/* An immediate checkpoint has no schedule. If it is paced, this bounds its whole delay. */
-#define MAX_FAST_DELAY_USEC UINT64_C(30000000)
+#include "schedule.h"
 
 /* How soon a wait notices a reason to end, and how often it absorbs sync requests. */
 #define STEP_MSEC 10
@@ -35,15 +26,18 @@
 #define IDLE_WAKE_MSEC    1000
 #define OPENING_WAKE_MSEC 100
 
+/* An answer is read at the next wake, and its advice must last until the one after that. */
+#define DEFERRING_WAKE_MSEC 400
+
 static struct {
     struct checkpoint checkpoint;
-    bool has_napped; /* the only proof that it is not immediate */
-    double used_at_nap;
+    struct schedule schedule;
+    uint64_t flushed_bytes;
     uint64_t sync_began_usec;   /* after the start */
     uint64_t typical_sync_usec; /* the last sync phase, less its waits */
     struct pace_report report;
-    uint64_t next_report_usec, next_progress_usec;
-    uint64_t lease_bytes, lease_end_usec;
+    uint64_t next_report_usec, fsync_began_usec, fsync_ended_usec;
+    uint64_t lease_bytes, lease_end_usec, small_files_until_usec;
 } state;
 
 static uint64_t usec_spent_syncing(void)
@@ -59,15 +53,15 @@ static void enter_phase(enum pace_phase phase)
     if (state.report.phase == PACE_PHASE_SYNC && phase != PACE_PHASE_SYNC)
         state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
-        state.has_napped = false;
-        state.report = (struct pace_report){0};
-        state.next_progress_usec = 0;
+        state.schedule = (struct schedule){.buffers = checkpoint_unwritten_buffers()};
+        state.report = (struct pace_report){.files_expected = state.report.files_synced};
+        state.flushed_bytes = 0;
     }
     if (phase == state.report.phase)
         return;
 
     if (state.report.phase != PACE_PHASE_IDLE)
-        state.report.progress = PACE_PROGRESS_WHOLE;
+        state.report.progress = PACE_WHOLE;
     state.report.phase = (uint8_t)phase;
     state.report.elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
     state.sync_began_usec = state.report.elapsed_usec;
@@ -77,46 +71,35 @@ static void enter_phase(enum pace_phase phase)
 
 static enum pace_exemption exemption(void)
 {
-    uint64_t write_delay = state.report.write_delay_usec, sync_delay = state.report.sync_delay_usec;
-    uint64_t max_delay = (uint64_t)((double)checkpoint_timeout_usec() * MAX_SYNC_DELAY);
-
     if (checkpointer_has_other_duty())
         return PACE_EXEMPT_DUTY;
-    if (!state.has_napped && (!connection_paces_fast_checkpoints() || checkpoint_may_be_critical()))
+    if (!state.report.is_spread &&
+        (!connection_paces_fast_checkpoints() || checkpoint_may_be_critical()))
         return PACE_EXEMPT_IMMEDIATE;
 
     /* Only now, because this takes the spinlock that WAL insertion uses. */
     double used = checkpoint_budget_used(&state.checkpoint);
-    bool within_margin;
+    double unsynced_usec = (double)state.typical_sync_usec - (double)usec_spent_syncing();
 
-    if (!state.has_napped) {
-        within_margin = write_delay + sync_delay < Min(max_delay, MAX_FAST_DELAY_USEC);
-    } else if (state.report.phase == PACE_PHASE_WRITE) {
-        within_margin = used < state.used_at_nap + WRITE_MARGIN;
-    } else {
-        within_margin = sync_delay < max_delay;
-    }
-
-    /* The fsyncs that are left must still fit, if they take as long as they did last time. */
-    double to_sync_usec = (double)state.typical_sync_usec - (double)usec_spent_syncing();
-    used += Max(0, to_sync_usec) / (double)checkpoint_timeout_usec();
-    return within_margin && used < LAST_WAIT ? PACE_EXEMPT_NO : PACE_EXEMPT_MARGIN;
+    state.schedule.timeout_usec = (double)checkpoint_timeout_usec();
+    return schedule_allows_wait(&state.schedule, &state.report, used, Max(0, unsynced_usec))
+               ? PACE_EXEMPT_NO
+               : PACE_EXEMPT_MARGIN;
 }
 
 static void update_report(void)
 {
     struct pace_report *report = &state.report;
+    double flushed = (double)state.flushed_bytes / BLCKSZ / (state.schedule.buffers + 1);
 
     report->exemption = (uint8_t)exemption();
     report->elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
     report->deadline_usec = checkpoint_deadline_usec(&state.checkpoint);
-
-    if (report->phase == PACE_PHASE_SYNC) {
-        report->progress = PACE_PROGRESS_WHOLE;
-    } else if (monotonic_usec() >= state.next_progress_usec) {
-        report->progress = (uint32_t)(checkpoint_progress(&state.checkpoint) * PACE_PROGRESS_WHOLE);
-        state.next_progress_usec = monotonic_usec() + REPORT_USEC;
-    }
+    report->budget_used = schedule_share(checkpoint_budget_used(&state.checkpoint));
+    report->completion_target = schedule_share(CheckPointCompletionTarget);
+    report->progress = schedule_share(
+        report->phase == PACE_PHASE_SYNC ? 1 : Max(flushed, state.schedule.progress));
+    report->since_fsync_usec = report->files_synced ? monotonic_usec() - state.fsync_ended_usec : 0;
 }
 
 static bool send_report(enum pace_question question)
@@ -186,18 +169,26 @@ int pacing_on_idle(void)
         return INT_MAX;
     }
     report_if_due();
-    return connection_is_opening() ? OPENING_WAKE_MSEC : IDLE_WAKE_MSEC;
+    if (connection_is_opening())
+        return OPENING_WAKE_MSEC;
+    return connection_defers_flushes() ? DEFERRING_WAKE_MSEC : IDLE_WAKE_MSEC;
 }
 
-void pacing_on_nap(void)
+int pacing_on_nap(int msec)
 {
     enter_phase(PACE_PHASE_WRITE);
-    state.has_napped = true;
-    state.used_at_nap = checkpoint_budget_used(&state.checkpoint);
+    state.report.is_spread = true;
+    schedule_note_nap(&state.schedule, checkpoint_budget_used(&state.checkpoint),
+                      CheckPointCompletionTarget);
     report_if_due();
+
+    struct pace_lease advice = connection_advice();
+    if (schedule_skips_nap(&state.schedule, advice.write_target))
+        return 0;
+    return advice.nap_usec && may_wait() ? (int)(advice.nap_usec / 1000) : msec;
 }
 
-void pacing_before_write(uint64_t bytes)
+bool pacing_before_flush(uint64_t bytes)
 {
     enter_phase(PACE_PHASE_WRITE);
     report_if_due();
@@ -208,8 +199,15 @@ void pacing_before_write(uint64_t bytes)
         state.lease_end_usec = monotonic_usec() + lease.usec;
     }
     state.lease_bytes -= Min(bytes, state.lease_bytes);
+    state.flushed_bytes += bytes;
+
+    /* A checkpoint that is not paced at all flushes as it does in stock. */
+    enum pace_exemption exempt = state.report.exemption;
+    if (deferral_holds() && (exempt == PACE_EXEMPT_NO || exempt == PACE_EXEMPT_MARGIN))
+        return false;
     state.report.written_requests++;
     state.report.written_bytes += bytes;
+    return true;
 }
 
 bool pacing_before_sync(const struct stat *file)
@@ -217,12 +215,23 @@ bool pacing_before_sync(const struct stat *file)
     enter_phase(PACE_PHASE_SYNC);
     report_if_due();
 
-    bool waits = may_wait();
+    bool is_covered =
+        file->st_size <= PACE_SMALL_FILE_BYTES && monotonic_usec() < state.small_files_until_usec;
+    bool waits = !is_covered && may_wait();
     if (waits) {
         state.report.file_device = file->st_dev;
         state.report.file_inode = file->st_ino;
-        wait_for_lease(PACE_ASK_SYNC, &state.report.sync_delay_usec);
+        struct pace_lease lease = wait_for_lease(PACE_ASK_SYNC, &state.report.sync_delay_usec);
+        if (lease.bytes && (lease.flags & PACE_LEASE_SMALL_FILES))
+            state.small_files_until_usec = monotonic_usec() + lease.usec;
     }
-    state.report.files_synced++;
+    state.fsync_began_usec = monotonic_usec();
     return waits;
+}
+
+void pacing_after_sync(void)
+{
+    state.fsync_ended_usec = monotonic_usec();
+    state.report.fsync_usec = state.fsync_ended_usec - state.fsync_began_usec;
+    state.report.files_synced++;
 }

@@ -8,8 +8,14 @@
 /* Returns the most milliseconds that the checkpointer should sleep for. */
 int pacing_on_idle(void);
 
-void pacing_on_nap(void);
-void pacing_before_write(uint64_t bytes);
+/* Returns the milliseconds to nap for instead. */
+int pacing_on_nap(int msec);
+
+/* False if the flush is to be left to the daemon. */
+bool pacing_before_flush(uint64_t bytes);
 
 /* True if sync requests may have been absorbed meanwhile. */
 bool pacing_before_sync(const struct stat *file);
+
+/* Only reads the clock, and leaves errno alone. */
+void pacing_after_sync(void);

@@ -1,5 +1,7 @@
 #include "backlog.h"
 
+#include <sys/param.h>
+
 int file_id_compare(struct file_id a, struct file_id b)
 {
     if (a.device != b.device)
@@ -7,12 +9,16 @@ int file_id_compare(struct file_id a, struct file_id b)
     return (a.inode > b.inode) - (a.inode < b.inode);
 }
 
-/* Each run of dirty blocks becomes one request. */
-static struct work chunk_work(const struct dirty_chunk *chunk)
+/* Each run of dirty blocks becomes one request. `chunk` is one of the file's. */
+static struct work chunk_work(const struct dirty_file *file, const struct dirty_chunk *chunk)
 {
-    uint64_t run_starts = chunk->blocks & ~(chunk->blocks << 1);
-    return (struct work){(uint64_t)__builtin_popcountll(run_starts),
-                         (uint64_t)__builtin_popcountll(chunk->blocks) * BLOCK_BYTES};
+    uint64_t runs = (uint64_t)__builtin_popcountll(chunk->blocks & ~(chunk->blocks << 1));
+    uint64_t bytes = (uint64_t)__builtin_popcountll(chunk->blocks) * BLOCK_BYTES;
+    uint64_t gap = MAX_GAP_BYTES;
+
+    if (chunk > file->chunks)
+        gap = MIN(gap, (chunk->index - chunk[-1].index) * CHUNK_BYTES - bytes);
+    return (struct work){runs, bytes, runs ? gap : 0, 0};
 }
 
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
@@ -25,10 +31,16 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
         struct dirty_file *file = files[i];
         file->work = (struct work){0};
         for (size_t j = 0; j < file->chunk_count; j++)
-            file->work = work_add(file->work, chunk_work(&file->chunks[j]));
+            file->work = work_add(file->work, chunk_work(file, &file->chunks[j]));
         if (file->drainable)
             backlog->work = work_add(backlog->work, file->work);
     }
+}
+
+/* What has been dirtied since the last survey is news to an fsync's lease, so it must be little. */
+uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand)
+{
+    return (demand != DEMAND_NONE ? 50 : backlog->file_count > 0 ? 245 : 450) * USEC_PER_MSEC;
 }
 
 static size_t first_file_from(const struct backlog *backlog, struct file_id id)
@@ -54,10 +66,17 @@ struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id
 /* Chunks that were taken stay in the list, with no blocks. */
 static size_t first_dirty_from(const struct dirty_file *file, uint32_t index)
 {
-    size_t i = 0;
-    while (i < file->chunk_count && (file->chunks[i].index < index || !file->chunks[i].blocks))
-        i++;
-    return i;
+    size_t low = 0, high = file->chunk_count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (file->chunks[middle].index < index)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    while (low < file->chunk_count && !file->chunks[low].blocks)
+        low++;
+    return low;
 }
 
 void backlog_focus(struct backlog *backlog, struct file_id id)
@@ -72,12 +91,6 @@ void backlog_focus(struct backlog *backlog, struct file_id id)
     }
 }
 
-static void subtract(struct work *from, struct work work)
-{
-    from->requests -= work.requests;
-    from->bytes -= work.bytes;
-}
-
 static struct slice cut_slice(struct dirty_file *file, size_t first, double cost, uint64_t bytes)
 {
     struct slice slice = {.file = file, .chunks = &file->chunks[first]};
@@ -85,11 +98,11 @@ static struct slice cut_slice(struct dirty_file *file, size_t first, double cost
     for (size_t i = first; i < file->chunk_count && file->chunks[i].blocks; i++) {
         if (i > first && (work_cost(slice.work) >= cost || slice.work.bytes >= bytes))
             break;
-        slice.work = work_add(slice.work, chunk_work(&file->chunks[i]));
+        slice.work = work_add(slice.work, chunk_work(file, &file->chunks[i]));
         slice.count++;
         file->chunks[i].blocks = 0;
     }
-    subtract(&file->work, slice.work);
+    file->work = work_subtract(file->work, slice.work);
     return slice;
 }
 
@@ -111,7 +124,7 @@ bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct s
             continue;
 
         *slice = cut_slice(file, first, cost, bytes);
-        subtract(&backlog->work, slice->work);
+        backlog->work = work_subtract(backlog->work, slice->work);
         backlog->cursor_file = file->id;
         backlog->cursor_chunk = slice->chunks[slice->count - 1].index + 1;
         return true;

@@ -56,6 +56,9 @@ struct slice {
 /* Works out each file's work, and keeps the cursor. */
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count);
 
+/* How old the snapshot may get. */
+uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand);
+
 struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id);
 
 /* Moves the cursor into that file, unless it is there already. */

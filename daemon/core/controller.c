@@ -6,33 +6,43 @@
  * The appetite is what the backlog calls for. It is proportional to the excess over the allowance,
  * so a small backlog is left alone, to be overwritten or to merge.
  *
- * The pace is what the device has been seen to take. It doubles until the device first pushes
- * back, and from then on rises in steps of the observed capacity and is cut when requests keep
- * waiting. A cut leaves the device idle for a while, and that is what empties its write cache.
- * The pace yields to the deadline: the backlog is always written before the kernel would dump it.
+ * The pace is a share of the device's time, by the model. Everybody's traffic is paid from it, and
+ * the drain gets the rest, so a write cache stays nearly empty. If pages are dirtied faster than
+ * that, the backlog grows, the sweep gets denser and so cheaper, and a balance is found.
  *
- * The window caps the requests in flight at what the device completes within the latency target.
- * It needs no model, so it still protects commits when the pace is wrong.
+ * The window caps the cost in flight, and shrinks as soon as requests take longer. It needs no
+ * model, so it protects commits on a device with no cache, and whenever the model is wrong.
+ *
+ * Nothing forces writes into a congested device. What the drain cannot write in time is left to
+ * PostgreSQL's fsync, which is no worse than stock.
  */
 #include "controller.h"
 
-#include <math.h>
+/* Shares of the latency target: the wait that the drain aims to cause, the most that it may cause
+ * when it is in a hurry, and the wait at which the device counts as congested. */
+#define GENTLE_QUEUE  0.04
+#define HURRIED_QUEUE 0.16
+#define WAITING       0.24
 
-/* The most that the drain's own requests may make a commit wait. Users notice 50 ms. */
-#define TARGET_SECONDS 0.024
-
-/* Requests count as waiting from half the target, so the pace is cut before the window closes. */
-#define WAITING_USEC (TARGET_SECONDS / 2 * 1e6)
+#define READ_WEIGHT 0.25
 
 /* Even the slowest device gets a queue, or its capacity would never show. */
-#define MIN_WINDOW 3.0
+#define MIN_WINDOW     4.0
+#define INITIAL_WINDOW 32.0
+#define AMPLE_WINDOW   48.0
+#define MAX_WINDOW     2048.0
 
-/* The kernel splits what is larger than about a megabyte into several requests. */
-#define MAX_REQUEST_COST 10.0
+/* Steps are timed to fill this much of it, so that it is the pace that binds if it can. */
+#define WINDOW_SHARE 0.75
 
-/* Any device takes this much at once without harm; a fast one takes ALLOWANCE_SECONDS' worth. */
-#define MIN_ALLOWANCE     32.0
-#define ALLOWANCE_SECONDS 0.05
+/* The window doubles in about this time, and can halve in one step. */
+#define WINDOW_SECONDS 0.2
+
+/* Any device takes this much at once without harm. */
+#define MIN_ALLOWANCE 32.0
+
+/* The part of a write cache that an fsync may fill. WAL needs the rest while that drains. */
+#define CACHE_SHARE 0.25
 
 /* The excess is written over this time. Shorter sorts less; longer leaves more for the fsync. */
 #define DRAIN_SECONDS 0.5
@@ -41,144 +51,292 @@
 #define MAX_AGE_SECONDS 15.0
 
 /* Over this time, one burst from the background writer stays below CONGESTED. */
-#define PRESSURE_SECONDS 0.25
-#define CONGESTED        0.4
+#define PRESSURE_SECONDS 0.1
+#define CONGESTED        0.5
 
-/* A single spinning disk takes this. */
-#define INITIAL_PACE 100.0
+#define RECENT_SECONDS 0.25
+#define TREND_SECONDS  3.0
 
-/* However long the congestion lasts, the pace recovers from no less than these. */
-#define MIN_PACE       10.0
-#define MIN_PACE_SHARE 0.1
+/* The pace that leaves room for error, the least, and the one that shows the model to be stale. */
+#define SAFE_PACE     0.9
+#define MIN_PACE      0.3
+#define OUTGROWN_PACE 3.0
 
 /* A cut needs time to take effect before the next is judged. */
-#define CUT_FACTOR 0.7
-#define CUT_USEC   (500 * USEC_PER_MSEC)
+#define CUT_FACTOR 0.9
+#define CUT_USEC   (1000 * USEC_PER_MSEC)
 
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
-/* Growth a second: in doublings while the capacity is unknown, then as shares of it. */
-#define DOUBLINGS             2.0
-#define GROWTH_BELOW_CAPACITY 0.10
-#define GROWTH_ABOVE_CAPACITY 0.03
+/* Doublings of the pace a second: with no model, back to the safe pace, and beyond it. */
+#define UNKNOWN_GROWTH  2.0
+#define RECOVERY_GROWTH 0.1
+#define PROBING_GROWTH  0.01
+#define HURRY_FACTOR    4.0
 
-/* A device that calmly takes this many times its capacity has become another device. */
-#define OUTGROWN_FACTOR 2.0
+/* Each probe that ends in congestion makes the next slower. That wears off, doubling in this time.
+ */
+#define MIN_PROBING     0.05
+#define PROBING_SECONDS 60.0
 
-/* After this long without congestion, checkpointers are not slowed at all. */
-#define CALM_USEC (60 * USEC_PER_SEC)
+/* A full cache does commits no harm while it frees this many times what WAL needs. */
+#define HARMLESS_FACTOR 2.0
+
+/* A hot file takes up to this many times one pass to converge. */
+#define MAX_PASSES 4.0
+
+/* The kernel queues this many requests, so an fsync delays a commit by no more than they take. */
+#define KERNEL_QUEUE 128.0
+
+/* A device needs no help if it is measured, or has calmly been seen, to take so many a second. */
+#define AMPLE_IOPS  10000.0
+#define PROVEN_IOPS 2000.0
+
+#define MIN_DEBT_SECONDS 2.0
 
 #define FROZEN_USEC USEC_PER_SEC
 
-/* A busy drain works in steps well below the latency target. A slow one need not wake so often. */
-#define BUSY_STEP_USEC (8 * USEC_PER_MSEC)
-#define IDLE_STEP_USEC (100 * USEC_PER_MSEC)
-#define BUSY_RATE      20.0
-
-/* A lease is short, so that congestion reaches the checkpointer soon. */
-#define LEASE_USEC (100 * USEC_PER_MSEC)
-#define WAIT_USEC  (10 * USEC_PER_MSEC)
+/* Each step costs CPU, so they are as far apart as the window allows. */
+#define MIN_STEP_SECONDS  0.004
+#define FULL_STEP_SECONDS 0.016
+#define BUSY_STEP_SECONDS 0.05
+#define IDLE_STEP_SECONDS 0.1
 
 /* The ceiling forgives a burst that it had no say in, but never one slice of the drain's. */
 #define MIN_BYTE_DEBT 4194304.0
 
-void controller_init(struct controller *controller)
+static const struct model *model(const struct controller *c)
 {
-    *controller = (struct controller){.pace = INITIAL_PACE,
-                                      .calm_usec = CALM_USEC,
-                                      .since_cut_usec = CUT_USEC,
-                                      .request_cost = 1};
-    estimator_init(&controller->estimator);
+    return &c->estimator.known.model;
 }
 
-static double capacity(const struct controller *c)
+static bool is_measured(const struct controller *c)
 {
-    return capacity_cost_rate(c->estimator.capacity);
+    return knowledge_is_measured(&c->estimator.known);
 }
 
-static double allowance(const struct controller *c)
+static void price_pages(struct controller *c, struct work work)
 {
-    double rate = capacity(c) > 0 ? capacity(c) : capacity_cost_rate(c->estimator.at_least);
-    return fmax(MIN_ALLOWANCE, rate * ALLOWANCE_SECONDS);
+    if (work.requests == 0)
+        work = work_scattered(1, PAGE_BYTES);
+    c->seconds_per_cost = model_seconds(model(c), work) / work_cost(work);
 }
 
-static void observe(struct controller *c, const struct sample *sample, double seconds)
+void controller_init(struct controller *c)
 {
-    struct tally io = tally_add(sample->reads, sample->writes);
+    *c = (struct controller){.latency_target_usec = DEFAULT_LATENCY_TARGET_USEC,
+                             .pace = 1,
+                             .probing = 1,
+                             .window = INITIAL_WINDOW,
+                             .calm_usec = CUT_USEC,
+                             .since_cut_usec = CUT_USEC};
+    estimator_init(&c->estimator);
+    price_pages(c, c->backlog);
+}
 
-    estimator_observe(&c->estimator, sample);
-    smooth(&c->charged_rate, c->charged / seconds, seconds, PRESSURE_SECONDS);
-    smooth(&c->completed_rate, (double)io.count / seconds, seconds, PRESSURE_SECONDS);
-    if (io.count > 0)
-        smooth(
-            &c->request_cost,
-            fmin(MAX_REQUEST_COST, work_cost((struct work){io.count, io.bytes}) / (double)io.count),
-            seconds, PRESSURE_SECONDS);
-    c->charged = 0;
+void controller_restore(struct controller *c, const struct knowledge *known)
+{
+    c->estimator.known = *known;
+    c->pace = SAFE_PACE;
+    price_pages(c, c->backlog);
+}
+
+static double page_cost(void)
+{
+    return work_cost((struct work){.requests = 1, .bytes = PAGE_BYTES});
+}
+
+double controller_allowance(const struct controller *c)
+{
+    double room = (double)c->estimator.known.cache_bytes * CACHE_SHARE;
+    return fmax(fmax(MIN_ALLOWANCE, c->window), room / PAGE_BYTES * page_cost());
+}
+
+double controller_pace_rate(const struct controller *c)
+{
+    return c->pace / c->seconds_per_cost;
+}
+
+/* The share of the device's time that others leave for the drain. */
+static double spare(const struct controller *c)
+{
+    return fmax(c->pace / 10, c->pace - fmax(0, c->load - c->charged_load));
+}
+
+double controller_pass_seconds(const struct controller *c, struct work work)
+{
+    double seconds = model_seconds(model(c), work) / spare(c);
+
+    if (c->max_bytes_per_second > 0)
+        seconds = fmax(seconds, (double)work.bytes / (double)c->max_bytes_per_second);
+    return seconds;
+}
+
+/* Each pass leaves what was dirtied meanwhile, so the passes form a geometric series. */
+double controller_sync_forecast(const struct controller *c)
+{
+    double redirtied = fmax(0, c->inflow_rate) * c->seconds_per_cost / spare(c);
+
+    if (c->stands_aside || work_cost(c->backlog) <= controller_allowance(c))
+        return 0;
+    return controller_pass_seconds(c, c->backlog) / fmax(1 - redirtied, 1 / MAX_PASSES);
+}
+
+static bool at_ceiling(const struct controller *c)
+{
+    return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
+}
+
+bool controller_is_in_debt(const struct controller *c)
+{
+    return is_measured(c) && c->credit < -controller_allowance(c) / 4 * c->seconds_per_cost;
+}
+
+bool controller_is_full(const struct controller *c)
+{
+    return at_ceiling(c) || c->congested_usec > 0;
+}
+
+/* How much longer requests take than they would alone. Commits come first, and then reads. */
+static double queueing_usec(const struct controller *c, const struct sample *sample)
+{
+    double usec = tally_mean_usec(sample->writes);
 
     /* A frozen device completes nothing, and so reports no latency. */
-    c->stalled_usec = sample->in_flight && !io.count ? c->stalled_usec + sample->interval_usec : 0;
+    if (c->stalled_usec > sample->interval_usec)
+        usec = (double)c->stalled_usec;
 
     /* A slow flush on an idle device is the CPU's doing, and a slower pace would not help it. */
-    double delay_usec = fmax(tally_mean_usec(sample->reads), tally_mean_usec(sample->writes));
     if (sample->in_flight > 1)
-        delay_usec = fmax(delay_usec, tally_mean_usec(sample->wal_flushes));
-    if (c->stalled_usec > sample->interval_usec)
-        delay_usec = (double)c->stalled_usec;
+        usec = fmax(usec, tally_mean_usec(sample->wal_flushes));
+    return fmax(fmax(0, usec - c->estimator.unloaded_write_usec),
+                (tally_mean_usec(sample->reads) - c->estimator.unloaded_read_usec) * READ_WEIGHT);
+}
 
-    bool waiting = delay_usec > WAITING_USEC + c->estimator.unloaded_usec;
-    smooth(&c->pressure, waiting, seconds, PRESSURE_SECONDS);
+static void observe_congestion(struct controller *c, const struct sample *sample, double seconds)
+{
+    bool completed = sample->reads.count + sample->writes.count > 0;
+    c->stalled_usec = sample->in_flight && !completed ? c->stalled_usec + sample->interval_usec : 0;
+
+    /* The least window is a queue too, and on a slow device a long one. */
+    double bearable = fmax(WAITING * (double)c->latency_target_usec,
+                           (MIN_WINDOW + 1) * c->estimator.unloaded_write_usec);
+    if (completed || sample->in_flight == 0 || queueing_usec(c, sample) > bearable)
+        smooth(&c->pressure, queueing_usec(c, sample) > bearable, seconds, PRESSURE_SECONDS);
+
     bool congested = c->pressure > CONGESTED;
     c->congested_usec = congested ? c->congested_usec + sample->interval_usec : 0;
     c->calm_usec = congested ? 0 : c->calm_usec + sample->interval_usec;
     c->since_cut_usec += sample->interval_usec;
 }
 
-static void adjust_pace(struct controller *c, double seconds)
+/* Returns the seconds of work that are to be paid from the pace. */
+static double observe_load(struct controller *c, const struct sample *sample, double seconds)
 {
-    double known = capacity(c);
+    double own = model_seconds(model(c), c->charged), cost = work_cost(c->charged);
 
+    /* Without probes WAL looks scattered, and without a model nothing can be priced. */
+    double all =
+        is_measured(c) && sample->is_located ? model_seconds(model(c), sample->traffic) : own;
+
+    if (cost > 0) {
+        smooth(&c->seconds_per_cost, own / cost, seconds, RECENT_SECONDS);
+        smooth(&c->bytes_per_cost, (double)c->charged.bytes / cost, seconds, RECENT_SECONDS);
+    }
+    smooth(&c->stream_rate, (double)sample->traffic.streamed_bytes / seconds, seconds,
+           TREND_SECONDS);
+    smooth(&c->charged_rate, cost / seconds, seconds, RECENT_SECONDS);
+    smooth(&c->charged_load, own / seconds, seconds, TREND_SECONDS);
+    smooth(&c->load, all / seconds, seconds, TREND_SECONDS);
+    smooth(&c->request_rate, (double)sample->traffic.requests / seconds, seconds, TREND_SECONDS);
+    smooth(&c->inflow_rate, (work_cost(sample->backlog) - work_cost(c->backlog) + cost) / seconds,
+           seconds, TREND_SECONDS);
+    c->charged = (struct work){0};
+    c->backlog = sample->backlog;
+    c->flusher_is_near = sample->flusher_is_near;
+    return all;
+}
+
+/* What was priced by the old model means nothing under the new one. */
+static void adopt_measurement(struct controller *c, const struct model *old, bool was_measured)
+{
+    double change = model_seconds(model(c), work_scattered(1, PAGE_BYTES)) /
+                    model_seconds(old, work_scattered(1, PAGE_BYTES));
+
+    c->seconds_per_cost *= change;
+    c->charged_load *= change;
+    c->load *= change;
+    if (was_measured && c->pace > 1)
+        c->probing = fmax(MIN_PROBING, c->probing / 4);
+    c->pace = was_measured ? fmin(c->pace, SAFE_PACE) : SAFE_PACE;
+    c->since_cut_usec = 0;
+    c->credit = 0;
+}
+
+static void adjust_pace(struct controller *c, bool hurries, double seconds)
+{
     if (c->congested_usec > 0) {
-        if (c->since_cut_usec >= CUT_USEC && (known > 0 || c->congested_usec >= LEARNING_USEC)) {
-            /* If the congestion is somebody else's, what was sent says nothing about the device. */
-            double sent = fmax(c->charged_rate, known / 2);
-            c->pace =
-                fmax(fmax(MIN_PACE, known * MIN_PACE_SHARE), fmin(c->pace, sent) * CUT_FACTOR);
-            c->since_cut_usec = 0;
-        }
-    } else if (c->pace_was_binding && known == 0) {
-        c->pace *= exp2(DOUBLINGS * seconds);
+        bool own_doing = c->charged_rate > controller_pace_rate(c) / 4;
+        if (c->since_cut_usec < CUT_USEC || !own_doing)
+            return;
+        if (is_measured(c))
+            c->pace = fmax(MIN_PACE, c->pace * CUT_FACTOR);
+        else if (c->congested_usec >= LEARNING_USEC)
+            c->pace = fmax(MIN_PACE, c->charged_rate * c->seconds_per_cost / 2);
+        c->since_cut_usec = 0;
     } else if (c->pace_was_binding) {
-        c->pace +=
-            known * seconds * (c->pace < known ? GROWTH_BELOW_CAPACITY : GROWTH_ABOVE_CAPACITY);
-        if (c->charged_rate > known * OUTGROWN_FACTOR && c->calm_usec > 10 * CUT_USEC)
-            c->estimator.capacity = (struct capacity){0};
+        double growth = !is_measured(c) ? UNKNOWN_GROWTH
+                        : c->pace < SAFE_PACE
+                            ? RECOVERY_GROWTH
+                            : PROBING_GROWTH * c->probing * pow(c->pace / SAFE_PACE, 4);
+        c->probing = fmin(1, c->probing * exp2(seconds / PROBING_SECONDS));
+        c->pace *= exp2(growth * seconds * (hurries ? HURRY_FACTOR : 1));
+    }
+
+    if (is_measured(c) && c->pace > OUTGROWN_PACE) {
+        double rate = controller_pace_rate(c);
+        estimator_forget(&c->estimator);
+        price_pages(c, c->backlog);
+        c->pace = rate * c->seconds_per_cost;
+        c->credit = c->load = c->charged_load = 0;
     }
 }
 
-/* The rate that writes the backlog before the kernel does, and well before the deadline. */
-static double deadline_rate(const struct sample *sample)
+static void adjust_window(struct controller *c, const struct sample *sample, bool hurries,
+                          double seconds)
 {
-    double seconds = fmin(MAX_AGE_SECONDS, seconds_of(sample->deadline_usec) / 2);
-    return work_cost(sample->backlog) / fmax(seconds, DRAIN_SECONDS);
+    double aim = (double)c->latency_target_usec * (hurries ? HURRIED_QUEUE : GENTLE_QUEUE);
+    double queueing = queueing_usec(c, sample);
+
+    if (queueing > aim)
+        c->window *= fmax(0.5, sqrt(aim / queueing));
+    else if (c->window_was_binding)
+        c->window *= exp2(seconds / WINDOW_SECONDS * (1 - queueing / aim));
+    c->window = fmin(MAX_WINDOW, fmax(MIN_WINDOW, c->window));
+}
+
+/* On such a device an fsync hurts nobody, and draining would only write hot pages more often. */
+static bool needs_no_help(const struct controller *c)
+{
+    if (c->max_bytes_per_second > 0 || c->congested_usec > 0)
+        return false;
+    if (is_measured(c))
+        return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS;
+    return c->stands_aside || (c->request_rate > PROVEN_IOPS && c->window >= KERNEL_QUEUE / 4);
 }
 
 static double wanted_rate(const struct controller *c, const struct sample *sample)
 {
-    double excess = fmax(0, work_cost(sample->backlog) - allowance(c) / 2) + sample->unmapped_cost;
-    double rate = fmax(excess / DRAIN_SECONDS, deadline_rate(sample));
+    double backlog = work_cost(sample->backlog);
+    double excess = fmax(0, backlog - controller_allowance(c) / 2) + sample->unmapped_cost;
+    double horizon = fmin(MAX_AGE_SECONDS, seconds_of(sample->deadline_usec) / 2);
+    double rate = fmax(excess / DRAIN_SECONDS, backlog / fmax(horizon, DRAIN_SECONDS));
 
     /* More than the pace, so that the pace is found binding, and grows. */
-    return sample->sync_is_waiting ? fmax(rate, 2 * c->pace) : rate;
-}
-
-/* The cost that can be added to the device's queue. */
-static double room(const struct controller *c, const struct sample *sample)
-{
-    /* While requests queue, what completes is the capacity for this very traffic. */
-    double rate = fmax(c->completed_rate * c->request_cost, c->congested_usec ? 0 : capacity(c));
-    return fmax(MIN_WINDOW, rate * TARGET_SECONDS) - sample->in_flight * c->request_cost;
+    if (sample->demand >= DEMAND_SYNC)
+        return fmax(rate, 2 * controller_pace_rate(c));
+    return c->stands_aside || sample->demand == DEMAND_PAUSE ? 0 : rate;
 }
 
 /* A bucket holds two steps' worth, so that an idle spell does not save up a burst. */
@@ -187,98 +345,106 @@ static void refill(double *bucket, double rate, double seconds, double at_least)
     *bucket = fmin(*bucket + rate * seconds, fmax(at_least, 2 * rate * seconds));
 }
 
-static bool at_ceiling(const struct controller *c)
+/* A debt is work that the device has yet to do, so it can be no more than its cache holds. */
+static double max_debt(const struct controller *c)
 {
-    return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
+    struct work full = work_scattered(c->estimator.known.cache_bytes / PAGE_BYTES, 0);
+    return is_measured(c) ? fmax(MIN_DEBT_SECONDS, model_seconds(model(c), full))
+                          : c->pace * DRAIN_SECONDS;
+}
+
+static uint64_t next_step_usec(const struct controller *c, double wanted, double queued,
+                               bool is_unpaced)
+{
+    double rate = fmin(wanted, controller_pace_rate(c) * (is_unpaced ? 2 : 1));
+    double seconds =
+        wanted > 0 ? fmin(BUSY_STEP_SECONDS, WINDOW_SHARE * c->window / rate) : IDLE_STEP_SECONDS;
+
+    /* A queue has to be watched closely, to be measured and to be kept from running dry. */
+    if (queued > 1 || c->pressure > CONGESTED / 2)
+        seconds = fmin(seconds, c->stands_aside ? BUSY_STEP_SECONDS : 2 * MIN_STEP_SECONDS);
+    if (c->stalled_usec >= FROZEN_USEC)
+        seconds = IDLE_STEP_SECONDS;
+    return (uint64_t)(fmax(MIN_STEP_SECONDS, seconds) * (double)USEC_PER_SEC);
+}
+
+static enum limit limit_of(const struct controller *c, double wanted, bool is_late)
+{
+    if (c->stalled_usec >= FROZEN_USEC)
+        return LIMIT_FROZEN;
+    if (wanted > 0 && at_ceiling(c))
+        return LIMIT_MAX_RATE;
+    if (is_late && is_measured(c))
+        return LIMIT_OVERLOAD;
+    if (wanted > 0 && c->congested_usec > 0)
+        return LIMIT_QUEUE;
+    return wanted > controller_pace_rate(c) ? LIMIT_PACE : LIMIT_NONE;
 }
 
 struct decision controller_step(struct controller *c, const struct sample *sample)
 {
     /* A longer gap means that the daemon was stopped. That earns it no credit. */
     double seconds = fmax(seconds_of(sample->interval_usec), 1e-6);
-    double earned_seconds = fmin(seconds, seconds_of(2 * IDLE_STEP_USEC));
+    double earned = fmin(seconds, 2 * IDLE_STEP_SECONDS);
+    const struct model old = *model(c);
+    bool was_measured = is_measured(c);
+    uint64_t revision = c->estimator.revision;
 
-    observe(c, sample, seconds);
-    adjust_pace(c, earned_seconds);
+    if (sample->is_located)
+        estimator_note_burst(&c->estimator, c->charged.requests, sample->writes);
+    estimator_observe(&c->estimator, sample);
+    if (c->estimator.revision != revision)
+        adopt_measurement(c, &old, was_measured);
+    observe_congestion(c, sample, seconds);
+    double spent = observe_load(c, sample, seconds);
+    c->stands_aside = needs_no_help(c);
 
-    double wanted = wanted_rate(c, sample), due = deadline_rate(sample);
-    refill(&c->appetite, wanted, earned_seconds, 1);
-    refill(&c->credit, fmax(c->pace, due), earned_seconds, 1);
-    refill(&c->byte_credit, (double)c->max_bytes_per_second, earned_seconds, 0);
+    double time_left = fmin(2 * MAX_AGE_SECONDS, seconds_of(sample->deadline_usec));
+    bool is_late = !c->stands_aside && controller_pass_seconds(c, sample->backlog) > time_left;
+    bool hurries = is_late || sample->flusher_is_near || sample->demand == DEMAND_FAST_SYNC;
+    adjust_pace(c, hurries, earned);
+
+    double wanted = wanted_rate(c, sample), pace_rate = controller_pace_rate(c);
+    bool is_learning = !is_measured(c) && wanted > pace_rate;
+    adjust_window(c, sample, is_late || is_learning, earned);
+
+    c->credit = fmax(c->credit - spent, -max_debt(c));
+    refill(&c->credit, c->pace, earned, c->seconds_per_cost);
+    refill(&c->appetite, wanted, earned, 1);
+    refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
+
+    double queued = sample->in_flight * page_cost(), room = c->window - queued;
+    double affordable = c->credit / c->seconds_per_cost;
+    if (is_measured(c) && sample->is_located)
+        affordable -= queued; /* it will be paid for when it completes */
+
+    if (hurries && is_measured(c) && sample->is_located &&
+        c->bytes_per_cost / c->seconds_per_cost > HARMLESS_FACTOR * c->stream_rate)
+        affordable = INFINITY;
 
     struct decision decision = {
-        .drain_cost = fmax(0, fmin(fmin(c->appetite, c->credit), room(c, sample))),
+        .drain_cost = fmax(0, fmin(fmin(c->appetite, affordable), room)),
         .drain_bytes = c->max_bytes_per_second ? (uint64_t)fmax(0, c->byte_credit) : UINT64_MAX,
-        .next_step_usec = wanted > BUSY_RATE ? BUSY_STEP_USEC : IDLE_STEP_USEC,
+        .limit = limit_of(c, wanted, is_late),
+        .next_step_usec = next_step_usec(c, wanted, sample->in_flight, isinf(affordable)),
     };
-    if (wanted == 0 || at_ceiling(c) || c->stalled_usec >= FROZEN_USEC)
+    if (wanted == 0 || at_ceiling(c) || decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 
-    if (c->stalled_usec >= FROZEN_USEC)
-        decision.limit = LIMIT_FROZEN;
-    else if (wanted > 0 && at_ceiling(c))
-        decision.limit = LIMIT_MAX_RATE;
-    else if (due > c->pace && c->calm_usec < CALM_USEC)
-        decision.limit = LIMIT_OVERLOAD;
-    else if (wanted > 0 && c->congested_usec > 0)
-        decision.limit = LIMIT_QUEUE;
-    else if (wanted > c->pace)
-        decision.limit = LIMIT_PACE;
-
-    /* A pace that is not being used has proved nothing, and must not grow. */
-    c->pace_was_binding = wanted > c->pace && c->charged_rate > c->pace / 2;
+    /* A limit that is not being reached has proved nothing, and must not grow. */
+    c->window_was_binding = fmin(wanted, pace_rate) *
+                                (c->window < AMPLE_WINDOW ? BUSY_STEP_SECONDS : FULL_STEP_SECONDS) >
+                            WINDOW_SHARE * c->window;
+    c->pace_was_binding = c->appetite > affordable && room > affordable &&
+                          (is_measured(c) || c->charged_rate > pace_rate / 4);
     return decision;
 }
 
 void controller_charge(struct controller *c, struct work work)
 {
-    /* One large write must not block the device's other work for long after it has completed. */
-    double max_debt = fmax(2 * allowance(c), c->pace * DRAIN_SECONDS), cost = work_cost(work);
-
-    c->charged += cost;
-    c->credit = fmax(c->credit - cost, -max_debt);
-    c->appetite = fmax(c->appetite - cost, -allowance(c));
+    c->charged = work_add(c->charged, work);
+    c->appetite = fmax(c->appetite - work_cost(work), -controller_allowance(c));
     if (c->max_bytes_per_second > 0)
         c->byte_credit = fmax(c->byte_credit - (double)work.bytes,
                               -fmax(MIN_BYTE_DEBT, (double)c->max_bytes_per_second));
-}
-
-struct lease lease_unlimited(void)
-{
-    return (struct lease){.bytes = UINT64_MAX, .usec = LEASE_USEC};
-}
-
-struct lease lease_wait(void)
-{
-    return (struct lease){.usec = WAIT_USEC};
-}
-
-/* A checkpointer may overdraw the bucket. The drain may not, so it is the one that gives way. */
-static bool must_wait(struct controller *c)
-{
-    if (at_ceiling(c) || c->congested_usec > 0)
-        return true;
-    if (c->calm_usec >= CALM_USEC || c->credit > -allowance(c))
-        return false;
-    c->pace_was_binding = true;
-    return true;
-}
-
-struct lease controller_lease_write(struct controller *c)
-{
-    if (must_wait(c))
-        return lease_wait();
-
-    double bytes = allowance(c) / 2 * PAGE_BYTES;
-    if (c->max_bytes_per_second > 0)
-        bytes = fmin(bytes, fmax(c->byte_credit, PAGE_BYTES));
-    return (struct lease){.bytes = (uint64_t)bytes, .usec = LEASE_USEC};
-}
-
-struct lease controller_lease_sync(struct controller *c, struct work rest)
-{
-    if (work_cost(rest) > allowance(c) || (rest.requests > 0 && must_wait(c)))
-        return lease_wait();
-    controller_charge(c, rest);
-    return lease_unlimited();
 }

@@ -14,24 +14,35 @@ enum limit {
     LIMITS
 };
 
-/* Rates are in cost a second. */
+/* Users notice this much. */
+#define DEFAULT_LATENCY_TARGET_USEC (50 * USEC_PER_MSEC)
+
+/* Seconds of work are the model's. Rates are in cost a second. */
 struct controller {
     struct estimator estimator;
     uint64_t max_bytes_per_second; /* the operator's ceiling, or zero */
+    uint64_t latency_target_usec;
 
-    double pace;
-    double credit;      /* the pace's bucket; negative when overdrawn */
+    double pace;        /* seconds of work a second */
+    double probing;     /* how boldly it is raised beyond the model, up to 1 */
+    double credit;      /* the pace's bucket, in seconds of work; negative when overdrawn */
     double byte_credit; /* the ceiling's */
-    double appetite;    /* what the drain has yet to write to be on time */
+    double appetite;    /* the cost that the drain has yet to write to be on time */
+    double window;      /* the most cost in flight */
+    bool pace_was_binding, window_was_binding;
+    bool stands_aside; /* the device needs no help */
 
     double pressure; /* the share of recent time in which requests waited */
     uint64_t stalled_usec, congested_usec, calm_usec, since_cut_usec;
-    bool pace_was_binding;
 
-    double charged;        /* since the last step */
-    double charged_rate;   /* these three are recent means */
-    double completed_rate; /* in requests a second */
-    double request_cost;
+    struct work charged; /* since the last step */
+    struct work backlog; /* at the last step */
+    bool flusher_is_near;
+
+    /* Recent means. */
+    double charged_rate, charged_load; /* the load is in seconds of work a second */
+    double load, request_rate, inflow_rate, stream_rate;
+    double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
 };
 
 struct decision {
@@ -41,22 +52,30 @@ struct decision {
     uint64_t next_step_usec;
 };
 
-/* With no bytes, the checkpointer is to wait. */
-struct lease {
-    uint64_t bytes;
-    uint32_t usec;
-};
-
 void controller_init(struct controller *controller);
+
+/* Starts from what an earlier run has learned. */
+void controller_restore(struct controller *controller, const struct knowledge *known);
+
 struct decision controller_step(struct controller *controller, const struct sample *sample);
 
 /* Accounts for writeback that the drain or a checkpointer has started. */
 void controller_charge(struct controller *controller, struct work work);
 
-struct lease controller_lease_write(struct controller *controller);
+/* The cost that the device takes at once without harm. */
+double controller_allowance(const struct controller *controller);
 
-/* `rest` is what the file's fsync would have to write. It is charged if the lease is granted. */
-struct lease controller_lease_sync(struct controller *controller, struct work rest);
+/* The pace, in cost a second of the kind that the drain is writing. */
+double controller_pace_rate(const struct controller *controller);
 
-struct lease lease_unlimited(void);
-struct lease lease_wait(void);
+/* How long the drain needs to write `work` once. */
+double controller_pass_seconds(const struct controller *controller, struct work work);
+
+/* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
+double controller_sync_forecast(const struct controller *controller);
+
+/* Has the device yet to do more than a little of what it has taken into its cache? */
+bool controller_is_in_debt(const struct controller *controller);
+
+/* Would more writeback make commits wait, or exceed the ceiling? */
+bool controller_is_full(const struct controller *controller);

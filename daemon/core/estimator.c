@@ -1,118 +1,353 @@
 /*
- * A device shows its capacity only while requests queue for it. Time is cut into windows, and one
- * counts as saturated if the queue never ran dry and requests took far longer than they do alone.
- * The first window of an episode is ignored, because a write cache may still have been filling.
- * What completes in the rest is what the device sustains.
+ * A device shows its capacity only while requests wait for it. Time is cut into windows, and one
+ * counts as saturated if the queue hardly ran dry and requests took far longer than they do alone.
+ * An episode's first and last windows are ignored, because a write cache may have had room in them.
+ * What completes in the rest is what the device sustains. What it took in beyond that rate, before
+ * the episode began, is the size of its cache.
  */
 #include "estimator.h"
 
-#include <math.h>
+#include <sys/param.h>
 
 /* Short enough to fit several into a brief overload, long enough to hold a few requests. */
-#define WINDOW_USEC (100 * USEC_PER_MSEC)
+#define WINDOW_USEC     (50 * USEC_PER_MSEC)
+#define MAX_WINDOW_USEC (400 * USEC_PER_MSEC)
+#define WINDOW_WRITES   3
 
 /* Less than this says more about chance than about the device. */
-#define EVIDENCE_USEC     (300 * USEC_PER_MSEC)
-#define EVIDENCE_REQUESTS 32
+#define EVIDENCE_USEC  (140 * USEC_PER_MSEC)
+#define EVIDENCE_BYTES (32 * PAGE_BYTES)
 
-/* This much saturation replaces what was known. */
-#define MEMORY_SECONDS 2.0
+/* How far one such measurement may be out. */
+#define MEASUREMENT_ERROR 0.15
 
 /* Until a lone request has been seen: typical of a cached write, or of a cloud volume. */
 #define ASSUMED_UNLOADED_USEC 1000.0
 
-/* The mean depths below which requests count as alone, and above which they can be queueing. */
-#define ALONE_DEPTH  1.2
-#define QUEUED_DEPTH 2.0
+/* The mean depth below which requests count as alone, and the idle share of a saturated window. */
+#define ALONE_DEPTH    1.2
+#define MAX_IDLE_SHARE 0.2
 
-/* Three quarters of the latency must be waiting, and more than scheduling noise could explain. */
-#define QUEUED_FACTOR   4.0
+/* Most of the latency must be waiting, and more than scheduling noise could explain. */
+#define QUEUED_FACTOR   3.0
 #define QUEUED_MIN_USEC 2000.0
 
 /* Requests above this size are limited by bandwidth. */
 #define LARGE_REQUEST_BYTES 65536
 
+/* How far back the contents of a full cache are looked for. */
+#define RUN_UP_USEC (1500 * USEC_PER_MSEC)
+
+/* Bytes that get in this many times faster than scattered ones arrived are not waiting for those.
+ */
+#define CLEARLY_STREAMED 4.0
+
+/* An approach is two such spans, each at a load from 1 to MAX_APPROACH_LOAD. */
+#define APPROACH_USEC     (2 * USEC_PER_SEC)
+#define MAX_APPROACH_LOAD 1.5
+#define APPROACH_ERROR    0.04
+
+/* The device may be this much faster than a measurement or the model says. */
+#define RATE_MARGIN 1.25
+
+/* A cache must hold this much work to count. Filling it this fast shows its whole size. */
+#define MIN_CACHE_SECONDS 0.1
+#define SHARP_FILL_SHARE  0.5
+
+/* A device has a cache if it takes a burst this many times faster than it can write. */
+#define CACHED_FACTOR  3.0
+#define BURST_REQUESTS 16
+
+/* A cache may be full on and off for this many windows before an episode can be measured. */
+#define ONSET_WINDOWS 10
+
+/* No cache holds more work than this, so a model that is too slow cannot fill one without end. */
+#define MAX_FILL_SECONDS 1000.0
+
+/* About the gap that a cache's elevator leaves between random writes. */
+#define SCATTERED_GAP_BYTES 262144
+
 void estimator_init(struct estimator *estimator)
 {
-    *estimator = (struct estimator){.unloaded_usec = ASSUMED_UNLOADED_USEC};
+    *estimator = (struct estimator){.unloaded_write_usec = ASSUMED_UNLOADED_USEC,
+                                    .unloaded_read_usec = ASSUMED_UNLOADED_USEC};
+    estimator_forget(estimator);
 }
 
-double capacity_cost_rate(struct capacity capacity)
+void estimator_forget(struct estimator *estimator)
 {
-    return fmax(capacity.iops, capacity.bytes_per_second / BYTES_PER_COST);
+    estimator->known = (struct knowledge){.model = model_prior()};
+    estimator->revision++;
+    estimator->fill = (struct fill){0};
 }
 
-static void extend(struct span *span, struct tally io, uint64_t usec)
+bool knowledge_is_measured(const struct knowledge *known)
 {
-    span->io = tally_add(span->io, io);
-    span->usec += usec;
+    return known->small_request_bytes > 0 || known->large_request_bytes > 0;
 }
 
-static void blend(double *estimate, uint64_t amount, uint64_t usec)
+/* Only an elevator makes dense writes cheap, so only behind a cache are they corrected for. */
+struct capacity knowledge_capacity(const struct knowledge *known)
 {
-    double weight = *estimate > 0 ? fmin(1, seconds_of(usec) / MEMORY_SECONDS) : 1;
-    *estimate += ((double)amount / seconds_of(usec) - *estimate) * weight;
+    struct work small = {1, known->small_request_bytes, known->small_gap_bytes, 0};
+    struct work large = {.bytes = known->large_request_bytes};
+
+    if (known->has_cache)
+        small.gap_bytes = MAX(small.gap_bytes, SCATTERED_GAP_BYTES);
+    return (struct capacity){
+        .iops = small.bytes ? 1 / model_seconds(&known->model, small) : 0,
+        .bytes_per_second = large.bytes ? 1 / known->model.byte_seconds : 0,
+    };
+}
+
+static void extend(struct span *span, struct span more)
+{
+    span->work = work_add(span->work, more.work);
+    span->usec += more.usec;
+}
+
+static struct span window_before(const struct estimator *estimator, size_t age)
+{
+    bool is_kept = age < MIN(estimator->windows, HISTORY_SPANS);
+    return is_kept ? estimator->history[(estimator->windows - 1 - age) % HISTORY_SPANS]
+                   : (struct span){0};
+}
+
+/* Bytes leave the cache in step with the work, so WAL stays there as long as the data does. */
+static void pour(struct fill *fill, const struct model *model, struct span span)
+{
+    double work = fill->seconds + model_seconds(model, span.work);
+
+    fill->seconds = fmin(MAX_FILL_SECONDS, fmax(0, work - seconds_of(span.usec)));
+    fill->bytes = work > 0 ? (fill->bytes + (double)span.work.bytes) * fill->seconds / work : 0;
+    fill->busy_seconds = fill->seconds > 0 ? fill->busy_seconds + seconds_of(span.usec) : 0;
+}
+
+/*
+ * What had built up when the episode began, by today's model. False if the history does not go back
+ * to an empty cache.
+ */
+static bool replay_onset(const struct estimator *estimator, struct fill *fill)
+{
+    size_t onset = estimator->saturated_windows - 1,
+           oldest = MIN(estimator->windows, HISTORY_SPANS);
+    bool was_empty = false;
+
+    *fill = (struct fill){0};
+    for (size_t age = oldest; age-- > onset;) {
+        struct span window = window_before(estimator, age);
+        pour(fill, &estimator->known.model, window);
+        if (window.is_saturated && age > onset + ONSET_WINDOWS)
+            was_empty = false;
+        else if (fill->seconds == 0 && age + ONSET_WINDOWS < oldest)
+            was_empty = true;
+    }
+    return was_empty;
+}
+
+static double scattered_rate(struct span span)
+{
+    return (double)(span.work.bytes - span.work.streamed_bytes) / (double)span.usec;
+}
+
+/*
+ * A full cache admits bytes as fast as it frees them, whatever they are. So if what gets in is
+ * mostly WAL, the device may still be busy with the scattered writes that filled it. That is the
+ * reading unless it would make the device faster than those writes arrived. If it is not clearly
+ * one or the other, the result has no work in it.
+ */
+static struct span what_was_written(const struct estimator *estimator)
+{
+    struct span episode = estimator->episode, run_up = {0};
+    double free_rate = (double)episode.work.bytes / (double)episode.usec, arrival_rate = 0;
+
+    if (episode.work.streamed_bytes * 4 < episode.work.bytes)
+        return episode;
+
+    struct span recent = {0};
+    uint64_t calm_usec = 0;
+    for (size_t age = 0; age < MIN(estimator->windows, HISTORY_SPANS); age++) {
+        struct span window = window_before(estimator, age);
+        extend(&recent, window);
+        arrival_rate = fmax(arrival_rate, scattered_rate(recent));
+        if (calm_usec < RUN_UP_USEC)
+            run_up = recent;
+        calm_usec += window.is_saturated ? 0 : window.usec;
+    }
+
+    if (free_rate > arrival_rate * CLEARLY_STREAMED)
+        return episode;
+    if (free_rate > arrival_rate * RATE_MARGIN)
+        return (struct span){0};
+    run_up.work.bytes -= run_up.work.streamed_bytes;
+    run_up.work.streamed_bytes = 0;
+    run_up.usec = (uint64_t)((double)run_up.work.bytes / free_rate);
+    return run_up;
+}
+
+/* A device that was given a little more than the model allows, and only just gave in, is that fast.
+ */
+static void learn_from_approach(struct estimator *estimator)
+{
+    struct model *model = &estimator->known.model;
+    struct span halves[2] = {0};
+    size_t age = estimator->saturated_windows;
+
+    for (size_t half = 0; half < 2; half++) {
+        for (; halves[half].usec < APPROACH_USEC && age < HISTORY_SPANS; age++) {
+            if (window_before(estimator, age).is_saturated)
+                return;
+            extend(&halves[half], window_before(estimator, age));
+        }
+        double load = model_seconds(model, halves[half].work) / seconds_of(halves[half].usec + 1);
+        if (load < 1 || load > MAX_APPROACH_LOAD)
+            return;
+    }
+    model_learn(model, halves[1].work, seconds_of(halves[1].usec), APPROACH_ERROR);
+    estimator->revision++;
+}
+
+static void note_pattern(struct knowledge *known, struct work work)
+{
+    uint64_t requests = MAX(work.requests, 1), request_bytes = work.bytes / requests;
+
+    if (request_bytes > LARGE_REQUEST_BYTES) {
+        known->large_request_bytes = request_bytes;
+    } else {
+        known->small_request_bytes = (work.bytes - work.streamed_bytes) / requests;
+        known->small_gap_bytes = MAX(known->small_gap_bytes, work.gap_bytes / requests);
+    }
+}
+
+/* A slow approach may end with the cache full of cheap writes, so it says little against a size. */
+static void learn_cache(struct estimator *estimator, bool model_has_held)
+{
+    struct knowledge *known = &estimator->known;
+    struct fill fill;
+
+    if (!replay_onset(estimator, &fill)) {
+        fill = estimator->fill_at_onset; /* a large cache outlasts the history */
+        if (!model_has_held || fill.busy_seconds < HISTORY_SPANS * seconds_of(WINDOW_USEC))
+            return;
+    }
+
+    bool is_sharp = fill.seconds >= SHARP_FILL_SHARE * fill.busy_seconds;
+    bool is_sure = fill.seconds >= MIN_CACHE_SECONDS + (RATE_MARGIN - 1) * fill.busy_seconds;
+    if (is_sure && (is_sharp || fill.bytes > (double)known->cache_bytes))
+        known->cache_bytes =
+            (uint64_t)(known->cache_bytes ? sqrt(fill.bytes * (double)known->cache_bytes)
+                                          : fill.bytes);
+    else if (!is_sure && fill.busy_seconds < 2 * MIN_CACHE_SECONDS)
+        known->cache_bytes = known->cache_bytes > 4 * EVIDENCE_BYTES ? known->cache_bytes / 2 : 0;
 }
 
 static void learn_from_episode(struct estimator *estimator)
 {
-    struct span episode = estimator->episode;
-    if (episode.usec < EVIDENCE_USEC || episode.io.count < EVIDENCE_REQUESTS)
+    struct knowledge *known = &estimator->known;
+
+    if (estimator->episode.usec < EVIDENCE_USEC || estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    if (episode.io.bytes / episode.io.count > LARGE_REQUEST_BYTES)
-        blend(&estimator->capacity.bytes_per_second, episode.io.bytes, episode.usec);
-    else
-        blend(&estimator->capacity.iops, episode.io.count, episode.usec);
+    struct span written = what_was_written(estimator);
     estimator->episode = (struct span){0};
+    if (written.work.bytes == 0)
+        return;
+
+    double surprise =
+        fabs(log(model_seconds(&known->model, written.work) / seconds_of(written.usec)));
+    bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
+    model_learn(&known->model, written.work, seconds_of(written.usec), MEASUREMENT_ERROR);
+    note_pattern(known, written.work);
+    if (!estimator->episode_is_measured)
+        learn_cache(estimator, model_has_held);
+    known->has_cache =
+        known->cache_bytes > 0 ||
+        (written.work.requests > 0 && estimator->burst_iops * seconds_of(written.usec) >
+                                          CACHED_FACTOR * (double)written.work.requests);
+    estimator->fill = (struct fill){0};
+    estimator->episode_is_measured = true;
+    estimator->revision++;
 }
 
-static void close_window(struct estimator *estimator)
+/* One request can wait behind a full cache too, so a fall is believed sooner than a rise. */
+static void note_lone_requests(double *unloaded_usec, struct tally io, uint64_t window_usec)
+{
+    double usec = tally_mean_usec(io), depth = (double)io.latency_usec / (double)window_usec;
+
+    if (io.count > 0 && depth < ALONE_DEPTH)
+        *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : 0.001);
+}
+
+static void close_window(struct estimator *estimator, bool is_located)
 {
     struct span window = estimator->window;
-    double latency_usec = tally_mean_usec(window.io);
-    double depth = (double)window.io.latency_usec / (double)window.usec; /* by Little's law */
-    bool saturated =
-        !estimator->window_ran_dry && depth >= QUEUED_DEPTH &&
-        latency_usec >= fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_usec);
+    double queued_usec = fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_write_usec);
 
-    /* One request can wait behind a full cache too, so believe a fall sooner than a rise. */
-    if (window.io.count > 0 && depth < ALONE_DEPTH)
-        estimator->unloaded_usec += (latency_usec - estimator->unloaded_usec) *
-                                    (latency_usec < estimator->unloaded_usec ? 0.2 : 0.002);
+    /* A lone writer may be WAL behind a full cache, which only the probes can tell. */
+    bool is_telling = is_located || estimator->window_writes.latency_usec >= 2 * window.usec;
 
-    if (saturated && estimator->saturated) {
-        extend(&estimator->episode, window.io, window.usec);
+    window.is_saturated =
+        is_telling && tally_mean_usec(estimator->window_writes) >= queued_usec &&
+        (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
+    note_lone_requests(&estimator->unloaded_write_usec, estimator->window_writes, window.usec);
+    note_lone_requests(&estimator->unloaded_read_usec, estimator->window_reads, window.usec);
+    estimator->history[estimator->windows++ % HISTORY_SPANS] = window;
+    estimator->saturated_windows = window.is_saturated ? estimator->saturated_windows + 1 : 0;
+
+    if (estimator->saturated_windows == 2 && knowledge_is_measured(&estimator->known))
+        learn_from_approach(estimator);
+    if (estimator->saturated_windows > 2) {
+        extend(&estimator->episode, window_before(estimator, 1));
         learn_from_episode(estimator);
     } else {
         estimator->episode = (struct span){0};
+        estimator->episode_is_measured = false;
+        estimator->fill_at_onset = estimator->fill;
     }
-    estimator->saturated = saturated;
     estimator->window = (struct span){0};
-    estimator->window_ran_dry = false;
+    estimator->window_reads = estimator->window_writes = (struct tally){0};
+    estimator->window_idle_usec = 0;
 }
 
 static void close_second(struct estimator *estimator)
 {
     struct capacity *best = &estimator->at_least;
-    double seconds = seconds_of(estimator->second.usec);
+    double seconds = seconds_of(estimator->second_usec);
 
-    best->iops = fmax(best->iops, (double)estimator->second.io.count / seconds);
+    best->iops = fmax(best->iops, (double)estimator->second_io.count / seconds);
     best->bytes_per_second =
-        fmax(best->bytes_per_second, (double)estimator->second.io.bytes / seconds);
-    estimator->second = (struct span){0};
+        fmax(best->bytes_per_second, (double)estimator->second_io.bytes / seconds);
+    model_age(&estimator->known.model, seconds);
+    estimator->second_io = (struct tally){0};
+    estimator->second_usec = 0;
+}
+
+/* On average a burst's requests wait for half of it. */
+void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct tally completed)
+{
+    if (requests >= BURST_REQUESTS && completed.count >= requests && completed.latency_usec > 0)
+        estimator->burst_iops =
+            fmax(estimator->burst_iops, (double)requests * 1e6 / (2 * tally_mean_usec(completed)));
 }
 
 void estimator_observe(struct estimator *estimator, const struct sample *sample)
 {
     struct tally io = tally_add(sample->reads, sample->writes);
+    struct span span = {.work = sample->traffic, .usec = sample->interval_usec};
 
-    estimator->window_ran_dry |= sample->in_flight == 0;
-    extend(&estimator->window, io, sample->interval_usec);
-    if (estimator->window.usec >= WINDOW_USEC)
-        close_window(estimator);
+    if (knowledge_is_measured(&estimator->known))
+        pour(&estimator->fill, &estimator->known.model, span);
 
-    extend(&estimator->second, io, sample->interval_usec);
-    if (estimator->second.usec >= USEC_PER_SEC)
+    extend(&estimator->window, span);
+    estimator->window_reads = tally_add(estimator->window_reads, sample->reads);
+    estimator->window_writes = tally_add(estimator->window_writes, sample->writes);
+    estimator->window_idle_usec += sample->in_flight ? 0 : span.usec;
+    bool needs_more = sample->in_flight > 0 && estimator->window_writes.count < WINDOW_WRITES;
+    if (estimator->window.usec >= (needs_more ? MAX_WINDOW_USEC : WINDOW_USEC))
+        close_window(estimator, sample->is_located);
+
+    estimator->second_io = tally_add(estimator->second_io, io);
+    estimator->second_usec += span.usec;
+    if (estimator->second_usec >= USEC_PER_SEC)
         close_second(estimator);
 }

@@ -1,29 +1,66 @@
 /* Learns what a device can take from the traffic that is there. */
 #pragma once
 
-#include "sample.h"
+#include <stddef.h>
 
-/* A figure of zero has not been observed. */
+#include "model.h"
+
+/* All that is worth keeping across a restart. A figure of zero has not been observed. */
+struct knowledge {
+    struct model model;
+    bool has_cache;
+    uint64_t cache_bytes;
+
+    /* The patterns that it has been saturated with. */
+    uint64_t small_gap_bytes, small_request_bytes, large_request_bytes;
+};
+
 struct capacity {
     double iops;             /* with small requests */
     double bytes_per_second; /* with large ones */
 };
 
-struct estimator {
-    struct capacity capacity; /* seen while saturated */
-    struct capacity at_least; /* the best whole second, saturated or not */
-    double unloaded_usec;     /* the latency of a request that does not queue */
+/* What the model says is in the write cache. */
+struct fill {
+    double seconds, bytes;
+    double busy_seconds; /* since it was empty */
+};
 
-    struct span {
-        struct tally io;
-        uint64_t usec;
-    } window, episode, second;
-    bool window_ran_dry;
-    bool saturated; /* throughout the last window */
+struct span {
+    struct work work;
+    uint64_t usec;
+    bool is_saturated;
+};
+
+/* Some 13 s, in which the cache is seen to fill before the model is known. */
+#define HISTORY_SPANS 256
+
+struct estimator {
+    struct knowledge known;
+    struct capacity at_least;                       /* the best whole second, saturated or not */
+    double unloaded_write_usec, unloaded_read_usec; /* of a request that does not queue */
+    double burst_iops;                              /* the fastest that it has taken one */
+    struct fill fill;
+    uint64_t revision; /* counts the changes to `known` */
+
+    struct span window, episode, history[HISTORY_SPANS];
+    size_t windows; /* ever closed; the latest are in `history` */
+    struct tally window_reads, window_writes, second_io;
+    uint64_t window_idle_usec, second_usec;
+
+    size_t saturated_windows; /* in a row */
+    struct fill fill_at_onset;
+    bool episode_is_measured;
 };
 
 void estimator_init(struct estimator *estimator);
 void estimator_observe(struct estimator *estimator, const struct sample *sample);
 
-/* In cost a second, or zero. */
-double capacity_cost_rate(struct capacity capacity);
+/* `completed` are the writes of the interval that began with `requests` being sent at once. */
+void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct tally completed);
+
+/* For a device that has turned out to be much faster than was learned. */
+void estimator_forget(struct estimator *estimator);
+
+bool knowledge_is_measured(const struct knowledge *known);
+struct capacity knowledge_capacity(const struct knowledge *known);

@@ -47,39 +47,79 @@ static inline double tally_mean_usec(struct tally tally)
 }
 
 /*
- * Work for a device. Its cost counts each request as one, and adds one for every BYTES_PER_COST:
- * disks and cloud volumes alike move about that much in the time of one small request.
+ * Work for a device. A request that carries on where the one before it ended, as WAL's do, adds
+ * only to the bytes. Each of the others has a gap before it, which counts up to MAX_GAP_BYTES.
  */
 struct work {
     uint64_t requests;
     uint64_t bytes;
+    uint64_t gap_bytes;
+    uint64_t streamed_bytes; /* those of `bytes` that belong to none of `requests` */
 };
 
-#define BYTES_PER_COST 131072.0
+#define MAX_GAP_BYTES (UINT64_C(2) << 20)
 
 /* One of PostgreSQL's pages. At worst, each is a request. */
 #define PAGE_BYTES UINT64_C(8192)
+
+static inline struct work work_scattered(uint64_t requests, uint64_t bytes)
+{
+    return (struct work){requests, bytes, requests * MAX_GAP_BYTES, 0};
+}
+
+static inline struct work work_add(struct work a, struct work b)
+{
+    return (struct work){a.requests + b.requests, a.bytes + b.bytes, a.gap_bytes + b.gap_bytes,
+                         a.streamed_bytes + b.streamed_bytes};
+}
+
+/* `b` must be a part of `a`. */
+static inline struct work work_subtract(struct work a, struct work b)
+{
+    return (struct work){a.requests - b.requests, a.bytes - b.bytes, a.gap_bytes - b.gap_bytes,
+                         a.streamed_bytes - b.streamed_bytes};
+}
+
+/* The counters are read while they run, so one may be a request ahead of another. */
+static inline struct work work_since(struct work now, struct work before)
+{
+    if (now.requests < before.requests || now.bytes < before.bytes)
+        return (struct work){0};
+
+    struct work work = work_subtract(now, before);
+    if (work.streamed_bytes > work.bytes)
+        work.streamed_bytes = work.bytes;
+    return work;
+}
+
+/* The room that work takes in a queue: one for each request, and one for every BYTES_PER_COST. */
+#define BYTES_PER_COST 131072.0
 
 static inline double work_cost(struct work work)
 {
     return (double)work.requests + (double)work.bytes / BYTES_PER_COST;
 }
 
-static inline struct work work_add(struct work a, struct work b)
-{
-    return (struct work){a.requests + b.requests, a.bytes + b.bytes};
-}
-
 #define NO_DEADLINE UINT64_MAX
+
+enum demand {
+    DEMAND_NONE,
+    DEMAND_PAUSE,    /* an fsync is about to need the whole of the cache */
+    DEMAND_SYNC,     /* a checkpointer is held until its file's backlog shrinks */
+    DEMAND_FAST_SYNC /* and somebody is waiting for that checkpoint */
+};
 
 /* One interval in the life of a device. */
 struct sample {
     uint64_t interval_usec;
     struct tally reads, writes, wal_flushes; /* during the interval, by anyone */
     uint32_t in_flight;                      /* at its end */
+    struct work traffic;                     /* the same reads and writes, as work */
+    bool is_located;                         /* if not, all of that is taken to be scattered */
 
     struct work backlog;    /* dirty, and known to be */
     double unmapped_cost;   /* a guess at what a sweep of files with no map of them will find */
     uint64_t deadline_usec; /* from now to the nearest checkpoint's, or NO_DEADLINE */
-    bool sync_is_waiting;   /* a checkpointer is held until the backlog shrinks */
+    enum demand demand;
+    bool flusher_is_near; /* the machine's dirty memory is about to wake the kernel's flusher */
 };

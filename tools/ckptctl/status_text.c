@@ -138,6 +138,9 @@ static void print_cluster(const json_t *cluster)
         : is(cluster, "dirty_bytes_basis", "lower_bound") ? "at least "
                                                           : "",
         BYTES_AT(cluster, "dirty_bytes"), BYTES_AT(cluster, "drained_bytes"));
+    if (number_at(cluster, "sync_forecast_usec") > 0)
+        row("Forecast", "%s to shrink that for the fsyncs",
+            DURATION_AT(cluster, "sync_forecast_usec"));
     if (dirtiest)
         row("Dirtiest", "%s in %s", BYTES_AT(dirtiest, "dirty_bytes"), string_at(dirtiest, "path"));
     print_latency("WAL flush", json_object_get(cluster, "wal_flushes"));
@@ -171,6 +174,8 @@ static const char *limit_of(const json_t *device)
         {"overload", "overloaded: the backlog needs more than the device takes calmly"},
         {"frozen", "stopped, since the device completes nothing"},
     };
+    if (json_is_true(json_object_get(device, "standing_aside")))
+        return "standing aside, since the device needs no help";
     for (size_t i = 0; i < LENGTH(phrases); i++)
         if (is(device, "limit", phrases[i][0]))
             return phrases[i][1];
@@ -189,6 +194,8 @@ static void print_device(const json_t *device)
     putchar('\n');
     row(NULL, "Device %s", string_at(device, "name"));
     print_capacity(device);
+    if (has(device, "cache_bytes"))
+        row("Write cache", "about %s", BYTES_AT(device, "cache_bytes"));
     print_traffic("Reads", json_object_get(device, "reads"));
     print_traffic("Writes", json_object_get(device, "writes"));
     row("Drain", "%.0f requests and %s a second; %s", number_at(device, "drain_iops"),

@@ -6,6 +6,8 @@
  * with destaging.
  *
  * The cloud model is one queue, limited in both requests and bytes a second.
+ *
+ * Two faults can be added: a cache that is emptied in bursts, and random pauses.
  */
 #include "model.h"
 
@@ -44,6 +46,12 @@ static uint64_t *param_by_name(struct disk_params *params, const char *name)
         return &params->latency_usec;
     if (strcmp(name, "bytes_per_second") == 0)
         return &params->bytes_per_second;
+    if (strcmp(name, "pause_usec") == 0)
+        return &params->pause_usec;
+    if (strcmp(name, "pause_every_usec") == 0)
+        return &params->pause_every_usec;
+    if (params->kind == DISK_RAID && strcmp(name, "burst_bytes") == 0)
+        return &params->burst_bytes;
     if (params->kind == DISK_RAID && strcmp(name, "seek_usec") == 0)
         return &params->seek_usec;
     if (params->kind == DISK_RAID && strcmp(name, "cache_bytes") == 0)
@@ -100,17 +108,16 @@ bool disk_params_parse(const char *text, struct disk_params *out, char *error, s
 
 int disk_init(struct disk *disk, uint64_t size_bytes)
 {
-    *disk = (struct disk){.blocks = size_bytes / DISK_BLOCK_BYTES};
+    *disk = (struct disk){0};
     STAILQ_INIT(&disk->reads);
     STAILQ_INIT(&disk->writes);
     STAILQ_INIT(&disk->served);
-    disk->cached = calloc(disk->blocks / 64 + 1, sizeof(uint64_t));
-    return disk->cached ? 0 : -ENOMEM;
+    return bitset_init(&disk->cached, size_bytes / DISK_BLOCK_BYTES) ? 0 : -ENOMEM;
 }
 
 void disk_free(struct disk *disk)
 {
-    free(disk->cached);
+    bitset_free(&disk->cached);
 }
 
 static uint64_t transfer_nsec(const struct disk *disk, uint64_t bytes)
@@ -132,26 +139,11 @@ static void serve(struct disk *disk, struct disk_request *request, uint64_t at_n
         STAILQ_INSERT_HEAD(&disk->served, request, link);
 }
 
-static bool is_cached(const struct disk *disk, uint64_t block)
-{
-    return (disk->cached[block / 64] >> (block % 64)) & 1;
-}
-
-static void flip_cached(struct disk *disk, uint64_t block)
-{
-    disk->cached[block / 64] ^= UINT64_C(1) << (block % 64);
-}
-
 /* The cache must not be empty. */
 static uint64_t next_cached_block(const struct disk *disk)
 {
-    uint64_t word = disk->head_block / 64;
-    uint64_t bits = disk->cached[word] & (UINT64_MAX << (disk->head_block % 64));
-    while (bits == 0) {
-        word = (word + 1) % (disk->blocks / 64 + 1);
-        bits = disk->cached[word];
-    }
-    return word * 64 + (uint64_t)__builtin_ctzll(bits);
+    uint64_t block = bitset_next(&disk->cached, disk->head_block);
+    return block == BITSET_NONE ? bitset_next(&disk->cached, 0) : block;
 }
 
 static void admit_writes(struct disk *disk, uint64_t at_nsec)
@@ -161,15 +153,14 @@ static void admit_writes(struct disk *disk, uint64_t at_nsec)
         uint64_t end = howmany(write->offset + write->bytes, DISK_BLOCK_BYTES);
         uint64_t held = disk->cached_blocks + disk->destaging_blocks, needed = 0;
         for (uint64_t block = first; block < end; block++)
-            needed += !is_cached(disk, block);
+            needed += !bitset_has(&disk->cached, block);
 
         /* An empty cache takes any write, or one larger than the cache would wait for ever. */
         if (held > 0 && (held + needed) * DISK_BLOCK_BYTES > disk->params.cache_bytes)
             return;
 
         for (uint64_t block = first; block < end; block++)
-            if (!is_cached(disk, block))
-                flip_cached(disk, block);
+            bitset_add(&disk->cached, block);
         disk->cached_blocks += needed;
         STAILQ_REMOVE_HEAD(&disk->writes, link);
         serve(disk, write, at_nsec);
@@ -188,8 +179,8 @@ static void move_arm(struct disk *disk, uint64_t block, uint64_t blocks)
 static void start_destage(struct disk *disk)
 {
     uint64_t first = next_cached_block(disk), count = 0;
-    while (count < DESTAGE_MAX_BLOCKS && is_cached(disk, first + count))
-        flip_cached(disk, first + count++);
+    while (count < DESTAGE_MAX_BLOCKS && bitset_has(&disk->cached, first + count))
+        bitset_remove(&disk->cached, first + count++);
     move_arm(disk, first, count);
     disk->head_block = first + count;
     disk->cached_blocks -= count;
@@ -216,10 +207,13 @@ static void run_arm(struct disk *disk, uint64_t now_nsec)
         disk->destaging_blocks = 0;
         admit_writes(disk, disk->busy_until_nsec);
 
-        bool read = !STAILQ_EMPTY(&disk->reads) && !(disk->last_was_read && disk->cached_blocks);
+        disk->is_bursting = disk->cached_blocks &&
+                            (disk->is_bursting || !STAILQ_EMPTY(&disk->writes) ||
+                             disk->cached_blocks * DISK_BLOCK_BYTES >= disk->params.burst_bytes);
+        bool read = !STAILQ_EMPTY(&disk->reads) && !(disk->last_was_read && disk->is_bursting);
         if (read) {
             start_read(disk);
-        } else if (disk->cached_blocks) {
+        } else if (disk->is_bursting) {
             start_destage(disk);
         } else {
             disk->busy_until_nsec = now_nsec;
@@ -229,7 +223,27 @@ static void run_arm(struct disk *disk, uint64_t now_nsec)
     }
 }
 
-void disk_submit(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
+/* From half the mean to one and a half times it. */
+static uint64_t draw_nsec(struct disk *disk, uint64_t mean_usec)
+{
+    disk->random = disk->random * UINT64_C(6364136223846793005) + UINT64_C(1442695040888963407);
+    return mean_usec * (NSEC_PER_USEC / 2 + (disk->random >> 33) % NSEC_PER_USEC);
+}
+
+/* The disk's own clock stands still during a pause. */
+static uint64_t own_time(struct disk *disk, uint64_t now_nsec)
+{
+    if (now_nsec >= disk->pause_end_nsec) {
+        disk->paused_nsec += disk->pause_end_nsec - disk->pause_start_nsec;
+        disk->pause_start_nsec = now_nsec + draw_nsec(disk, disk->params.pause_every_usec);
+        disk->pause_end_nsec = disk->pause_start_nsec;
+        if (disk->params.pause_every_usec > 0)
+            disk->pause_end_nsec += draw_nsec(disk, disk->params.pause_usec);
+    }
+    return MIN(now_nsec, disk->pause_start_nsec) - disk->paused_nsec;
+}
+
+static void accept(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
 {
     switch (disk->params.kind) {
     case DISK_INSTANT:
@@ -250,17 +264,23 @@ void disk_submit(struct disk *disk, struct disk_request *request, uint64_t now_n
     }
 }
 
+void disk_submit(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
+{
+    accept(disk, request, own_time(disk, now_nsec));
+}
+
 /* After a change of model, what the RAID had queued starts again under the new one. */
 static void resubmit(struct disk *disk, struct disk_queue *queue, uint64_t now_nsec)
 {
     for (struct disk_request *request; (request = STAILQ_FIRST(queue));) {
         STAILQ_REMOVE_HEAD(queue, link);
-        disk_submit(disk, request, now_nsec);
+        accept(disk, request, now_nsec);
     }
 }
 
 struct disk_request *disk_take_due(struct disk *disk, uint64_t now_nsec)
 {
+    now_nsec = own_time(disk, now_nsec);
     if (disk->params.kind != DISK_RAID) {
         resubmit(disk, &disk->reads, now_nsec);
         resubmit(disk, &disk->writes, now_nsec);
@@ -281,5 +301,21 @@ uint64_t disk_next_event_nsec(const struct disk *disk)
         next = STAILQ_FIRST(&disk->served)->due_nsec;
     if (!STAILQ_EMPTY(&disk->reads) || !STAILQ_EMPTY(&disk->writes))
         next = MIN(next, disk->busy_until_nsec);
-    return next;
+    if (next == DISK_NEVER)
+        return next;
+
+    next += disk->paused_nsec;
+    return next > disk->pause_start_nsec ? next + (disk->pause_end_nsec - disk->pause_start_nsec)
+                                         : next;
+}
+
+struct disk_request *disk_abandon(struct disk *disk)
+{
+    struct disk_queue *queue = !STAILQ_EMPTY(&disk->reads)    ? &disk->reads
+                               : !STAILQ_EMPTY(&disk->writes) ? &disk->writes
+                                                              : &disk->served;
+    struct disk_request *request = STAILQ_FIRST(queue);
+    if (request)
+        STAILQ_REMOVE_HEAD(queue, link);
+    return request;
 }

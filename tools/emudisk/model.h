@@ -6,6 +6,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "bitset.h"
+
 #define DISK_BLOCK_BYTES 4096u
 #define DISK_NEVER       UINT64_MAX
 
@@ -21,7 +23,9 @@ struct disk_params {
     uint64_t bytes_per_second;
     uint64_t seek_usec;   /* RAID */
     uint64_t cache_bytes; /* RAID */
+    uint64_t burst_bytes; /* RAID: if not zero, the cache is emptied only once it holds this */
     uint64_t iops;        /* cloud */
+    uint64_t pause_usec, pause_every_usec; /* if not zero, the means of random standstills */
 };
 
 struct disk_request {
@@ -37,13 +41,14 @@ STAILQ_HEAD(disk_queue, disk_request);
 
 struct disk {
     struct disk_params params;
-    uint64_t blocks;
-    uint64_t *cached; /* one bit a block */
+    struct bitset cached;
     uint64_t cached_blocks;
     uint64_t head_block;
     uint64_t busy_until_nsec;
     uint64_t destaging_blocks; /* still hold their cache space */
-    bool last_was_read;
+    bool last_was_read, is_bursting;
+    uint64_t paused_nsec; /* in all; the disk's own clock is behind by this */
+    uint64_t pause_start_nsec, pause_end_nsec, random;
     struct disk_queue reads, writes; /* not yet served */
     struct disk_queue served;        /* by due time */
 };
@@ -60,3 +65,6 @@ struct disk_request *disk_take_due(struct disk *disk, uint64_t now_nsec);
 
 /* The next moment at which disk_take_due() may have something, or DISK_NEVER. */
 uint64_t disk_next_event_nsec(const struct disk *disk);
+
+/* Returns any request that is still held, unanswered, or NULL. */
+struct disk_request *disk_abandon(struct disk *disk);

@@ -1,0 +1,130 @@
+/*
+ * The adaptive policy, as a checkpointer sees it. All writeback is left to the sweep, which sorts
+ * it. The writes end early enough for the forecast sync phase. Each fsync waits until its file's
+ * backlog is small, or has stopped shrinking.
+ */
+#include "pg/schedule.h"
+#include "policy.h"
+
+#define WAIT_USEC (20 * USEC_PER_MSEC)
+
+/* The forecast may be this far out. */
+#define FORECAST_MARGIN 1.25
+
+/* A pass that leaves more than this share of the one before is not worth repeating. */
+#define SHRINKING        0.92
+#define MIN_PASS_SECONDS 0.5
+
+/* What is left then is more than is comfortable, so the cache is first given time to empty. */
+#define SETTLE_USEC (150 * USEC_PER_MSEC)
+
+/* The checkpointer's writes are held while the sweep is this far behind. */
+#define MAX_BACKLOG_SECONDS 15.0
+
+static uint32_t write_target(const struct situation *situation)
+{
+    const struct pace_report *report = situation->report;
+    double budget_left = 1 - (double)report->budget_used / PACE_WHOLE;
+
+    if (situation->sync_forecast_seconds == 0 || report->deadline_usec == 0)
+        return 0;
+
+    /* The deadline is by time or by WAL, whichever is nearer, and so is this. */
+    double sync_share = situation->sync_forecast_seconds * FORECAST_MARGIN * budget_left /
+                        seconds_of(report->deadline_usec);
+    return schedule_share(fmax(MIN_WRITE_TARGET, LAST_WAIT - sync_share));
+}
+
+static void lease_write(const struct situation *situation, struct advice *advice)
+{
+    const struct controller *c = situation->controller;
+    double bytes = controller_allowance(c) / 2 * PAGE_BYTES;
+    bool must_wait = controller_is_full(c);
+
+    if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
+        must_wait |=
+            c->flusher_is_near || (knowledge_is_measured(&c->estimator.known) &&
+                                   controller_pass_seconds(c, c->backlog) > MAX_BACKLOG_SECONDS);
+    else if (knowledge_is_measured(&c->estimator.known) && !c->stands_aside)
+        must_wait |= controller_is_in_debt(c);
+    else
+        bytes = INFINITY;
+
+    if (c->max_bytes_per_second > 0)
+        bytes = fmin(bytes, fmax(c->byte_credit, PAGE_BYTES));
+    if (must_wait)
+        advise_wait(advice, WAIT_USEC);
+    else if (isfinite(bytes))
+        advice->lease.bytes = (uint64_t)bytes;
+}
+
+/* A busy file is dirtied again behind the sweep, so its backlog has a floor. */
+static bool is_still_shrinking(const struct situation *situation, const struct dirty_file *file)
+{
+    struct policy_memory *memory = situation->memory;
+    uint64_t now = situation->report->elapsed_usec;
+    double rest = work_cost(file->work);
+
+    if (file_id_compare(memory->file, file->id) == 0) {
+        if (now < memory->pass_ends_usec)
+            return true;
+        if (memory->has_converged)
+            return false;
+        if (controller_is_in_debt(situation->controller))
+            return true;
+        if (rest > memory->rest_cost * SHRINKING) {
+            memory->pass_ends_usec = now;
+            memory->has_converged = true;
+            return false;
+        }
+    }
+
+    double pass =
+        fmax(MIN_PASS_SECONDS, controller_pass_seconds(situation->controller, file->work));
+    memory->file = file->id;
+    memory->has_converged = false;
+    memory->rest_cost = rest;
+    memory->pass_ends_usec = now + (uint64_t)(pass * (double)USEC_PER_SEC);
+    return true;
+}
+
+static void lease_sync(const struct situation *situation, struct advice *advice)
+{
+    const struct pace_report *report = situation->report;
+    const struct controller *c = situation->controller;
+    const struct dirty_file *file =
+        backlog_find(situation->backlog, (struct file_id){report->file_device, report->file_inode});
+    double rest = file && file->drainable ? work_cost(file->work) : 0;
+
+    if (!c->stands_aside &&
+        (situation->blind_pass_is_behind ||
+         (rest > controller_allowance(c) && is_still_shrinking(situation, file)))) {
+        advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
+        advise_wait(advice, WAIT_USEC);
+    } else if (!c->stands_aside && rest > controller_allowance(c) &&
+               report->elapsed_usec < situation->memory->pass_ends_usec + SETTLE_USEC) {
+        advice->demand = DEMAND_PAUSE;
+        advise_wait(advice, WAIT_USEC);
+    } else if (rest > 0 && controller_is_full(c)) {
+        advise_wait(advice, WAIT_USEC);
+    } else if (!controller_is_full(c)) {
+        advice->lease.flags |= PACE_LEASE_SMALL_FILES;
+    }
+}
+
+void advise_adaptive(const struct situation *situation, struct advice *advice)
+{
+    const struct pace_report *report = situation->report;
+
+    if (!situation->controller)
+        return;
+    if (situation->is_mapped && !situation->controller->stands_aside)
+        advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
+    if (report->phase == PACE_PHASE_WRITE)
+        advice->lease.write_target = write_target(situation);
+
+    if (report->question == PACE_ASK_WRITE)
+        lease_write(situation, advice);
+    else if (report->question == PACE_ASK_SYNC)
+        lease_sync(situation, advice);
+}

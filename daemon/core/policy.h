@@ -1,0 +1,71 @@
+/* What a checkpointer is told. Every policy has the same interface, and several can be combined. */
+#pragma once
+
+#include "backlog.h"
+#include "controller.h"
+#include "pg/pace_protocol.h"
+
+/* A set of these has a bit for each. The empty set is `observe`. */
+enum policy {
+    POLICY_ADAPTIVE,
+    POLICY_FSYNC_RATIO,
+    POLICY_WRITE_RAMP,
+    POLICY_FSYNC_SPREAD,
+    POLICY_FSYNC_PAUSE,
+    POLICY_EARLY_WRITEBACK,
+    POLICIES
+};
+
+static inline bool policy_is_in(unsigned set, enum policy policy)
+{
+    return set >> policy & 1;
+}
+
+struct policy_settings {
+    double fsync_ratio;
+    uint64_t fsync_ratio_threshold_usec;
+    uint64_t fsync_pause_usec;
+};
+
+/* What the policies keep from one of a checkpointer's reports to the next. */
+struct policy_memory {
+    uint64_t elapsed_usec;
+    bool has_begun; /* a report of the running checkpoint has been seen */
+
+    /* The file that the sweep is shrinking, and what was left of it a pass ago. */
+    struct file_id file;
+    double rest_cost;
+    uint64_t pass_ends_usec;
+    bool has_converged;
+};
+
+struct situation {
+    const struct pace_report *report;
+    const struct policy_settings *settings;
+    struct policy_memory *memory;
+    bool paces_fast_checkpoints;
+
+    /* The device of the file to sync, or else of the data directory; NULL if it is not drained. */
+    const struct controller *controller;
+    const struct backlog *backlog;
+    double sync_forecast_seconds; /* of all the cluster's devices */
+    bool is_mapped;               /* the backlogs hold all that the cluster has dirtied */
+    bool blind_pass_is_behind;
+};
+
+/* A checkpointer that was told to wait asks again well within this time, or has given up. */
+#define DEMAND_USEC (150 * USEC_PER_MSEC)
+
+struct advice {
+    struct pace_lease lease; /* without its header */
+    enum demand demand;      /* on the drain, for the report's file */
+    bool write_back_everything;
+};
+
+struct advice policies_advise(unsigned set, const struct situation *situation);
+
+const char *policy_name(enum policy policy);
+
+/* For the policies themselves. Each starts from a lease with no limit, and may only narrow it. */
+void advise_wait(struct advice *advice, uint64_t usec);
+void advise_adaptive(const struct situation *situation, struct advice *advice);

@@ -1,0 +1,223 @@
+/* PostgreSQL's checkpointer and, if it is loaded, the module within it. */
+#include <sys/param.h>
+
+#include "world.h"
+
+#define COMPLETION_TARGET 0.9
+#define NAP_USEC          (100 * USEC_PER_MSEC)
+#define FLUSH_PAGES       32
+#define BUFFERS_A_TICK    10
+#define REPORT_USEC       (250 * USEC_PER_MSEC)
+
+void checkpointer_init(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+
+    new_bitset(&c->to_write, w->pages);
+    new_bitset(&c->to_flush, w->pages);
+    new_bitset(&c->to_sync, w->file_count);
+    c->schedule.timeout_usec = (double)(w->scenario->checkpoint_seconds * USEC_PER_SEC);
+}
+
+static double wal_allowed(const struct world *w)
+{
+    return (double)(w->scenario->max_wal_mb << 20) / (1 + COMPLETION_TARGET);
+}
+
+static double budget_used(const struct world *w)
+{
+    const struct checkpointer *c = &w->checkpointer;
+    return fmax((double)(w->now_usec - c->start_usec) / c->schedule.timeout_usec,
+                (double)(w->postgres.lsn - c->start_lsn) / wal_allowed(w));
+}
+
+static bool has_advice(const struct world *w)
+{
+    return w->scenario->module && w->now_usec < w->checkpointer.advised_usec + PACE_MAX_LEASE_USEC;
+}
+
+bool checkpointer_defers_flushes(const struct world *w)
+{
+    return has_advice(w) && (w->checkpointer.advice.flags & PACE_LEASE_DEFER_FLUSHES);
+}
+
+static void report(struct world *w, enum pace_question question)
+{
+    struct checkpointer *c = &w->checkpointer;
+    double used = budget_used(w), elapsed = (double)(w->now_usec - c->start_usec);
+
+    c->report.question = (uint8_t)question;
+    c->report.progress = schedule_share(c->schedule.progress);
+    c->report.budget_used = schedule_share(used);
+    c->report.completion_target = schedule_share(COMPLETION_TARGET);
+    c->report.elapsed_usec = w->now_usec - c->start_usec;
+    c->report.deadline_usec = (uint64_t)fmax(
+        0, fmin(c->schedule.timeout_usec - elapsed, (1 - used) * (elapsed + 1e6) / (used + 1e-9)));
+    c->report.since_fsync_usec = w->now_usec - c->fsync_end_usec;
+    c->report.file_inode = c->file + 1;
+    c->advice = daemon_answer(w, &c->report);
+    c->advised_usec = w->now_usec;
+}
+
+static bool must_wait(struct world *w, enum pace_question question, uint64_t *delay_usec)
+{
+    struct checkpointer *c = &w->checkpointer;
+
+    if (!w->scenario->module || (!c->report.is_spread && !c->is_immediate) ||
+        !schedule_allows_wait(&c->schedule, &c->report, budget_used(w), 0))
+        return false;
+    report(w, question);
+    if (c->advice.bytes > 0)
+        return false;
+    c->resume_usec = w->now_usec + c->advice.usec;
+    *delay_usec += c->advice.usec;
+    return true;
+}
+
+static void begin(struct world *w, bool is_immediate)
+{
+    struct checkpointer *c = &w->checkpointer;
+    struct postgres *pg = &w->postgres;
+
+    c->start_usec = w->now_usec;
+    c->start_lsn = pg->lsn;
+    c->is_immediate = is_immediate;
+    c->explicit_is_done |= is_immediate;
+    c->buffers = c->processed = 0;
+    for (uint64_t page = 0; (page = bitset_next(&pg->buffer_dirty, page)) != BITSET_NONE; page++) {
+        bitset_add(&c->to_write, page);
+        c->buffers++;
+    }
+    for (uint64_t page = 0; (page = bitset_next(&pg->imaged, page)) != BITSET_NONE;)
+        bitset_remove(&pg->imaged, page);
+    c->report =
+        (struct pace_report){.phase = PACE_PHASE_WRITE, .files_expected = c->report.files_synced};
+    c->schedule = (struct schedule){c->schedule.timeout_usec, (double)c->buffers, 0, 0};
+}
+
+static void begin_sync(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+    struct bitset *requested = &w->postgres.files_to_sync;
+
+    for (uint64_t file; (file = bitset_next(requested, 0)) != BITSET_NONE;
+         bitset_remove(requested, file))
+        bitset_add(&c->to_sync, file);
+    c->file = (uint64_t)(draw(&w->random) * (double)w->file_count);
+    c->sync_start_usec = w->now_usec;
+    c->report.phase = PACE_PHASE_SYNC;
+}
+
+static void offer_nap(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+    uint64_t usec = has_advice(w) && c->advice.nap_usec ? c->advice.nap_usec : NAP_USEC;
+
+    c->report.is_spread = true;
+    schedule_note_nap(&c->schedule, budget_used(w), COMPLETION_TARGET);
+    if (!has_advice(w) || !schedule_skips_nap(&c->schedule, c->advice.write_target))
+        c->resume_usec = w->now_usec + usec;
+}
+
+static void write_buffer(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+    uint64_t page = bitset_next(&c->to_write, 0);
+
+    if (c->unflushed >= FLUSH_PAGES || page == BITSET_NONE) {
+        if (!STAILQ_EMPTY(&w->kernel.blocked[BY_CHECKPOINTER]) ||
+            must_wait(w, PACE_ASK_WRITE, &c->report.write_delay_usec))
+            return;
+        postgres_flush(w, BY_CHECKPOINTER, &c->to_flush);
+        c->unflushed = 0;
+    }
+    if (page == BITSET_NONE) {
+        begin_sync(w);
+        return;
+    }
+
+    bitset_remove(&c->to_write, page);
+    if (postgres_write_buffer(w, page)) {
+        bitset_add(&c->to_flush, page);
+        c->unflushed++;
+    }
+    if (!c->is_immediate &&
+        (double)++c->processed / (double)c->buffers * COMPLETION_TARGET >= budget_used(w))
+        offer_nap(w);
+}
+
+static void note_duration(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+    struct outcome *outcome = &w->outcome;
+
+    outcome->latest_share = fmax(outcome->latest_share, budget_used(w));
+    outcome->longest_checkpoint_seconds =
+        fmax(outcome->longest_checkpoint_seconds, seconds_of(w->now_usec - c->start_usec));
+    if (c->report.phase == PACE_PHASE_SYNC)
+        outcome->longest_sync_seconds =
+            fmax(outcome->longest_sync_seconds, seconds_of(w->now_usec - c->sync_start_usec));
+}
+
+static void sync_file(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+
+    if (w->kernel.unfinished[BY_CHECKPOINTER] > 0)
+        return;
+    if (c->in_fsync) {
+        c->in_fsync = false;
+        c->fsync_end_usec = w->now_usec;
+        c->report.fsync_usec = w->now_usec - c->fsync_start_usec;
+        c->report.files_synced++;
+    }
+
+    c->file = bitset_next(&c->to_sync, c->file);
+    if (c->file == BITSET_NONE && (c->file = bitset_next(&c->to_sync, 0)) == BITSET_NONE) {
+        note_duration(w);
+        w->outcome.checkpoints++;
+        c->report.phase = PACE_PHASE_IDLE;
+    } else if (!must_wait(w, PACE_ASK_SYNC, &c->report.sync_delay_usec)) {
+        kernel_flush_file(w, BY_CHECKPOINTER, c->file);
+        bitset_remove(&c->to_sync, c->file);
+        c->fsync_start_usec = w->now_usec;
+        c->in_fsync = true;
+    }
+}
+
+void checkpointer_tick(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+    uint64_t explicit_usec = w->scenario->explicit_checkpoint_at * USEC_PER_SEC;
+
+    if (w->now_usec < c->resume_usec)
+        return;
+    if (w->scenario->module && !c->in_fsync && w->now_usec >= c->advised_usec + REPORT_USEC)
+        report(w, PACE_ASK_NOTHING);
+
+    if (c->report.phase == PACE_PHASE_SYNC) {
+        sync_file(w);
+    } else if (c->report.phase == PACE_PHASE_WRITE) {
+        for (int i = 0; i < BUFFERS_A_TICK && c->report.phase == PACE_PHASE_WRITE &&
+                        w->now_usec >= c->resume_usec;
+             i++)
+            write_buffer(w);
+    } else if (explicit_usec && w->now_usec >= explicit_usec && !c->explicit_is_done) {
+        begin(w, true);
+    } else if (budget_used(w) >= 1) {
+        begin(w, false);
+    } else {
+        c->resume_usec = w->now_usec + NAP_USEC;
+    }
+}
+
+void checkpointer_finish(struct world *w)
+{
+    struct checkpointer *c = &w->checkpointer;
+
+    if (c->report.phase != PACE_PHASE_IDLE)
+        note_duration(w);
+    bitset_free(&c->to_write);
+    bitset_free(&c->to_flush);
+    bitset_free(&c->to_sync);
+}

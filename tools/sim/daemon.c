@@ -1,0 +1,163 @@
+/* What the daemon does around its core, with perfect probes: surveys, steps, slices and answers. */
+#include <inttypes.h>
+
+#include "daemon/cleanup.h"
+#include "world.h"
+
+static const struct policy_settings settings = {.fsync_ratio = 1,
+                                                .fsync_ratio_threshold_usec = USEC_PER_SEC,
+                                                .fsync_pause_usec = 3 * USEC_PER_SEC};
+
+static bool drains(const struct world *w)
+{
+    return policy_is_in((unsigned)w->scenario->policies, POLICY_ADAPTIVE);
+}
+
+void daemon_init(struct world *w)
+{
+    struct daemon *d = &w->daemon;
+
+    controller_init(&d->controller);
+    if (knowledge_is_measured(&w->scenario->stored))
+        controller_restore(&d->controller, &w->scenario->stored);
+    d->controller.max_bytes_per_second = w->scenario->max_rate;
+    d->controller.latency_target_usec = w->scenario->latency_target_usec;
+    d->files = must(calloc(w->file_count, sizeof(*d->files)));
+    d->backlog.files = must(calloc(w->file_count, sizeof(struct dirty_file *)));
+}
+
+static void survey(struct world *w)
+{
+    struct daemon *d = &w->daemon;
+    const struct bitset *dirty = &w->kernel.dirty;
+    size_t chunks = 0, files = 0;
+
+    for (uint64_t page = 0, last = BITSET_NONE; (page = bitset_next(dirty, page)) != BITSET_NONE;
+         last = page++) {
+        if (page / SEGMENT_PAGES != last / SEGMENT_PAGES)
+            d->files[files++] =
+                (struct dirty_file){.id.inode = page / SEGMENT_PAGES + 1, .drainable = true};
+        if (page / CHUNK_PAGES != last / CHUNK_PAGES) {
+            if (chunks == d->chunk_room)
+                d->chunks = grow(d->chunks, d->chunk_room++, sizeof(*d->chunks));
+            d->chunks[chunks++] =
+                (struct dirty_chunk){0, (uint32_t)(page % SEGMENT_PAGES / CHUNK_PAGES)};
+            d->files[files - 1].chunk_count++;
+        }
+        d->chunks[chunks - 1].blocks |= UINT64_C(3) << (page % CHUNK_PAGES * 2);
+    }
+
+    for (size_t i = 0, first = 0; i < files; first += d->files[i++].chunk_count) {
+        d->files[i].chunks = &d->chunks[first];
+        d->backlog.files[i] = &d->files[i];
+    }
+    backlog_replace(&d->backlog, d->backlog.files, files);
+    d->surveyed_usec = w->now_usec;
+}
+
+static void drain(struct world *w, const struct decision *decision)
+{
+    struct daemon *d = &w->daemon;
+    struct work taken = {0};
+    struct slice slice;
+
+    while (work_cost(taken) < decision->drain_cost && taken.bytes < decision->drain_bytes &&
+           backlog_take(&d->backlog, decision->drain_cost - work_cost(taken),
+                        decision->drain_bytes - taken.bytes, &slice)) {
+        uint64_t first = (slice.file->id.inode - 1) * SEGMENT_PAGES;
+        for (size_t i = 0; i < slice.count; i++)
+            kernel_write_back(w, BY_DRAIN, first + slice.chunks[i].index * CHUNK_PAGES,
+                              CHUNK_PAGES);
+        controller_charge(&d->controller, slice.work);
+        taken = work_add(taken, slice.work);
+    }
+    d->drained_bytes += taken.bytes;
+}
+
+static void trace(struct world *w)
+{
+    const struct controller *c = &w->daemon.controller;
+    const struct knowledge *known = &c->estimator.known;
+
+    fprintf(w->scenario->trace,
+            "%7.2f s %c worst %6.1f ms  cached %6.1f MB  backlog %6" PRIu64
+            "  drain %5.0f  pace %5.2f"
+            "  window %4.0f  seek %5.2f ms  %4.0f MB/s  cache %6.1f MB  forecast %4.1f s\n",
+            seconds_of(w->now_usec), "-wS"[w->checkpointer.report.phase], w -> recent_worst_ms,
+            (double)w -> kernel.disk.cached_blocks *DISK_BLOCK_BYTES / 1e6, c->backlog.requests,
+            c->charged_rate, c->pace, c->window, known->model.seek_seconds * 1e3,
+            1e-6 / known->model.byte_seconds, (double)known->cache_bytes / 1e6,
+            controller_sync_forecast(c));
+    w->recent_worst_ms = 0;
+}
+
+void daemon_tick(struct world *w)
+{
+    struct daemon *d = &w->daemon;
+    const struct checkpointer *checkpointer = &w->checkpointer;
+    struct sample sample = w->kernel.sample;
+
+    if (w->scenario->trace && w->now_usec % (500 * USEC_PER_MSEC) == 0)
+        trace(w);
+    if (w->now_usec < d->next_step_usec)
+        return;
+    if (w->now_usec >= checkpointer->advised_usec + DEMAND_USEC)
+        d->demand = DEMAND_NONE;
+    if (drains(w) && w->now_usec >= d->surveyed_usec + backlog_survey_usec(&d->backlog, d->demand))
+        survey(w);
+    if (d->demand >= DEMAND_SYNC)
+        backlog_focus(&d->backlog, (struct file_id){0, checkpointer->report.file_inode});
+
+    w->kernel.sample = (struct sample){.in_flight = sample.in_flight};
+    sample.interval_usec = w->now_usec - d->stepped_usec;
+    sample.is_located = true;
+    sample.backlog = d->backlog.work;
+    sample.demand = d->demand;
+    sample.deadline_usec = w->scenario->module && checkpointer->report.phase != PACE_PHASE_IDLE
+                               ? checkpointer->report.deadline_usec
+                               : NO_DEADLINE;
+
+    bool was_congested = d->controller.congested_usec > 0;
+    struct decision decision = controller_step(&d->controller, &sample);
+    w->outcome.congestions += !was_congested && d->controller.congested_usec > 0;
+    d->stepped_usec = w->now_usec;
+    d->next_step_usec = w->now_usec + decision.next_step_usec;
+    if (STAILQ_EMPTY(&w->kernel.blocked[BY_DRAIN]))
+        drain(w, &decision);
+}
+
+struct pace_lease daemon_answer(struct world *w, const struct pace_report *report)
+{
+    struct daemon *d = &w->daemon;
+
+    if (drains(w) && report->question == PACE_ASK_SYNC &&
+        w->now_usec >= d->surveyed_usec + backlog_survey_usec(&d->backlog, DEMAND_SYNC))
+        survey(w);
+
+    struct advice advice = policies_advise(
+        (unsigned)w->scenario->policies,
+        &(struct situation){.report = report,
+                            .settings = &settings,
+                            .memory = &d->memory,
+                            .controller = &d->controller,
+                            .backlog = &d->backlog,
+                            .sync_forecast_seconds = controller_sync_forecast(&d->controller),
+                            .is_mapped = true});
+    if (report->question == PACE_ASK_SYNC)
+        d->demand = advice.demand;
+    if (advice.write_back_everything)
+        kernel_write_back(w, BY_DRAIN, 0, w->pages);
+    return advice.lease;
+}
+
+void daemon_finish(struct world *w)
+{
+    struct daemon *d = &w->daemon;
+
+    w->outcome.known = d->controller.estimator.known;
+    w->outcome.stands_aside = d->controller.stands_aside;
+    w->outcome.drained_bytes_per_second = (double)d->drained_bytes / seconds_of(w->now_usec);
+    free(d->files);
+    free(d->backlog.files);
+    free(d->chunks);
+}
