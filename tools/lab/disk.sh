@@ -14,7 +14,7 @@ disk_create() {
     cp "$(disk_sysfs)/queue/write_cache" "$LAB/write_cache.before"
     echo "write through" >"$(disk_sysfs)/queue/write_cache"
     case ${2:-ext4} in
-    ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -N 16384 "$DISK" ;;
+    ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -N 32768 "$DISK" ;;
     xfs) mkfs.xfs -q -K "$DISK" ;;
     esac
     mount -o noatime "$DISK" "$LAB/mnt"
@@ -27,6 +27,13 @@ disk_sysfs() {
 # disk_model MODEL [PARAMETER=VALUE...]
 disk_model() {
     echo "$*" >"$LAB/fuse/control" || fail "$(tail -n 1 "$LAB/emudisk.log")"
+}
+
+# disk_limit_dirty BYTES: a strict limit on dirty memory, for this device alone.
+disk_limit_dirty() {
+    touch "$LAB/dirty_limit"
+    echo 1 >"$(disk_sysfs)/bdi/strict_limit"
+    echo "$1" >"$(disk_sysfs)/bdi/max_bytes"
 }
 
 # disk_counter reads|read_bytes|writes|written_bytes
@@ -50,8 +57,13 @@ disk_destroy() {
         fi
         local device
         for device in $(losetup --noheadings --output NAME --associated "$LAB/fuse/disk"); do
-            # The setting would outlive the binding, and loop devices are shared.
+            # These settings would outlive the binding, and loop devices are shared.
             cat "$LAB/write_cache.before" >"/sys/block/${device#/dev/}/queue/write_cache" || true
+            if [[ -e $LAB/dirty_limit ]]; then
+                echo 0 >"/sys/block/${device#/dev/}/bdi/strict_limit" || true
+                echo 100 >"/sys/block/${device#/dev/}/bdi/max_ratio" || true
+                rm "$LAB/dirty_limit"
+            fi
             losetup --detach "$device"
         done
         wait_for 30 umount --quiet "$LAB/fuse" || return

@@ -4,6 +4,10 @@
 : "${LOAD_SCALE:=100}" "${LOAD_TPS:=600}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=100}"
 : "${LOAD_WARMUP_SECONDS:=10}" "${LOAD_SHARED_BUFFERS:=32MB}" "${LOAD_DISK:=raid}"
 : "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
+: "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_MAY_READ:=}"
+
+# Lines for postgresql.conf and for ckptd.ini, with semicolons between. A LOAD_TPS of 0 is flat out.
+: "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
 
 # Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
 load_create_wal_segments() {
@@ -40,43 +44,73 @@ load_pin_files() {
     rm "$LAB/vmtouch.log"
 }
 
-# load_prepare TEMPLATE stock|daemon|module
+# load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
 load_prepare() {
-    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * 3 / 2 + 256))
+    local settings
+    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * 2 + 256))
     cluster_copy "$1" "$LAB/mnt/data"
+    "${3:-true}"
+    IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
+    cluster_set "${settings[@]}"
     load_pin_files
     disk_model "$LOAD_DISK"
     if [[ $2 == module ]]; then
         cluster_preload_module
     fi
     if [[ $2 != stock ]]; then
-        daemon_configure "probes = $LOAD_PROBES"
+        IFS=';' read -r -a settings <<<"$LOAD_CKPTD_SETTINGS"
+        daemon_configure "probes = $LOAD_PROBES" "${settings[@]}"
         daemon_start
     fi
     cluster_start
 }
 
-# load_run RESULTS: leaves there what report.py reads, and prints pgbench's progress.
-load_run() {
-    local out=$1 reads writes start
-    mkdir -p "$out"
-    reads=$(disk_counter reads) writes=$(disk_counter writes) start=$(date +%s.%N)
+# The disk's traffic and, if it runs, the daemon's CPU time and memory, as JSON.
+load_counters() {
     {
-        "$PG_BIN/pgbench" --no-vacuum --skip-some-updates --protocol=prepared --progress=10 \
-            --client="$LOAD_CLIENTS" --rate="$LOAD_TPS" --time="$LOAD_SECONDS" \
+        cat "$LAB/fuse/control"
+        if [[ -e $LAB/ckptd.pid ]]; then
+            awk '{ sum += $1 } END { printf "cpu_nsec %.0f\n", sum }' "/proc/$(pid_of ckptd)"/task/*/schedstat
+            awk '/^VmRSS/ { print "resident_kb", $2 }' "/proc/$(pid_of ckptd)/status"
+        fi
+    } | jq --raw-input --null-input '[inputs | split(" ") | {(.[0]): (.[1] | tonumber)}] | add'
+}
+
+# Once a second: the WAL that a crash would replay, and the daemon's status.
+load_start_watching() {
+    printf '%s\n' "SELECT pg_current_wal_insert_lsn() - redo_lsn FROM pg_control_checkpoint() \watch 1" >"$LAB/wal.sql"
+    spawn wal "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/wal.sql"
+    if [[ -e $LAB/ckptd.pid ]]; then
+        spawn trace python3 "$LAB_TREE/tools/lab/watch.py" "$LAB/run/ckptd.sock"
+    fi
+}
+
+# load_run RESULTS: leaves there what results.py reads, and prints pgbench's progress.
+load_run() {
+    local out=$1 before after start options=()
+    ((LOAD_TPS == 0)) || options+=(--rate="$LOAD_TPS")
+    mkdir -p "$out"
+    load_start_watching
+    before=$(load_counters) start=$(date +%s.%N)
+    {
+        "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" --scale="$LOAD_SCALE" --protocol=prepared \
+            --progress=10 --client="$LOAD_CLIENTS" --time="$LOAD_SECONDS" "${options[@]}" \
             --log --log-prefix="$out/transactions" >"$out/pgbench.log"
-    } 2>&1
-    reads=$(($(disk_counter reads) - reads)) writes=$(($(disk_counter writes) - writes))
-    ((reads * 50 < writes)) ||
-        fail "The disk served $reads reads beside $writes writes: the data was not cached." || return
+    } 2>&1 | { grep --line-buffered -v 'scale option ignored' || true; }
+    after=$(load_counters)
+    reap wal
+    reap trace
 
     mv "$out"/transactions.* "$out/transactions"
+    mv "$LAB/wal.log" "$out/wal"
+    [[ ! -e $LAB/trace.log ]] || mv "$LAB/trace.log" "$out/trace.jsonl"
     cp "$PGHOST/server.log" "$out/server.log"
-    if [[ -e $LAB/ckptd.pid ]]; then
-        ctl status --json >"$out/status.json"
-    fi
     jq -n --argjson start "$start" --argjson seconds "$LOAD_SECONDS" --argjson tps "$LOAD_TPS" \
-        --argjson warmup "$LOAD_WARMUP_SECONDS" '$ARGS.named' >"$out/run.json"
+        --argjson warmup "$LOAD_WARMUP_SECONDS" --argjson before "$before" --argjson after "$after" \
+        '$ARGS.named' >"$out/run.json"
+    [[ $LOAD_MAY_READ ]] ||
+        jq -e '.after.reads - .before.reads < 100 + (.after.writes - .before.writes) / 50' "$out/run.json" >/dev/null ||
+        fail "The disk served many reads: the data was not cached."
 }
 
 load_clean_up() {

@@ -5,22 +5,7 @@ import json
 from pathlib import Path
 
 import chart
-from results import LATE_MS, Run, read_run
-
-
-def figures(run: Run) -> dict[str, float | str | None]:
-    return {
-        "p50_ms": run.percentile(50),
-        "p99_ms": run.percentile(99),
-        "max_ms": run.percentile(100),
-        "transactions": len(run.transactions),
-        "late": run.late(),
-        "late_percent": 100 * run.late() / len(run.transactions),
-        "checkpoints": sum(c.finished for c in run.checkpoints),
-        "longest_sync_s": max((c.end - c.sync for c in run.checkpoints), default=None),
-        "longest_checkpoint_s": max((c.end - c.start for c in run.checkpoints), default=None),
-        "probes": run.probes,
-    }
+from results import LATE_MS, Run, figures, read_run
 
 
 ROWS = [
@@ -33,7 +18,6 @@ ROWS = [
     ("Checkpoints finished", "checkpoints", "{}"),
     ("  longest, in all", "longest_checkpoint_s", "{:.1f} s"),
     ("  longest sync phase", "longest_sync_s", "{:.2f} s"),
-    ("Probes", "probes", "{}"),
 ]
 
 
@@ -43,6 +27,7 @@ def table(runs: list[Run]) -> str:
     for title, key, form in ROWS:
         cells = ("-" if column[key] is None else form.format(column[key]) for column in columns)
         lines.append(f"{title:<22}" + "".join(f"{cell:>18}" for cell in cells))
+    lines.append(f"{'Probes':<22}" + "".join(f"{run.probes or '-':>18}" for run in runs))
     return "\n".join(lines)
 
 

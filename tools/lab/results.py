@@ -4,9 +4,15 @@ import json
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from statistics import mean
+from typing import Any
 
 LATE_MS = 50
+MB = 1 << 20
+
+Figures = dict[str, float | None]
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,14 @@ class Run:
     transactions: list[Transaction]
     checkpoints: list[Checkpoint]
     probes: str | None
+    prices: Figures
+
+    @cached_property
+    def latencies(self) -> list[float]:
+        return sorted(t.latency_ms for t in self.transactions)
 
     def percentile(self, percent: float) -> float:
-        ordered = sorted(t.latency_ms for t in self.transactions)
-        return ordered[math.ceil(len(ordered) * percent / 100) - 1]
+        return self.latencies[math.ceil(len(self.latencies) * percent / 100) - 1]
 
     def late(self) -> int:
         return sum(t.latency_ms > LATE_MS or not t.ran for t in self.transactions)
@@ -71,20 +81,67 @@ def read_checkpoints(path: Path, origin: float, end: float) -> list[Checkpoint]:
     return checkpoints
 
 
+def last_status(directory: Path) -> dict[str, Any] | None:
+    trace = directory / "trace.jsonl"
+    if not trace.exists():
+        return None
+    status: dict[str, Any] = json.loads(trace.read_text("utf-8").splitlines()[-1])["status"]
+    return status
+
+
+def read_prices(directory: Path, run: dict[str, Any]) -> Figures:
+    before, after, status = run["before"], run["after"], last_status(directory)
+    wal = [int(word) / MB for word in (directory / "wal").read_text("ascii").split()]
+    fio = directory / "fio.json"
+    return {
+        "peak_wal_mb": max(wal),
+        "mean_wal_mb": mean(wal),
+        "written_mb": (after["written_bytes"] - before["written_bytes"]) / MB,
+        "cpu_percent": (after["cpu_nsec"] - before["cpu_nsec"]) / 1e7 / run["seconds"]
+        if status
+        else None,
+        "resident_mb": after["resident_kb"] / 1024 if status else None,
+        "iops": (status["devices"][0]["capacity"] or {}).get("iops") if status else None,
+        "fio_iops": json.loads(fio.read_text("utf-8"))["jobs"][0]["write"]["iops"]
+        if fio.exists()
+        else None,
+    }
+
+
 def read_run(label: str, directory: Path) -> Run:
     run = json.loads((directory / "run.json").read_text(encoding="utf-8"))
     transactions = read_transactions(directory / "transactions", run["start"])
     end = min(t.due for t in transactions) + run["seconds"]
     transactions += never_ran(transactions, end, run["tps"])
-
-    probes = None
-    if (status := directory / "status.json").exists():
-        probes = json.loads(status.read_text(encoding="utf-8"))["probes"]["state"]
+    status = last_status(directory)
     return Run(
         label,
         run["warmup"],
         end,
         [t for t in transactions if t.due >= run["warmup"]],
         read_checkpoints(directory / "server.log", run["start"], end),
-        probes,
+        status["probes"]["state"] if status else None,
+        read_prices(directory, run),
     )
+
+
+def figures(run: Run) -> Figures:
+    """A checkpoint that the run's end cut short counts for as long as it had taken."""
+    return run.prices | {
+        "p50_ms": run.percentile(50),
+        "p90_ms": run.percentile(90),
+        "p99_ms": run.percentile(99),
+        "max_ms": run.percentile(100),
+        "transactions": len(run.transactions),
+        "late": run.late(),
+        "late_percent": 100 * run.late() / len(run.transactions),
+        "tps": sum(t.ran for t in run.transactions) / (run.end - run.begin),
+        "checkpoints": sum(c.finished for c in run.checkpoints),
+        "longest_write_s": max(
+            (c.sync - c.start for c in run.checkpoints if c.finished), default=None
+        ),
+        "longest_sync_s": max(
+            (c.end - c.sync for c in run.checkpoints if c.finished), default=None
+        ),
+        "longest_checkpoint_s": max((c.end - c.start for c in run.checkpoints), default=None),
+    }

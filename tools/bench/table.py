@@ -1,0 +1,69 @@
+"""One row's results, as Markdown. A figure from several runs is their median."""
+
+from statistics import median
+
+from plan import CONTENDERS
+from results import Figures
+
+COLUMNS = [
+    ("p50", "p50_ms", "{:,.1f}"),
+    ("p90", "p90_ms", "{:,.1f}"),
+    ("p99", "p99_ms", "{:,.1f}"),
+    ("max", "max_ms", "{:,.0f}"),
+    ("late %", "late_percent", "{:.2f}"),
+    ("tps", "tps", "{:,.0f}"),
+    ("write s", "longest_write_s", "{:.1f}"),
+    ("sync s", "longest_sync_s", "{:.1f}"),
+    ("total s", "longest_checkpoint_s", "{:.1f}"),
+    ("peak WAL", "peak_wal_mb", "{:,.0f}"),
+    ("replay", "mean_wal_mb", "{:,.0f}"),
+    ("written", "written_mb", "{:,.0f}"),
+    ("CPU %", "cpu_percent", "{:.1f}"),
+    ("RSS", "resident_mb", "{:.0f}"),
+]
+WITH_SPREAD = ["p99_ms", "late_percent"]
+
+
+def values(runs: list[Figures], key: str) -> list[float]:
+    return [value for run in runs if (value := run[key]) is not None]
+
+
+def best_other(contenders: dict[str, list[Figures]]) -> str | None:
+    def rank(name: str) -> tuple[float, float]:
+        return median(values(contenders[name], "late_percent")), median(
+            values(contenders[name], "p99_ms")
+        )
+
+    others = [name for name in contenders if name not in ("floor", "daemon", "ckptd")]
+    return min(others, key=rank, default=None)
+
+
+def cell(runs: list[Figures], key: str, form: str) -> str:
+    found = values(runs, key)
+    if not found:
+        return ""
+    text = form.format(median(found))
+    if len(found) > 1 and key in WITH_SPREAD:
+        text += f" ({form.format(min(found))}–{form.format(max(found))})"
+    return text
+
+
+def section(title: str, contenders: dict[str, list[Figures]]) -> str:
+    rows = [["", *(heading for heading, _, _ in COLUMNS)], ["---", *["--:"] * len(COLUMNS)]]
+    for name, runs in contenders.items():
+        rows.append([CONTENDERS[name].title, *(cell(runs, key, form) for _, key, form in COLUMNS)])
+
+    lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+    for run in contenders.get("ckptd", []):
+        if run["fio_iops"] is not None:
+            lines += [
+                f"Requests a second: fio {run['fio_iops']:,.0f}, ckptd {cell([run], 'iops', '{:,.0f}') or 'unknown'}.",
+                "",
+            ]
+    return "\n".join(lines)
+
+
+def summary(run: Figures) -> str:
+    return ", ".join(
+        f"{heading} {text}" for heading, key, form in COLUMNS if (text := cell([run], key, form))
+    )
