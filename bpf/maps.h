@@ -58,14 +58,14 @@ enum probe_kind {
     PROBE_KINDS
 };
 
-#define PROBE_MAX_GAP_BYTES 2097152
+#define PROBE_FAR_BYTES 2097152
 
 /* A request that starts this near the end of the last is no seek: WAL rewrites its last page. */
 #define PROBE_OVERLAP_BYTES 8192
 
 struct probe_device {
     struct probe_latency io[2]; /* reads, then writes */
-    __u64 seeks, gap_bytes, streamed_bytes;
+    __u64 seeks, near_seeks, gap_bytes, streamed_bytes;
     __u64 last_end[PROBE_KINDS];
 };
 

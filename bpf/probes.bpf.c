@@ -237,7 +237,7 @@ static __always_inline __u32 gap_before(__u64 *last_end, __u64 start, __u32 byte
     *last_end = start + bytes;
     if (-gap <= PROBE_OVERLAP_BYTES)
         return 0;
-    return gap < PROBE_MAX_GAP_BYTES ? (__u32)gap : PROBE_MAX_GAP_BYTES;
+    return gap < PROBE_FAR_BYTES ? (__u32)gap : PROBE_FAR_BYTES;
 }
 
 SEC("tp_btf/block_bio_queue")
@@ -281,11 +281,13 @@ static __always_inline void complete(const struct bio *bio)
     struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
     if (device) {
         record(&device->io[io.is_write & 1], io.start_nsec, io.bytes);
-        if (io.gap_bytes) {
-            __sync_fetch_and_add(&device->seeks, 1);
-            __sync_fetch_and_add(&device->gap_bytes, io.gap_bytes);
-        } else {
+        if (io.gap_bytes == 0)
             __sync_fetch_and_add(&device->streamed_bytes, io.bytes);
+        else
+            __sync_fetch_and_add(&device->seeks, 1);
+        if (io.gap_bytes > 0 && io.gap_bytes < PROBE_FAR_BYTES) {
+            __sync_fetch_and_add(&device->near_seeks, 1);
+            __sync_fetch_and_add(&device->gap_bytes, io.gap_bytes);
         }
     }
     struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;

@@ -16,7 +16,7 @@
 #include "probes.skel.h"
 
 _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROBE_CHUNK_SHIFT &&
-                   MAX_GAP_BYTES == PROBE_MAX_GAP_BYTES &&
+                   FAR_BYTES == PROBE_FAR_BYTES &&
                    RELATIVE_PATH_BYTES == PROBE_PATH_DEPTH * PROBE_NAME_BYTES,
                "the core and the probes must agree");
 
@@ -171,7 +171,7 @@ void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *c
     counters->reads = tally_of(value.io[0]);
     counters->writes = tally_of(value.io[1]);
     counters->traffic = (struct work){value.seeks, value.io[0].bytes + value.io[1].bytes,
-                                      value.gap_bytes, value.streamed_bytes};
+                                      value.near_seeks, value.gap_bytes, value.streamed_bytes};
 }
 
 void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk)

@@ -58,34 +58,39 @@ static void lease_write(const struct situation *situation, struct advice *advice
         advice->lease.bytes = (uint64_t)bytes;
 }
 
+static void begin_pass(const struct situation *situation, const struct dirty_file *file,
+                       double to_beat)
+{
+    double seconds =
+        fmax(MIN_PASS_SECONDS, controller_pass_seconds(situation->controller, file->work));
+
+    situation->memory->pass = (struct pass){
+        .file = file->id,
+        .cost_to_beat = to_beat,
+        .ends_usec = situation->report->elapsed_usec + (uint64_t)(seconds * (double)USEC_PER_SEC)};
+}
+
 /* A busy file is dirtied again behind the sweep, so its backlog has a floor. */
 static bool is_still_shrinking(const struct situation *situation, const struct dirty_file *file)
 {
-    struct policy_memory *memory = situation->memory;
+    struct pass *pass = &situation->memory->pass;
     uint64_t now = situation->report->elapsed_usec;
     double rest = work_cost(file->work);
 
-    if (file_id_compare(memory->file, file->id) == 0) {
-        if (now < memory->pass_ends_usec)
-            return true;
-        if (memory->has_converged)
-            return false;
-        if (controller_is_in_debt(situation->controller))
-            return true;
-        if (rest > memory->rest_cost * SHRINKING) {
-            memory->pass_ends_usec = now;
-            memory->has_converged = true;
-            return false;
-        }
+    if (file_id_compare(pass->file, file->id) != 0) {
+        begin_pass(situation, file, rest * SHRINKING);
+    } else if (pass->was_last) {
+        return false;
+    } else if (controller_is_in_debt(situation->controller) ||
+               controller_is_full(situation->controller)) {
+        pass->cost_to_beat = INFINITY; /* a pass that was held up proves nothing */
+    } else if (now >= pass->ends_usec && rest < pass->cost_to_beat) {
+        begin_pass(situation, file, rest * SHRINKING);
+    } else if (now >= pass->ends_usec) {
+        pass->ends_usec = now;
+        pass->was_last = true;
     }
-
-    double pass =
-        fmax(MIN_PASS_SECONDS, controller_pass_seconds(situation->controller, file->work));
-    memory->file = file->id;
-    memory->has_converged = false;
-    memory->rest_cost = rest;
-    memory->pass_ends_usec = now + (uint64_t)(pass * (double)USEC_PER_SEC);
-    return true;
+    return !pass->was_last;
 }
 
 static void lease_sync(const struct situation *situation, struct advice *advice)
@@ -102,7 +107,7 @@ static void lease_sync(const struct situation *situation, struct advice *advice)
         advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
         advise_wait(advice, WAIT_USEC);
     } else if (!c->stands_aside && rest > controller_allowance(c) &&
-               report->elapsed_usec < situation->memory->pass_ends_usec + SETTLE_USEC) {
+               report->elapsed_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
         advice->demand = DEMAND_PAUSE;
         advise_wait(advice, WAIT_USEC);
     } else if (rest > 0 && controller_is_full(c)) {

@@ -1,7 +1,5 @@
 #include "backlog.h"
 
-#include <sys/param.h>
-
 int file_id_compare(struct file_id a, struct file_id b)
 {
     if (a.device != b.device)
@@ -14,11 +12,12 @@ static struct work chunk_work(const struct dirty_file *file, const struct dirty_
 {
     uint64_t runs = (uint64_t)__builtin_popcountll(chunk->blocks & ~(chunk->blocks << 1));
     uint64_t bytes = (uint64_t)__builtin_popcountll(chunk->blocks) * BLOCK_BYTES;
-    uint64_t gap = MAX_GAP_BYTES;
+    uint64_t gap =
+        chunk > file->chunks ? (chunk->index - chunk[-1].index) * CHUNK_BYTES - bytes : FAR_BYTES;
 
-    if (chunk > file->chunks)
-        gap = MIN(gap, (chunk->index - chunk[-1].index) * CHUNK_BYTES - bytes);
-    return (struct work){runs, bytes, runs ? gap : 0, 0};
+    if (runs > 0 && gap < FAR_BYTES)
+        return (struct work){runs, bytes, runs, gap, 0};
+    return work_scattered(runs, bytes);
 }
 
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)

@@ -18,6 +18,8 @@
  */
 #include "controller.h"
 
+#include <sys/param.h>
+
 /* Shares of the latency target: the wait that the drain aims to cause, the most that it may cause
  * when it is in a hurry, and the wait at which the device counts as congested. */
 #define GENTLE_QUEUE  0.04
@@ -45,7 +47,7 @@
 #define CACHE_SHARE 0.25
 
 /* The excess is written over this time. Shorter sorts less; longer leaves more for the fsync. */
-#define DRAIN_SECONDS 0.5
+#define DRAIN_SECONDS 1.0
 
 /* Half of the 30 s after which the kernel writes a whole file at once. */
 #define MAX_AGE_SECONDS 15.0
@@ -53,6 +55,10 @@
 /* Over this time, one burst from the background writer stays below CONGESTED. */
 #define PRESSURE_SECONDS 0.1
 #define CONGESTED        0.5
+
+/* When commits have waited, the drain stops for twice as long. After YIELD_USEC it also slows. */
+#define YIELD_USEC     (50 * USEC_PER_MSEC)
+#define MAX_YIELD_USEC (300 * USEC_PER_MSEC)
 
 #define RECENT_SECONDS 0.25
 #define TREND_SECONDS  3.0
@@ -62,23 +68,22 @@
 #define MIN_PACE      0.3
 #define OUTGROWN_PACE 3.0
 
+/* While somebody waits for the checkpoint, that room is used up. */
+#define FAST_FACTOR 1.15
+
 /* A cut needs time to take effect before the next is judged. */
-#define CUT_FACTOR 0.9
+#define CUT_FACTOR 0.92
 #define CUT_USEC   (1000 * USEC_PER_MSEC)
 
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
-/* Doublings of the pace a second: with no model, back to the safe pace, and beyond it. */
-#define UNKNOWN_GROWTH  2.0
-#define RECOVERY_GROWTH 0.1
-#define PROBING_GROWTH  0.01
-#define HURRY_FACTOR    4.0
-
-/* Each probe that ends in congestion makes the next slower. That wears off, doubling in this time.
- */
-#define MIN_PROBING     0.05
-#define PROBING_SECONDS 60.0
+/* Doublings of the pace a second: with no model, back towards the safe pace, and beyond it. */
+#define UNKNOWN_GROWTH  1.5
+#define RECOVERY_GROWTH 0.15
+#define PROBING_GROWTH  0.002
+#define HURRY_FACTOR    10.0
+#define MAX_GROWTH      6.0
 
 /* A full cache does commits no harm while it frees this many times what WAL needs. */
 #define HARMLESS_FACTOR 2.0
@@ -86,12 +91,10 @@
 /* A hot file takes up to this many times one pass to converge. */
 #define MAX_PASSES 4.0
 
-/* The kernel queues this many requests, so an fsync delays a commit by no more than they take. */
-#define KERNEL_QUEUE 128.0
-
 /* A device needs no help if it is measured, or has calmly been seen, to take so many a second. */
 #define AMPLE_IOPS  10000.0
-#define PROVEN_IOPS 2000.0
+#define PROVEN_IOPS 1500.0
+#define PROOF_USEC  (5 * USEC_PER_SEC)
 
 #define MIN_DEBT_SECONDS 2.0
 
@@ -127,9 +130,7 @@ void controller_init(struct controller *c)
 {
     *c = (struct controller){.latency_target_usec = DEFAULT_LATENCY_TARGET_USEC,
                              .pace = 1,
-                             .probing = 1,
                              .window = INITIAL_WINDOW,
-                             .calm_usec = CUT_USEC,
                              .since_cut_usec = CUT_USEC};
     estimator_init(&c->estimator);
     price_pages(c, c->backlog);
@@ -222,13 +223,35 @@ static void observe_congestion(struct controller *c, const struct sample *sample
     /* The least window is a queue too, and on a slow device a long one. */
     double bearable = fmax(WAITING * (double)c->latency_target_usec,
                            (MIN_WINDOW + 1) * c->estimator.unloaded_write_usec);
+
+    /* Until the device has been measured, commits must bear a little more. */
+    double harmful = is_measured(c) ? bearable / 2 : bearable * 2;
+    bool commits_wait =
+        queueing_usec(c, sample) > harmful && tally_mean_usec(sample->wal_flushes) > harmful;
+    if (commits_wait || (c->waited_usec > 0 && !completed && sample->in_flight > 0))
+        c->waited_usec += MIN(sample->interval_usec, YIELD_USEC / 2);
+    else
+        c->waited_usec = 0;
+    c->yield_usec = c->waited_usec ? MAX(c->yield_usec, MIN(2 * c->waited_usec, MAX_YIELD_USEC))
+                                   : c->yield_usec - MIN(c->yield_usec, sample->interval_usec);
+
     if (completed || sample->in_flight == 0 || queueing_usec(c, sample) > bearable)
         smooth(&c->pressure, queueing_usec(c, sample) > bearable, seconds, PRESSURE_SECONDS);
 
     bool congested = c->pressure > CONGESTED;
     c->congested_usec = congested ? c->congested_usec + sample->interval_usec : 0;
-    c->calm_usec = congested ? 0 : c->calm_usec + sample->interval_usec;
+    bool is_proving = c->scattered_rate > PROVEN_IOPS || c->stands_aside;
+    c->untroubled_usec = congested || c->waited_usec >= YIELD_USEC || !is_proving
+                             ? 0
+                             : c->untroubled_usec + sample->interval_usec;
     c->since_cut_usec += sample->interval_usec;
+}
+
+/* The random pages that would take a typical disk as long. */
+static double scattered_equivalent(struct work work)
+{
+    struct model typical = model_prior();
+    return model_seconds(&typical, work) / model_seconds(&typical, work_scattered(1, PAGE_BYTES));
 }
 
 /* Returns the seconds of work that are to be paid from the pace. */
@@ -249,7 +272,8 @@ static double observe_load(struct controller *c, const struct sample *sample, do
     smooth(&c->charged_rate, cost / seconds, seconds, RECENT_SECONDS);
     smooth(&c->charged_load, own / seconds, seconds, TREND_SECONDS);
     smooth(&c->load, all / seconds, seconds, TREND_SECONDS);
-    smooth(&c->request_rate, (double)sample->traffic.requests / seconds, seconds, TREND_SECONDS);
+    smooth(&c->scattered_rate, scattered_equivalent(sample->traffic) / seconds, seconds,
+           TREND_SECONDS);
     smooth(&c->inflow_rate, (work_cost(sample->backlog) - work_cost(c->backlog) + cost) / seconds,
            seconds, TREND_SECONDS);
     c->charged = (struct work){0};
@@ -258,41 +282,51 @@ static double observe_load(struct controller *c, const struct sample *sample, do
     return all;
 }
 
-/* What was priced by the old model means nothing under the new one. */
+/* Congestion never raises the rate at which the drain writes, whatever it teaches. */
 static void adopt_measurement(struct controller *c, const struct model *old, bool was_measured)
 {
-    double change = model_seconds(model(c), work_scattered(1, PAGE_BYTES)) /
-                    model_seconds(old, work_scattered(1, PAGE_BYTES));
+    struct work pattern = c->backlog.requests ? c->backlog : work_scattered(1, PAGE_BYTES);
+    double change = model_seconds(model(c), pattern) / model_seconds(old, pattern);
 
     c->seconds_per_cost *= change;
     c->charged_load *= change;
     c->load *= change;
-    if (was_measured && c->pace > 1)
-        c->probing = fmax(MIN_PROBING, c->probing / 4);
-    c->pace = was_measured ? fmin(c->pace, SAFE_PACE) : SAFE_PACE;
+    c->pace = was_measured ? fmax(MIN_PACE, fmin(c->pace * change, SAFE_PACE)) : SAFE_PACE;
+    c->credit = -c->estimator.fill.seconds / 2;
+    if (!was_measured)
+        c->since_cut_usec = 0;
+}
+
+static void cut_pace(struct controller *c)
+{
+    /* If the drain was not using its pace, the congestion is somebody else's. */
+    if (c->since_cut_usec < CUT_USEC || c->charged_rate < controller_pace_rate(c) / 4)
+        return;
+
+    if (is_measured(c))
+        c->pace = fmax(MIN_PACE, c->pace * CUT_FACTOR);
+    else if (c->congested_usec >= LEARNING_USEC || c->waited_usec >= YIELD_USEC)
+        c->pace = fmax(MIN_PACE, c->charged_rate * c->seconds_per_cost * CUT_FACTOR);
+    else
+        return;
     c->since_cut_usec = 0;
-    c->credit = 0;
+}
+
+static double pace_growth(const struct controller *c)
+{
+    if (!is_measured(c))
+        return UNKNOWN_GROWTH;
+    if (c->pace < SAFE_PACE)
+        return PROBING_GROWTH + RECOVERY_GROWTH * (1 - c->pace / SAFE_PACE);
+    return PROBING_GROWTH * pow(c->pace / SAFE_PACE, 6);
 }
 
 static void adjust_pace(struct controller *c, bool hurries, double seconds)
 {
-    if (c->congested_usec > 0) {
-        bool own_doing = c->charged_rate > controller_pace_rate(c) / 4;
-        if (c->since_cut_usec < CUT_USEC || !own_doing)
-            return;
-        if (is_measured(c))
-            c->pace = fmax(MIN_PACE, c->pace * CUT_FACTOR);
-        else if (c->congested_usec >= LEARNING_USEC)
-            c->pace = fmax(MIN_PACE, c->charged_rate * c->seconds_per_cost / 2);
-        c->since_cut_usec = 0;
-    } else if (c->pace_was_binding) {
-        double growth = !is_measured(c) ? UNKNOWN_GROWTH
-                        : c->pace < SAFE_PACE
-                            ? RECOVERY_GROWTH
-                            : PROBING_GROWTH * c->probing * pow(c->pace / SAFE_PACE, 4);
-        c->probing = fmin(1, c->probing * exp2(seconds / PROBING_SECONDS));
-        c->pace *= exp2(growth * seconds * (hurries ? HURRY_FACTOR : 1));
-    }
+    if (c->congested_usec > 0 || c->waited_usec >= YIELD_USEC)
+        cut_pace(c);
+    else if (c->pace_was_binding && c->yield_usec == 0)
+        c->pace *= exp2(fmin(MAX_GROWTH, pace_growth(c) * (hurries ? HURRY_FACTOR : 1)) * seconds);
 
     if (is_measured(c) && c->pace > OUTGROWN_PACE) {
         double rate = controller_pace_rate(c);
@@ -323,7 +357,7 @@ static bool needs_no_help(const struct controller *c)
         return false;
     if (is_measured(c))
         return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS;
-    return c->stands_aside || (c->request_rate > PROVEN_IOPS && c->window >= KERNEL_QUEUE / 4);
+    return c->untroubled_usec >= PROOF_USEC && c->estimator.burst_iops > AMPLE_IOPS / 2;
 }
 
 static double wanted_rate(const struct controller *c, const struct sample *sample)
@@ -331,7 +365,8 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
     double backlog = work_cost(sample->backlog);
     double excess = fmax(0, backlog - controller_allowance(c) / 2) + sample->unmapped_cost;
     double horizon = fmin(MAX_AGE_SECONDS, seconds_of(sample->deadline_usec) / 2);
-    double rate = fmax(excess / DRAIN_SECONDS, backlog / fmax(horizon, DRAIN_SECONDS));
+    double seconds = DRAIN_SECONDS * fmin(1, fmax(0.25, c->window / AMPLE_WINDOW));
+    double rate = fmax(excess / seconds, backlog / fmax(horizon, DRAIN_SECONDS));
 
     /* More than the pace, so that the pace is found binding, and grows. */
     if (sample->demand >= DEMAND_SYNC)
@@ -361,7 +396,7 @@ static uint64_t next_step_usec(const struct controller *c, double wanted, double
         wanted > 0 ? fmin(BUSY_STEP_SECONDS, WINDOW_SHARE * c->window / rate) : IDLE_STEP_SECONDS;
 
     /* A queue has to be watched closely, to be measured and to be kept from running dry. */
-    if (queued > 1 || c->pressure > CONGESTED / 2)
+    if (queued > 1 || c->pressure > CONGESTED / 2 || c->waited_usec > 0)
         seconds = fmin(seconds, c->stands_aside ? BUSY_STEP_SECONDS : 2 * MIN_STEP_SECONDS);
     if (c->stalled_usec >= FROZEN_USEC)
         seconds = IDLE_STEP_SECONDS;
@@ -409,7 +444,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     adjust_window(c, sample, is_late || is_learning, earned);
 
     c->credit = fmax(c->credit - spent, -max_debt(c));
-    refill(&c->credit, c->pace, earned, c->seconds_per_cost);
+    refill(&c->credit, c->pace * (sample->demand == DEMAND_FAST_SYNC ? FAST_FACTOR : 1), earned,
+           c->seconds_per_cost);
     refill(&c->appetite, wanted, earned, 1);
     refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
 
@@ -418,7 +454,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     if (is_measured(c) && sample->is_located)
         affordable -= queued; /* it will be paid for when it completes */
 
-    if (hurries && is_measured(c) && sample->is_located &&
+    if (is_late && is_measured(c) && sample->is_located &&
         c->bytes_per_cost / c->seconds_per_cost > HARMLESS_FACTOR * c->stream_rate)
         affordable = INFINITY;
 
@@ -428,7 +464,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         .limit = limit_of(c, wanted, is_late),
         .next_step_usec = next_step_usec(c, wanted, sample->in_flight, isinf(affordable)),
     };
-    if (wanted == 0 || at_ceiling(c) || decision.limit == LIMIT_FROZEN)
+    if (wanted == 0 || (c->yield_usec > 0 && !isinf(affordable)) || at_ceiling(c) ||
+        decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 
     /* A limit that is not being reached has proved nothing, and must not grow. */
@@ -436,7 +473,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
                                 (c->window < AMPLE_WINDOW ? BUSY_STEP_SECONDS : FULL_STEP_SECONDS) >
                             WINDOW_SHARE * c->window;
     c->pace_was_binding = c->appetite > affordable && room > affordable &&
-                          (is_measured(c) || c->charged_rate > pace_rate / 4);
+                          (is_measured(c) || c->charged_rate > pace_rate / (hurries ? 3 : 2));
     return decision;
 }
 

@@ -24,7 +24,6 @@ struct controller {
     uint64_t latency_target_usec;
 
     double pace;        /* seconds of work a second */
-    double probing;     /* how boldly it is raised beyond the model, up to 1 */
     double credit;      /* the pace's bucket, in seconds of work; negative when overdrawn */
     double byte_credit; /* the ceiling's */
     double appetite;    /* the cost that the drain has yet to write to be on time */
@@ -32,8 +31,9 @@ struct controller {
     bool pace_was_binding, window_was_binding;
     bool stands_aside; /* the device needs no help */
 
-    double pressure; /* the share of recent time in which requests waited */
-    uint64_t stalled_usec, congested_usec, calm_usec, since_cut_usec;
+    double pressure;                  /* the share of recent time in which requests waited */
+    uint64_t waited_usec, yield_usec; /* commits have, without a break; and the drain is yet to */
+    uint64_t stalled_usec, congested_usec, untroubled_usec, since_cut_usec;
 
     struct work charged; /* since the last step */
     struct work backlog; /* at the last step */
@@ -41,7 +41,7 @@ struct controller {
 
     /* Recent means. */
     double charged_rate, charged_load; /* the load is in seconds of work a second */
-    double load, request_rate, inflow_rate, stream_rate;
+    double load, scattered_rate, inflow_rate, stream_rate;
     double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
 };
 

@@ -38,6 +38,9 @@
 /* How far back the contents of a full cache are looked for. */
 #define RUN_UP_USEC (1500 * USEC_PER_MSEC)
 
+/* The longer an episode lasts, the less is known of what is in the cache. */
+#define MAX_INFERENCES 3
+
 /* Bytes that get in this many times faster than scattered ones arrived are not waiting for those.
  */
 #define CLEARLY_STREAMED 4.0
@@ -89,20 +92,19 @@ bool knowledge_is_measured(const struct knowledge *known)
 /* Only an elevator makes dense writes cheap, so only behind a cache are they corrected for. */
 struct capacity knowledge_capacity(const struct knowledge *known)
 {
-    struct work small = {1, known->small_request_bytes, known->small_gap_bytes, 0};
-    struct work large = {.bytes = known->large_request_bytes};
+    uint64_t gap = MAX(known->small_gap_bytes, known->has_cache ? SCATTERED_GAP_BYTES : 0);
+    struct work small = {1, known->small_request_bytes, gap < FAR_BYTES, gap, 0};
 
-    if (known->has_cache)
-        small.gap_bytes = MAX(small.gap_bytes, SCATTERED_GAP_BYTES);
     return (struct capacity){
         .iops = small.bytes ? 1 / model_seconds(&known->model, small) : 0,
-        .bytes_per_second = large.bytes ? 1 / known->model.byte_seconds : 0,
+        .bytes_per_second = known->large_request_bytes ? 1 / known->model.byte_seconds : 0,
     };
 }
 
 static void extend(struct span *span, struct span more)
 {
     span->work = work_add(span->work, more.work);
+    span->count += more.count;
     span->usec += more.usec;
 }
 
@@ -145,6 +147,15 @@ static bool replay_onset(const struct estimator *estimator, struct fill *fill)
     return was_empty;
 }
 
+static struct fill recent_fill(const struct estimator *estimator)
+{
+    struct fill fill = {0};
+
+    for (size_t age = RUN_UP_USEC / WINDOW_USEC; age-- > 0;)
+        pour(&fill, &estimator->known.model, window_before(estimator, age));
+    return fill;
+}
+
 static double scattered_rate(struct span span)
 {
     return (double)(span.work.bytes - span.work.streamed_bytes) / (double)span.usec;
@@ -177,7 +188,7 @@ static struct span what_was_written(const struct estimator *estimator)
 
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
         return episode;
-    if (free_rate > arrival_rate * RATE_MARGIN)
+    if (free_rate > arrival_rate * RATE_MARGIN || estimator->episode_measurements >= MAX_INFERENCES)
         return (struct span){0};
     run_up.work.bytes -= run_up.work.streamed_bytes;
     run_up.work.streamed_bytes = 0;
@@ -215,7 +226,8 @@ static void note_pattern(struct knowledge *known, struct work work)
         known->large_request_bytes = request_bytes;
     } else {
         known->small_request_bytes = (work.bytes - work.streamed_bytes) / requests;
-        known->small_gap_bytes = MAX(known->small_gap_bytes, work.gap_bytes / requests);
+        uint64_t gaps = work.gap_bytes + (work.requests - work.near_requests) * FAR_BYTES;
+        known->small_gap_bytes = MAX(known->small_gap_bytes, gaps / requests);
     }
 }
 
@@ -241,6 +253,18 @@ static void learn_cache(struct estimator *estimator, bool model_has_held)
         known->cache_bytes = known->cache_bytes > 4 * EVIDENCE_BYTES ? known->cache_bytes / 2 : 0;
 }
 
+/* With no cache, a device answers a burst, or a lone write, no faster than it works. */
+static bool seems_uncached(const struct estimator *estimator)
+{
+    double iops = (double)estimator->episode.count / seconds_of(estimator->episode.usec);
+
+    if (estimator->known.cache_bytes > 0)
+        return false;
+    if (estimator->burst_iops > 0)
+        return estimator->burst_iops < CACHED_FACTOR * iops;
+    return 1e6 / estimator->unloaded_write_usec < CACHED_FACTOR * iops;
+}
+
 static void learn_from_episode(struct estimator *estimator)
 {
     struct knowledge *known = &estimator->known;
@@ -248,7 +272,11 @@ static void learn_from_episode(struct estimator *estimator)
     if (estimator->episode.usec < EVIDENCE_USEC || estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    struct span written = what_was_written(estimator);
+    /* Nothing sorts or merges such a device's requests, so each costs as much as any other. */
+    bool is_uncached = seems_uncached(estimator);
+    struct span written = is_uncached ? estimator->episode : what_was_written(estimator);
+    if (is_uncached && written.work.bytes / MAX(written.count, 1) <= LARGE_REQUEST_BYTES)
+        written.work = work_scattered(written.count, written.work.bytes);
     estimator->episode = (struct span){0};
     if (written.work.bytes == 0)
         return;
@@ -258,14 +286,11 @@ static void learn_from_episode(struct estimator *estimator)
     bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
     model_learn(&known->model, written.work, seconds_of(written.usec), MEASUREMENT_ERROR);
     note_pattern(known, written.work);
-    if (!estimator->episode_is_measured)
+    if (estimator->episode_measurements == 0)
         learn_cache(estimator, model_has_held);
-    known->has_cache =
-        known->cache_bytes > 0 ||
-        (written.work.requests > 0 && estimator->burst_iops * seconds_of(written.usec) >
-                                          CACHED_FACTOR * (double)written.work.requests);
-    estimator->fill = (struct fill){0};
-    estimator->episode_is_measured = true;
+    known->has_cache = !is_uncached || known->cache_bytes > 0;
+    estimator->fill = recent_fill(estimator);
+    estimator->episode_measurements++;
     estimator->revision++;
 }
 
@@ -301,7 +326,7 @@ static void close_window(struct estimator *estimator, bool is_located)
         learn_from_episode(estimator);
     } else {
         estimator->episode = (struct span){0};
-        estimator->episode_is_measured = false;
+        estimator->episode_measurements = 0;
         estimator->fill_at_onset = estimator->fill;
     }
     estimator->window = (struct span){0};
@@ -333,7 +358,7 @@ void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct
 void estimator_observe(struct estimator *estimator, const struct sample *sample)
 {
     struct tally io = tally_add(sample->reads, sample->writes);
-    struct span span = {.work = sample->traffic, .usec = sample->interval_usec};
+    struct span span = {.work = sample->traffic, .count = io.count, .usec = sample->interval_usec};
 
     if (knowledge_is_measured(&estimator->known))
         pour(&estimator->fill, &estimator->known.model, span);

@@ -28,6 +28,7 @@ struct fill {
 
 struct span {
     struct work work;
+    uint64_t count; /* of all requests, streamed ones too */
     uint64_t usec;
     bool is_saturated;
 };
@@ -50,7 +51,7 @@ struct estimator {
 
     size_t saturated_windows; /* in a row */
     struct fill fill_at_onset;
-    bool episode_is_measured;
+    unsigned episode_measurements;
 };
 
 void estimator_init(struct estimator *estimator);

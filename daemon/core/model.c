@@ -38,7 +38,7 @@ struct model model_remembered(double seek_seconds, double byte_seconds)
 /* The time that the mean gap takes to pass. */
 static double gap_seconds(const struct model *model, struct work work)
 {
-    return work.requests ? (double)work.gap_bytes / (double)work.requests * model->byte_seconds : 0;
+    return (double)work.gap_bytes / fmax(1, (double)work.near_requests) * model->byte_seconds;
 }
 
 /* Gaps between random pages are exponentially distributed, and each costs at most a seek. */
@@ -47,13 +47,15 @@ double model_seconds(const struct model *model, struct work work)
     double gap = gap_seconds(model, work);
     double reach = gap > 0 ? -gap * expm1(-model->seek_seconds / gap) : 0;
 
-    return (double)work.requests * reach + (double)work.bytes * model->byte_seconds;
+    return (double)(work.requests - work.near_requests) * model->seek_seconds +
+           (double)work.near_requests * reach + (double)work.bytes * model->byte_seconds;
 }
 
 static double share_of_seeks(const struct model *model, struct work work)
 {
-    double gap = gap_seconds(model, work);
-    double seeks = gap > 0 ? (double)work.requests * exp(-model->seek_seconds / gap) : 0;
+    double gap = gap_seconds(model, work),
+           passed = gap > 0 ? -expm1(-model->seek_seconds / gap) : 1;
+    double seeks = (double)work.requests - (double)work.near_requests * passed;
 
     return seeks * model->seek_seconds / model_seconds(model, work);
 }

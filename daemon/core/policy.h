@@ -32,11 +32,13 @@ struct policy_memory {
     uint64_t elapsed_usec;
     bool has_begun; /* a report of the running checkpoint has been seen */
 
-    /* The file that the sweep is shrinking, and what was left of it a pass ago. */
-    struct file_id file;
-    double rest_cost;
-    uint64_t pass_ends_usec;
-    bool has_converged;
+    /* Of the sweep over the file that is to be synced next. */
+    struct pass {
+        struct file_id file;
+        double cost_to_beat;
+        uint64_t ends_usec;
+        bool was_last;
+    } pass;
 };
 
 struct situation {

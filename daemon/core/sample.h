@@ -48,35 +48,37 @@ static inline double tally_mean_usec(struct tally tally)
 
 /*
  * Work for a device. A request that carries on where the one before it ended, as WAL's do, adds
- * only to the bytes. Each of the others has a gap before it, which counts up to MAX_GAP_BYTES.
+ * only to the bytes. One that lies less than FAR_BYTES beyond it is near.
  */
 struct work {
     uint64_t requests;
     uint64_t bytes;
-    uint64_t gap_bytes;
-    uint64_t streamed_bytes; /* those of `bytes` that belong to none of `requests` */
+    uint64_t near_requests, gap_bytes; /* and the gaps before those, summed */
+    uint64_t streamed_bytes;           /* those of `bytes` that belong to none of `requests` */
 };
 
-#define MAX_GAP_BYTES (UINT64_C(2) << 20)
+#define FAR_BYTES (UINT64_C(2) << 20)
 
 /* One of PostgreSQL's pages. At worst, each is a request. */
 #define PAGE_BYTES UINT64_C(8192)
 
 static inline struct work work_scattered(uint64_t requests, uint64_t bytes)
 {
-    return (struct work){requests, bytes, requests * MAX_GAP_BYTES, 0};
+    return (struct work){.requests = requests, .bytes = bytes};
 }
 
 static inline struct work work_add(struct work a, struct work b)
 {
-    return (struct work){a.requests + b.requests, a.bytes + b.bytes, a.gap_bytes + b.gap_bytes,
+    return (struct work){a.requests + b.requests, a.bytes + b.bytes,
+                         a.near_requests + b.near_requests, a.gap_bytes + b.gap_bytes,
                          a.streamed_bytes + b.streamed_bytes};
 }
 
 /* `b` must be a part of `a`. */
 static inline struct work work_subtract(struct work a, struct work b)
 {
-    return (struct work){a.requests - b.requests, a.bytes - b.bytes, a.gap_bytes - b.gap_bytes,
+    return (struct work){a.requests - b.requests, a.bytes - b.bytes,
+                         a.near_requests - b.near_requests, a.gap_bytes - b.gap_bytes,
                          a.streamed_bytes - b.streamed_bytes};
 }
 
@@ -89,6 +91,8 @@ static inline struct work work_since(struct work now, struct work before)
     struct work work = work_subtract(now, before);
     if (work.streamed_bytes > work.bytes)
         work.streamed_bytes = work.bytes;
+    if (work.near_requests > work.requests)
+        work.near_requests = work.requests;
     return work;
 }
 

@@ -94,7 +94,8 @@ static struct work locate(struct kernel *kernel, const struct io *io)
     *last_end = offset + bytes;
     if (offset <= end && offset + PAGE_BYTES >= end)
         return (struct work){.bytes = bytes, .streamed_bytes = bytes};
-    return (struct work){1, bytes, MIN(offset - end, MAX_GAP_BYTES), 0};
+    return offset - end < FAR_BYTES ? (struct work){1, bytes, 1, offset - end, 0}
+                                    : work_scattered(1, bytes);
 }
 
 /* Those who wait for room in the queue take turns. */
