@@ -85,11 +85,18 @@ build/sanitized/ckptd: $(DAEMON:%.c=build/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS)
 
 build/sanitized/test_%: build/sanitized/tests/unit/test_%.o \
-		build/sanitized/tests/unit/rig.o build/sanitized/tools/emudisk/model.o \
 		$(patsubst %.c,build/sanitized/%.o,$(filter-out daemon/main.c,$(DAEMON)))
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(call libs,cmocka)
 
-test-programs: all build/emudisk build/sanitized/ckptd $(UNIT:tests/unit/%.c=build/sanitized/%)
+# The hundreds of scenarios need the speed. A few run under the sanitizers, through the program.
+build/test_scenarios: build/obj/tests/sim/test_scenarios.o $(filter-out %/main.o,$(SIM:%.c=build/obj/%.o))
+	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,cmocka) -lm -pthread
+
+build/sanitized/sim: $(SIM:%.c=build/sanitized/%.o)
+	$(CC) $(SANITIZE) -o $@ $^ -lm
+
+test-programs: all build/emudisk build/test_scenarios build/sanitized/ckptd build/sanitized/sim \
+	 $(UNIT:tests/unit/%.c=build/sanitized/%)
 
 # These install what they lack before they build, so the building is left to another make.
 BUILD_QUIETLY = echo Building && $(MAKE) --silent --no-print-directory -j$$(nproc)
@@ -151,4 +158,4 @@ clean:
 	rm -rf build
 
 -include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized,\
-	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(SIM) $(wildcard tests/unit/*.c))))))
+	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(SIM) $(wildcard tests/*/*.c))))))

@@ -91,7 +91,7 @@
 /* A hot file takes up to this many times one pass to converge. */
 #define MAX_PASSES 4.0
 
-/* A device needs no help if it is measured, or has calmly been seen, to take so many a second. */
+/* A device needs no help if it is measured at the first, or calmly takes the second for a while. */
 #define AMPLE_IOPS  10000.0
 #define PROVEN_IOPS 1500.0
 #define PROOF_USEC  (5 * USEC_PER_SEC)
@@ -240,10 +240,6 @@ static void observe_congestion(struct controller *c, const struct sample *sample
 
     bool congested = c->pressure > CONGESTED;
     c->congested_usec = congested ? c->congested_usec + sample->interval_usec : 0;
-    bool is_proving = c->scattered_rate > PROVEN_IOPS || c->stands_aside;
-    c->untroubled_usec = congested || c->waited_usec >= YIELD_USEC || !is_proving
-                             ? 0
-                             : c->untroubled_usec + sample->interval_usec;
     c->since_cut_usec += sample->interval_usec;
 }
 
@@ -252,6 +248,19 @@ static double scattered_equivalent(struct work work)
 {
     struct model typical = model_prior();
     return model_seconds(&typical, work) / model_seconds(&typical, work_scattered(1, PAGE_BYTES));
+}
+
+static void observe_proof(struct controller *c, const struct sample *sample)
+{
+    bool is_proving = c->proof_usec < PROOF_USEC;
+
+    if (c->congested_usec > 0 || c->waited_usec >= YIELD_USEC ||
+        (is_proving && c->scattered_rate < PROVEN_IOPS)) {
+        c->proof_usec = 0;
+    } else if (is_proving) {
+        c->proof_usec += sample->interval_usec;
+        c->proven_rate = c->scattered_rate;
+    }
 }
 
 /* Returns the seconds of work that are to be paid from the pace. */
@@ -300,7 +309,7 @@ static void adopt_measurement(struct controller *c, const struct model *old, boo
 static void cut_pace(struct controller *c)
 {
     /* If the drain was not using its pace, the congestion is somebody else's. */
-    if (c->since_cut_usec < CUT_USEC || c->charged_rate < controller_pace_rate(c) / 4)
+    if (c->since_cut_usec < CUT_USEC || c->charged_rate < controller_pace_rate(c) / 10)
         return;
 
     if (is_measured(c))
@@ -350,20 +359,29 @@ static void adjust_window(struct controller *c, const struct sample *sample, boo
     c->window = fmin(MAX_WINDOW, fmax(MIN_WINDOW, c->window));
 }
 
-/* On such a device an fsync hurts nobody, and draining would only write hot pages more often. */
-static bool needs_no_help(const struct controller *c)
+/*
+ * The backlog, in cost, that is best left alone. On a very fast device an fsync hurts nobody, and
+ * draining would only write hot pages more often. A large cache can pass for such a device, so one
+ * that has not been measured is trusted only with a few seconds of what it has taken.
+ */
+static double harmless_backlog(const struct controller *c)
 {
     if (c->max_bytes_per_second > 0 || c->congested_usec > 0)
-        return false;
+        return 0;
     if (is_measured(c))
-        return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS;
-    return c->untroubled_usec >= PROOF_USEC && c->estimator.burst_iops > AMPLE_IOPS / 2;
+        return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS ? INFINITY
+                                                                                       : 0;
+    if (c->proof_usec < PROOF_USEC || c->estimator.burst_iops < AMPLE_IOPS / 2)
+        return 0;
+    return c->proven_rate * seconds_of(PROOF_USEC) * (work_cost(c->backlog) + 1) /
+           (scattered_equivalent(c->backlog) + 1);
 }
 
 static double wanted_rate(const struct controller *c, const struct sample *sample)
 {
     double backlog = work_cost(sample->backlog);
-    double excess = fmax(0, backlog - controller_allowance(c) / 2) + sample->unmapped_cost;
+    double excess = fmax(0, backlog - fmax(controller_allowance(c) / 2, harmless_backlog(c))) +
+                    sample->unmapped_cost;
     double horizon = fmin(MAX_AGE_SECONDS, seconds_of(sample->deadline_usec) / 2);
     double seconds = DRAIN_SECONDS * fmin(1, fmax(0.25, c->window / AMPLE_WINDOW));
     double rate = fmax(excess / seconds, backlog / fmax(horizon, DRAIN_SECONDS));
@@ -432,7 +450,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         adopt_measurement(c, &old, was_measured);
     observe_congestion(c, sample, seconds);
     double spent = observe_load(c, sample, seconds);
-    c->stands_aside = needs_no_help(c);
+    observe_proof(c, sample);
+    c->stands_aside = work_cost(sample->backlog) < harmless_backlog(c);
 
     double time_left = fmin(2 * MAX_AGE_SECONDS, seconds_of(sample->deadline_usec));
     bool is_late = !c->stands_aside && controller_pass_seconds(c, sample->backlog) > time_left;

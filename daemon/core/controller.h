@@ -29,11 +29,13 @@ struct controller {
     double appetite;    /* the cost that the drain has yet to write to be on time */
     double window;      /* the most cost in flight */
     bool pace_was_binding, window_was_binding;
+    uint64_t proof_usec; /* for so long it has calmly taken proven_rate of random pages */
+    double proven_rate;
     bool stands_aside; /* the device needs no help */
 
     double pressure;                  /* the share of recent time in which requests waited */
     uint64_t waited_usec, yield_usec; /* commits have, without a break; and the drain is yet to */
-    uint64_t stalled_usec, congested_usec, untroubled_usec, since_cut_usec;
+    uint64_t stalled_usec, congested_usec, since_cut_usec;
 
     struct work charged; /* since the last step */
     struct work backlog; /* at the last step */

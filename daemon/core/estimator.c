@@ -16,6 +16,7 @@
 
 /* Less than this says more about chance than about the device. */
 #define EVIDENCE_USEC  (140 * USEC_PER_MSEC)
+#define MAX_DOUBLINGS  4
 #define EVIDENCE_BYTES (32 * PAGE_BYTES)
 
 /* How far one such measurement may be out. */
@@ -39,7 +40,7 @@
 #define RUN_UP_USEC (1500 * USEC_PER_MSEC)
 
 /* The longer an episode lasts, the less is known of what is in the cache. */
-#define MAX_INFERENCES 3
+#define MAX_INFERENCES 2
 
 /* Bytes that get in this many times faster than scattered ones arrived are not waiting for those.
  */
@@ -94,10 +95,12 @@ struct capacity knowledge_capacity(const struct knowledge *known)
 {
     uint64_t gap = MAX(known->small_gap_bytes, known->has_cache ? SCATTERED_GAP_BYTES : 0);
     struct work small = {1, known->small_request_bytes, gap < FAR_BYTES, gap, 0};
+    struct work large = work_scattered(1, known->large_request_bytes);
 
     return (struct capacity){
         .iops = small.bytes ? 1 / model_seconds(&known->model, small) : 0,
-        .bytes_per_second = known->large_request_bytes ? 1 / known->model.byte_seconds : 0,
+        .bytes_per_second =
+            large.bytes ? (double)large.bytes / model_seconds(&known->model, large) : 0,
     };
 }
 
@@ -125,21 +128,30 @@ static void pour(struct fill *fill, const struct model *model, struct span span)
     fill->busy_seconds = fill->seconds > 0 ? fill->busy_seconds + seconds_of(span.usec) : 0;
 }
 
+/* Requests also wait while a cache takes them in as fast as it can, far faster than it drains. */
+static bool was_full(const struct estimator *estimator, struct span window)
+{
+    return window.is_saturated && model_seconds(&estimator->known.model, window.work) <
+                                      CACHED_FACTOR * seconds_of(window.usec);
+}
+
 /*
  * What had built up when the episode began, by today's model. False if the history does not go back
  * to an empty cache.
  */
 static bool replay_onset(const struct estimator *estimator, struct fill *fill)
 {
-    size_t onset = estimator->saturated_windows - 1,
-           oldest = MIN(estimator->windows, HISTORY_SPANS);
+    size_t onset = 0, oldest = MIN(estimator->windows, HISTORY_SPANS);
     bool was_empty = false;
 
+    while (onset + 1 < oldest && was_full(estimator, window_before(estimator, onset + 1)))
+        onset++;
     *fill = (struct fill){0};
     for (size_t age = oldest; age-- > onset;) {
         struct span window = window_before(estimator, age);
         pour(fill, &estimator->known.model, window);
-        if (window.is_saturated && age > onset + ONSET_WINDOWS)
+        if (age > onset + ONSET_WINDOWS && was_full(estimator, window) &&
+            was_full(estimator, window_before(estimator, age - 1)))
             was_empty = false;
         else if (fill->seconds == 0 && age + ONSET_WINDOWS < oldest)
             was_empty = true;
@@ -227,7 +239,7 @@ static void note_pattern(struct knowledge *known, struct work work)
     } else {
         known->small_request_bytes = (work.bytes - work.streamed_bytes) / requests;
         uint64_t gaps = work.gap_bytes + (work.requests - work.near_requests) * FAR_BYTES;
-        known->small_gap_bytes = MAX(known->small_gap_bytes, gaps / requests);
+        known->small_gap_bytes = gaps / requests;
     }
 }
 
@@ -269,7 +281,10 @@ static void learn_from_episode(struct estimator *estimator)
 {
     struct knowledge *known = &estimator->known;
 
-    if (estimator->episode.usec < EVIDENCE_USEC || estimator->episode.work.bytes < EVIDENCE_BYTES)
+    /* What gets in lags what is written by a whole cache, so later measurements are longer. */
+    if (estimator->episode.usec < EVIDENCE_USEC
+                                      << MIN(estimator->episode_measurements, MAX_DOUBLINGS) ||
+        estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
     /* Nothing sorts or merges such a device's requests, so each costs as much as any other. */
@@ -286,7 +301,7 @@ static void learn_from_episode(struct estimator *estimator)
     bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
     model_learn(&known->model, written.work, seconds_of(written.usec), MEASUREMENT_ERROR);
     note_pattern(known, written.work);
-    if (estimator->episode_measurements == 0)
+    if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
         learn_cache(estimator, model_has_held);
     known->has_cache = !is_uncached || known->cache_bytes > 0;
     estimator->fill = recent_fill(estimator);
@@ -347,12 +362,14 @@ static void close_second(struct estimator *estimator)
     estimator->second_usec = 0;
 }
 
-/* On average a burst's requests wait for half of it. */
+/* On average a burst's requests wait for half of it. Others' latency is counted against it too. */
 void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct tally completed)
 {
+    double count = (double)requests;
+
     if (requests >= BURST_REQUESTS && completed.count >= requests && completed.latency_usec > 0)
         estimator->burst_iops =
-            fmax(estimator->burst_iops, (double)requests * 1e6 / (2 * tally_mean_usec(completed)));
+            fmax(estimator->burst_iops, count * count / (2 * seconds_of(completed.latency_usec)));
 }
 
 void estimator_observe(struct estimator *estimator, const struct sample *sample)
@@ -366,7 +383,10 @@ void estimator_observe(struct estimator *estimator, const struct sample *sample)
     extend(&estimator->window, span);
     estimator->window_reads = tally_add(estimator->window_reads, sample->reads);
     estimator->window_writes = tally_add(estimator->window_writes, sample->writes);
-    estimator->window_idle_usec += sample->in_flight ? 0 : span.usec;
+
+    /* One request in flight after many have completed is the next commit, on an idle device. */
+    if (sample->in_flight <= (sample->traffic.requests > 2))
+        estimator->window_idle_usec += span.usec;
     bool needs_more = sample->in_flight > 0 && estimator->window_writes.count < WINDOW_WRITES;
     if (estimator->window.usec >= (needs_more ? MAX_WINDOW_USEC : WINDOW_USEC))
         close_window(estimator, sample->is_located);

@@ -11,7 +11,7 @@ struct knowledge {
     bool has_cache;
     uint64_t cache_bytes;
 
-    /* The patterns that it has been saturated with. */
+    /* The latest patterns that it has been saturated with. */
     uint64_t small_gap_bytes, small_request_bytes, large_request_bytes;
 };
 

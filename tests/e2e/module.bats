@@ -127,7 +127,7 @@ checkpointer() {
 
 @test "a daemon that talks nonsense is dropped" {
     cluster_set "checkpoint_completion_target = 0.0005"
-    for kind in 0 1 2 3 4; do
+    for kind in 0 1 2 3 4 5; do
         script garble="$kind"
         before=$(grep -c 'makes no sense' "$PGHOST/server.log" || true)
         dirty_buffers 2000
@@ -142,7 +142,7 @@ checkpointer() {
     dirty_buffers
     checkpoint_spread
     holds "$(delay write) > 0.5 && $(delay write) < 3 + 0.03 * 30 + 0.5"
-    holds "$(delay sync) > 9 && $(delay sync) < 30 / 3 + 0.5"
+    holds "$(delay sync) > 17 && $(delay sync) < 0.6 * 30 + 0.5"
 }
 
 @test "CHECKPOINT and shutdown never ask for a lease" {
@@ -155,15 +155,77 @@ checkpointer() {
 }
 
 @test "opting in paces CHECKPOINT, but still not shutdown" {
-    script fast=1 sync_waits=1
+    script flags=1 sync_waits=1
     dirty_buffers
     sql CHECKPOINT
     holds "$(delay sync) >= 0.02 * $(files_synced)"
 
-    script fast=1 write_waits=-1 sync_waits=-1
+    script flags=1 write_waits=-1 sync_waits=-1
     dirty_buffers
     cluster_stop
     reported 'any(.phase == 2) and all(.question == null)'
+}
+
+@test "naps are cut short to meet the daemon's target, and stretched if it asks" {
+    cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.9"
+    script write_target=1 nap_usec=200000
+    dirty_buffers
+    trace "$(checkpointer)" --trace=epoll_wait
+    checkpoint_spread
+    reap strace
+    # The floor is a quarter of 30 s. Left alone, PostgreSQL would nap for 27 s.
+    naps=$(grep -cE ', (100|200)\) += ' "$LAB/trace")
+    holds "$(logged write) > 5.5 && $naps * 0.2 < 9 && $(grep -cE ', 200\) += ' "$LAB/trace") > 10"
+}
+
+# flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
+flushes_by() {
+    trace "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = '$1'")" \
+        --trace=sync_file_range,pwrite64
+    "$2"
+    reap strace
+    rm "$LAB/strace.log"
+    (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 64)) || fail "the $1 wrote too little" || return
+    grep -c sync_file_range "$LAB/trace" || true
+}
+
+@test "flushes are left to a daemon that offers, except in a checkpoint that is not paced" {
+    spread() { dirty_buffers && checkpoint_spread; }
+    immediate() { dirty_buffers && sql CHECKPOINT; }
+    script
+    plain=$(flushes_by checkpointer spread)
+    script flags=2
+    deferred=$(flushes_by checkpointer spread)
+    holds "$plain > 20 && $deferred < $plain / 2"
+    holds "$(flushes_by checkpointer immediate) > 20"
+}
+
+@test "the background writer leaves its flushes to the daemon only while that answers" {
+    evict() {
+        until (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 200)); do
+            sql "TRUNCATE t" "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+        done
+    }
+    cluster_set "shared_buffers = 4MB" "bgwriter_lru_maxpages = 1000" "bgwriter_delay = 10ms" \
+        "bgwriter_flush_after = 8kB"
+    script flags=2
+    dirty_buffers
+    wait_for 20 reported 'length > 3'
+    holds "$(flushes_by 'background writer' evict) < 100"
+
+    kill -s STOP "$(pid_of script)"
+    sleep 1 # the longest that any advice holds
+    holds "$(flushes_by 'background writer' evict) > 150"
+}
+
+@test "one lease covers many small files, but no large one" {
+    script flags=4
+    dirty_buffers
+    checkpoint_spread
+    delay sync
+    asked=$(reports 'map(select(.question == "sync").inode)')
+    holds "$(jq length <<<"$asked") < $(files_synced)"
+    contains "$asked" "$(stat --format=%i "$PGDATA/$(sql "SELECT pg_relation_filepath('t')")")"
 }
 
 @test "a queued CHECKPOINT, a reload and a shutdown each end a wait" {

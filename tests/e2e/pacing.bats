@@ -68,6 +68,27 @@ held_in() {
     run ! grep sync_file_range "$LAB/trace"
 }
 
+@test "fsync-pause adds its pause between fsyncs, and drains nothing" {
+    serve "policy = fsync-pause, write-ramp" "fsync_pause = 100ms"
+    dirty_buffers
+    checkpoint_spread
+    wait_for 20 status_is '.clusters[0] | .phase == "idle" and .checkpoint.files_synced > 5'
+    status_is '.clusters[0] | .policy == "write-ramp, fsync-pause" and .drained_bytes == 0 and
+        .checkpoint.sync_delay_usec > (.checkpoint.files_synced - 1) * 50000'
+    daemon_stop
+}
+
+@test "early-writeback starts on what is dirty when a checkpoint begins, and not before" {
+    serve "policy = early-writeback"
+    dirty_pages "$PGDATA/base/5/99999" 200 2
+    chown postgres "$PGDATA/base/5/99999"
+    trace "$(pid_of ckptd)" --trace=sync_file_range
+    dirty_buffers
+    run ! grep sync_file_range "$LAB/trace"
+    checkpoint_spread
+    wait_for 20 grep -q '99999>, 0, [0-9]*, SYNC_FILE_RANGE_WRITE' "$LAB/trace"
+}
+
 @test "only a process of the cluster's user, in its data directory, may speak for it" {
     serve
     knock() {

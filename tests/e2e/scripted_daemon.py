@@ -4,7 +4,8 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON.
 
     write_waits, sync_waits   how often to say "wait" before each grant; -1 is for ever
     write_bytes               the size of a grant
-    fast=1                    opt in to pacing immediate checkpoints
+    flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
+    write_target, nap_usec    as in a lease
     garble=N                  answer questions with the Nth kind of nonsense
     release=PATH              stop saying "wait" once that file exists
 """
@@ -15,12 +16,13 @@ import socket
 import struct
 import sys
 
-REPORT = struct.Struct("=IHHIBBBxII8Q")
+REPORT = struct.Struct("=IHHIBBBBHHHxxII10Q")
 FIELDS = (
-    "magic version major sequence question phase exemption progress files_synced elapsed_usec "
-    "deadline_usec write_delay_usec sync_delay_usec written_requests written_bytes device inode"
+    "magic version major sequence question phase exemption is_spread progress budget_used "
+    "completion_target files_synced files_expected elapsed_usec deadline_usec write_delay_usec "
+    "sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes device inode"
 ).split()
-LEASE = struct.Struct("=IHHIIQ")
+LEASE = struct.Struct("=IHHIIQII")
 QUESTIONS = [None, "write", "sync"]
 
 
@@ -37,16 +39,18 @@ def serve(peer, options):
             waited = 0 if granted else waited + 1
         size = int(options.get("write_bytes", 1 << 30)) if granted else 0
         usec = 1_000_000 if granted else 20_000
-        head = (report["magic"], 1, int(options.get("fast", 0)))
-        lease = LEASE.pack(*head, report["sequence"], usec, size)
+        head = (report["magic"], 1, int(options.get("flags", 0)))
+        advice = (int(options.get("nap_usec", 0)), int(options.get("write_target", 0)))
+        lease = LEASE.pack(*head, report["sequence"], usec, size, *advice)
 
         if question and "garble" in options:
             lease = [
                 lease[:-1],
                 lease + b"x",
                 b"\xff" * LEASE.size,
-                LEASE.pack(*head, report["sequence"] + 1, 1000, 0),
-                LEASE.pack(*head, report["sequence"], 3_600_000_000, 0),
+                LEASE.pack(*head, report["sequence"] + 1, 1000, 0, 0, 0),
+                LEASE.pack(*head, report["sequence"], 3_600_000_000, 0, 0, 0),
+                LEASE.pack(*head, report["sequence"], 1000, 1, 3_600_000_000, 0),
             ][int(options["garble"])]
         peer.send(lease)
 

@@ -22,7 +22,7 @@ capacity() {
     status ".devices[0].capacity.$1"
 }
 
-@test "by its own drain, ckptd finds the capacity of two volumes a factor of three apart" {
+@test "by its own drain, ckptd finds the capacity of two volumes a factor of three apart, and keeps it" {
     for row in "100 on" "300 on" "300 off"; do
         read -r iops probes <<<"$row"
         disk_model cloud iops="$iops"
@@ -39,6 +39,11 @@ capacity() {
         daemon_stop
         disk_model instant
         sync "$FILE"
+
+        daemon_start
+        within 30 "$(status '.devices[0].capacity.iops')" "$measured"
+        daemon_stop
+        rm "$LAB/state/capacity.json"
     done
 }
 
@@ -58,5 +63,6 @@ capacity() {
         within 30 "$estimated_iops" "$iops"
         within 30 "$estimated_bytes" "$bytes"
         daemon_stop
+        rm "$LAB/state/capacity.json"
     done
 }

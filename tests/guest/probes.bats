@@ -63,6 +63,14 @@ sys.exit(ctypes.CDLL(None).sync_file_range(os.open(sys.argv[1], 0), zero, zero, 
     counts_dirty_bytes_on xfs
 }
 
+@test "a backlog that overflows the first map is still counted" {
+    watch ext4 observe
+    dirty_pages "$PGDATA/base/5/1" 9000 32
+    wait_for 20 status_is '.clusters[0].dirty_bytes == 9000 * 8192'
+    sync "$PGDATA/base/5/1"
+    wait_for 20 status_is '.clusters[0].dirty_bytes == 0'
+}
+
 @test "a tablespace is counted, and files that are deleted or truncated are forgotten" {
     watch ext4 observe
     mkdir -p "$LAB/mnt/space/PG_15_202209061/5"

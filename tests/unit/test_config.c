@@ -35,15 +35,21 @@ static const char clean[] = "[daemon]\n"
                             "probes = auto\n"
                             "pace_fast_checkpoints = no\n"
                             "max_rate = 64MB\n"
+                            "commit_latency_target = 20ms\n"
+                            "fsync_ratio = 0.5\n"
+                            "fsync_ratio_threshold = 1s\n"
+                            "fsync_pause = 3s\n"
                             "\n"
                             "[cluster main]\n"
                             "data_directory = \"/srv/pg #1 \"\"é\"\"\"\n"
-                            "policy = observe\n"
+                            "policy = fsync-ratio, write-ramp\n"
                             "pace_fast_checkpoints = yes\n";
 
 TEST(a_dump_reads_back_as_itself)
 {
     assert_gives(clean, clean);
+    assert_gives("[daemon]\npolicy = observe\n[cluster a]\ndata_directory = /a\n",
+                 "/a\npolicy = observe");
 }
 
 TEST(a_file_as_people_save_it_reads_like_a_clean_one)
@@ -52,7 +58,9 @@ TEST(a_file_as_people_save_it_reads_like_a_clean_one)
                  "[ Cluster  main ] ; first\r\n"
                  "\tData_Directory='/srv/pg #1 \"é\"/'  # quoted\r\n"
                  "    pace_fast_checkpoints: ON\r"
+                 "policy = Write-Ramp ,fsync-ratio\n"
                  "[DAEMON]\r\n"
+                 "commit_latency_target = 20 MS\nfsync_ratio = .50\nfsync_pause = 3000ms\n"
                  "policy = Observe ; for now\r\n"
                  "max_rate = 65536 KB/s",
                  clean);
@@ -64,7 +72,14 @@ TEST(each_mistake_is_refused_with_its_line_and_cause)
         {"[daemon]\n\npolcy = observe\n",
          "x.ini:3: unknown key \"polcy\" in [daemon]; did you mean \"policy\"?"},
         {"[daemon]\nwarp_factor = 9\n", "x.ini:2: unknown key \"warp_factor\" in [daemon]; see"},
-        {"[daemon]\npolicy = fast\n", "x.ini:2: policy must be adaptive or observe, not \"fast\""},
+        {"[daemon]\npolicy = fast\n",
+         "x.ini:2: policy must be observe, or one or more of adaptive,"},
+        {"[daemon]\npolicy = observe, adaptive\n", "x.ini:2: policy must be"},
+        {"[daemon]\npolicy = adaptive,\n", "x.ini:2: policy must be"},
+        {"[daemon]\nfsync_ratio = 2.5\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
+        {"[daemon]\nfsync_ratio = nan\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
+        {"[daemon]\nfsync_pause = 3\n", "x.ini:2: fsync_pause must be a whole number of ms or s"},
+        {"[daemon]\ncommit_latency_target = 0ms\n", "must be between 1ms and 60s"},
         {"[daemon]\npolicy =\n", "x.ini:2: policy must be"},
         {"[daemon]\npolicy\n", "x.ini:2: expected \"key = value\""},
         {"policy = observe\n", "x.ini:1: \"policy\" comes before any section"},

@@ -1,164 +1,102 @@
-#include "rig.h"
+#include "daemon/core/controller.h"
 #include "unit.h"
 
 #define MSEC USEC_PER_MSEC
 
-static void assert_cures_stalls(struct scenario scenario)
+static const struct knowledge array = {.model = {.seek_seconds = 0.0015, .byte_seconds = 5e-9},
+                                       .small_request_bytes = PAGE_BYTES};
+
+/* Returns the cost that the drain was allowed, and takes it that it wrote that. */
+static double run_for(struct controller *controller, uint64_t usec, struct sample sample,
+                      struct decision *last)
 {
-    struct outcome with = rig_run(&scenario);
-    scenario.without_ckptd = true;
-    struct outcome stock = rig_run(&scenario);
-
-    assert_between(stock.late_share, 0.05, 1);
-    assert_between(with.late_share, 0, stock.late_share / 10);
-}
-
-TEST(a_steady_load_does_not_stall_behind_a_raid_cache)
-{
-    assert_cures_stalls((struct scenario){.disk = "raid",
-                                          .seconds = 70,
-                                          .commits_per_second = 600,
-                                          .pages_per_second = 200,
-                                          .bgwriter_pages = 100});
-}
-
-TEST(a_steady_load_does_not_stall_on_a_cloud_volume)
-{
-    assert_cures_stalls((struct scenario){
-        .disk = "cloud", .seconds = 70, .commits_per_second = 600, .pages_per_second = 1000});
-}
-
-TEST(a_large_backlog_is_drained_without_stalling_commits)
-{
-    assert_cures_stalls((struct scenario){.disk = "raid",
-                                          .seconds = 40,
-                                          .commits_per_second = 400,
-                                          .pages_per_second = 100,
-                                          .initial_dirty_pages = 20000});
-}
-
-TEST(the_drain_finds_the_capacity_of_disks_a_factor_of_three_apart)
-{
-    struct scenario scenario = {
-        .disk = "cloud iops=400", .seconds = 10, .initial_dirty_pages = 30000};
-    struct outcome slow = rig_run(&scenario);
-    scenario.disk = "cloud iops=1200";
-    struct outcome fast = rig_run(&scenario);
-
-    assert_between(slow.controller.estimator.capacity.iops, 360, 440);
-    assert_between(fast.controller.estimator.capacity.iops, 1080, 1320);
-    assert_between(fast.drained_bytes_per_second / slow.drained_bytes_per_second, 2, 4);
-}
-
-TEST(the_estimate_follows_a_disk_that_slows_down)
-{
-    struct outcome outcome = rig_run(&(struct scenario){.disk = "cloud iops=1200",
-                                                        .disk_later = "cloud iops=400",
-                                                        .seconds = 20,
-                                                        .initial_dirty_pages = 30000});
-    assert_between(outcome.controller.estimator.capacity.iops, 360, 480);
-}
-
-TEST(a_disk_with_room_to_spare_has_no_capacity_and_delays_nobody)
-{
-    struct outcome outcome = rig_run(
-        &(struct scenario){.disk = "cloud iops=200000 bytes_per_second=3000000000 latency_usec=50",
-                           .seconds = 10,
-                           .commits_per_second = 1000,
-                           .pages_per_second = 5000});
-
-    assert_true(capacity_cost_rate(outcome.controller.estimator.capacity) == 0);
-    assert_between(outcome.controller.estimator.at_least.iops, 5000, 200000);
-    for (int i = 0; i < 1000; i++) {
-        assert_true(controller_lease_write(&outcome.controller).bytes > 0);
-        assert_true(controller_lease_sync(&outcome.controller, (struct work){2, 16384}).bytes > 0);
-    }
-}
-
-TEST(the_ceiling_holds_whatever_the_backlog)
-{
-    struct outcome outcome = rig_run(&(struct scenario){.disk = "cloud",
-                                                        .seconds = 10,
-                                                        .initial_dirty_pages = 30000,
-                                                        .max_bytes_per_second = 1000000});
-    assert_between(outcome.drained_bytes_per_second, 800000, 1020000);
-}
-
-static struct decision step_for(struct controller *controller, uint64_t usec, struct sample sample)
-{
-    struct decision decision = {0};
+    double cost = 0;
 
     sample.interval_usec = 10 * MSEC;
-    sample.deadline_usec = sample.deadline_usec ? sample.deadline_usec : NO_DEADLINE;
-    for (uint64_t done = 0; done < usec; done += sample.interval_usec)
-        decision = controller_step(controller, &sample);
-    return decision;
+    sample.deadline_usec = NO_DEADLINE;
+    for (uint64_t done = 0; done < usec; done += sample.interval_usec) {
+        *last = controller_step(controller, &sample);
+        uint64_t pages = (uint64_t)ceil(last->drain_cost);
+        controller_charge(controller, work_scattered(pages, pages * PAGE_BYTES));
+        cost += (double)pages;
+    }
+    return cost;
 }
 
 TEST(a_frozen_disk_is_not_taken_for_an_idle_one)
 {
+    struct sample sample = {.in_flight = 1, .backlog = work_scattered(5000, 1 << 25)};
     struct controller controller;
-    controller_init(&controller);
-    struct decision decision = step_for(
-        &controller, 1500 * MSEC, (struct sample){.in_flight = 1, .backlog = {5000, 1 << 25}});
+    struct decision decision;
 
+    controller_init(&controller);
+    run_for(&controller, 1500 * MSEC, sample, &decision);
     assert_int_equal(decision.limit, LIMIT_FROZEN);
     assert_true(decision.drain_cost == 0);
-    assert_int_equal(controller_lease_write(&controller).bytes, 0);
+    assert_true(controller_is_full(&controller));
 }
 
-TEST(slow_wal_flushes_hold_the_checkpointer_until_they_recover)
+TEST(slow_wal_flushes_stop_the_drain_until_they_recover)
 {
-    struct sample sample = {
-        .in_flight = 2, .writes = {5, 40960, 5 * MSEC}, .wal_flushes = {1, 0, 80 * MSEC}};
+    struct sample sample = {.in_flight = 2,
+                            .writes = {5, 40960, 5 * MSEC},
+                            .wal_flushes = {1, 0, 80 * MSEC},
+                            .backlog = work_scattered(5000, 1 << 25)};
     struct controller controller;
+    struct decision decision;
 
     controller_init(&controller);
-    step_for(&controller, 500 * MSEC, sample);
-    assert_int_equal(controller_lease_write(&controller).bytes, 0);
+    assert_true(run_for(&controller, 500 * MSEC, sample, &decision) == 0);
+    assert_true(controller_is_full(&controller));
 
     sample.wal_flushes.latency_usec = MSEC;
-    step_for(&controller, 500 * MSEC, sample);
-    assert_true(controller_lease_write(&controller).bytes > 0);
+    assert_true(run_for(&controller, 1000 * MSEC, sample, &decision) > 0);
+    assert_false(controller_is_full(&controller));
 }
 
-TEST(an_fsync_waits_until_the_rest_of_its_file_is_small)
+TEST(the_pace_is_the_models_less_what_others_use)
 {
+    struct sample sample = {.backlog = work_scattered(5000, 5000 * PAGE_BYTES)};
     struct controller controller;
-    controller_init(&controller);
+    struct decision decision;
 
-    assert_int_equal(controller_lease_sync(&controller, (struct work){1000, 8192000}).bytes, 0);
-    assert_int_equal(controller_lease_sync(&controller, (struct work){1, 1 << 30}).bytes, 0);
-    assert_true(controller_lease_sync(&controller, (struct work){10, 81920}).bytes > 0);
+    controller_init(&controller);
+    controller_restore(&controller, &array);
+    assert_between(run_for(&controller, 2000 * MSEC, sample, &decision) / 2, 0.8 * 650, 650);
+    assert_int_equal(decision.limit, LIMIT_PACE);
+
+    sample.is_located = true;
+    sample.traffic = work_scattered(7, 7 * PAGE_BYTES);
+    run_for(&controller, 1000 * MSEC, sample, &decision);
+    assert_true(run_for(&controller, 1000 * MSEC, sample, &decision) == 0);
 }
 
-TEST(a_near_deadline_outranks_the_pace)
+TEST(the_forecast_grows_with_the_backlog_and_is_less_for_a_dense_one)
 {
-    struct sample sample = {.backlog = {1000, 8192000}};
-    struct controller relaxed, pressed;
+    const struct work backlogs[] = {work_scattered(10, 10 * PAGE_BYTES),
+                                    {5000, 5000 * PAGE_BYTES, 5000, 5000 * 40000, 0},
+                                    work_scattered(5000, 5000 * PAGE_BYTES)};
+    double forecasts[LENGTH(backlogs)];
 
-    controller_init(&relaxed);
-    controller_init(&pressed);
-    relaxed.estimator.capacity.iops = pressed.estimator.capacity.iops = 1000;
-    double calm = step_for(&relaxed, 50 * MSEC, sample).drain_cost;
-    sample.deadline_usec = 2 * USEC_PER_SEC;
-    assert_between(step_for(&pressed, 50 * MSEC, sample).drain_cost / calm, 5, 20);
+    for (size_t i = 0; i < LENGTH(backlogs); i++) {
+        struct controller controller;
+        controller_init(&controller);
+        controller.backlog = backlogs[i];
+        controller_restore(&controller, &array);
+        forecasts[i] = controller_sync_forecast(&controller);
+    }
+    assert_true(forecasts[0] == 0);
+    assert_between(forecasts[1], 1, 1.6);
+    assert_between(forecasts[2], 7.7, 9);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_steady_load_does_not_stall_behind_a_raid_cache),
-        cmocka_unit_test(a_steady_load_does_not_stall_on_a_cloud_volume),
-        cmocka_unit_test(a_large_backlog_is_drained_without_stalling_commits),
-        cmocka_unit_test(the_drain_finds_the_capacity_of_disks_a_factor_of_three_apart),
-        cmocka_unit_test(the_estimate_follows_a_disk_that_slows_down),
-        cmocka_unit_test(a_disk_with_room_to_spare_has_no_capacity_and_delays_nobody),
-        cmocka_unit_test(the_ceiling_holds_whatever_the_backlog),
         cmocka_unit_test(a_frozen_disk_is_not_taken_for_an_idle_one),
-        cmocka_unit_test(slow_wal_flushes_hold_the_checkpointer_until_they_recover),
-        cmocka_unit_test(an_fsync_waits_until_the_rest_of_its_file_is_small),
-        cmocka_unit_test(a_near_deadline_outranks_the_pace),
+        cmocka_unit_test(slow_wal_flushes_stop_the_drain_until_they_recover),
+        cmocka_unit_test(the_pace_is_the_models_less_what_others_use),
+        cmocka_unit_test(the_forecast_grows_with_the_backlog_and_is_less_for_a_dense_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

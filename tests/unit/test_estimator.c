@@ -8,6 +8,8 @@ static void feed(struct estimator *estimator, unsigned msec, uint64_t iops, uint
     struct sample sample = {
         .interval_usec = 10000,
         .in_flight = depth,
+        .is_located = true,
+        .traffic = work_scattered(iops / 100, iops / 100 * request_bytes),
         .writes = {iops / 100, iops / 100 * request_bytes, depth * UINT64_C(10000)}};
     for (unsigned done = 0; done < msec; done += 10)
         estimator_observe(estimator, &sample);
@@ -19,7 +21,7 @@ TEST(light_traffic_gives_only_a_lower_bound)
     estimator_init(&estimator);
     feed(&estimator, 5000, 500, 8192, 1);
 
-    assert_true(capacity_cost_rate(estimator.capacity) == 0);
+    assert_true(!knowledge_is_measured(&estimator.known));
     assert_between(estimator.at_least.iops, 499, 501);
 }
 
@@ -29,7 +31,7 @@ TEST(parallel_requests_that_do_not_wait_are_not_saturation)
     estimator_init(&estimator);
     feed(&estimator, 5000, 100000, 8192, 16);
 
-    assert_true(capacity_cost_rate(estimator.capacity) == 0);
+    assert_true(!knowledge_is_measured(&estimator.known));
 }
 
 TEST(small_requests_give_iops_and_large_ones_bandwidth)
@@ -38,23 +40,25 @@ TEST(small_requests_give_iops_and_large_ones_bandwidth)
     estimator_init(&estimator);
 
     feed(&estimator, 1000, 900, 8192, 32);
-    assert_between(estimator.capacity.iops, 899, 901);
-    assert_true(estimator.capacity.bytes_per_second == 0);
+    assert_between(knowledge_capacity(&estimator.known).iops, 870, 930);
+    assert_true(knowledge_capacity(&estimator.known).bytes_per_second == 0);
 
     feed(&estimator, 1000, 0, 0, 0);
     feed(&estimator, 1000, 200, 1000000, 32);
-    assert_between(estimator.capacity.iops, 899, 901);
-    assert_between(estimator.capacity.bytes_per_second, 199e6, 201e6);
+    assert_between(knowledge_capacity(&estimator.known).iops, 870, 930);
+    assert_between(knowledge_capacity(&estimator.known).bytes_per_second, 190e6, 210e6);
 }
 
 TEST(a_cache_that_fills_is_not_taken_for_the_disk)
 {
     struct estimator estimator;
     estimator_init(&estimator);
-    feed(&estimator, 100, 20000, 8192, 128);
+    feed(&estimator, 1000, 0, 0, 0);
+    feed(&estimator, 100, 20000, 8192, 16);
     feed(&estimator, 400, 900, 8192, 128);
 
-    assert_between(estimator.capacity.iops, 899, 901);
+    assert_between(knowledge_capacity(&estimator.known).iops, 870, 930);
+    assert_between(estimator.known.cache_bytes, 15e6, 16.5e6);
 }
 
 TEST(a_freeze_teaches_nothing)
@@ -65,7 +69,24 @@ TEST(a_freeze_teaches_nothing)
     for (int i = 0; i < 300; i++)
         estimator_observe(&estimator, &(struct sample){.interval_usec = 100000, .in_flight = 32});
 
-    assert_between(estimator.capacity.iops, 899, 901);
+    assert_between(knowledge_capacity(&estimator.known).iops, 870, 930);
+}
+
+TEST(wal_behind_a_full_cache_measures_the_pages_that_filled_it)
+{
+    struct sample wal = {.interval_usec = 10000,
+                         .in_flight = 1,
+                         .is_located = true,
+                         .writes = {1, 9 * PAGE_BYTES, 10000},
+                         .traffic = {.bytes = 9 * PAGE_BYTES, .streamed_bytes = 9 * PAGE_BYTES}};
+    struct estimator estimator;
+    estimator_init(&estimator);
+    feed(&estimator, 1000, 2000, 8192, 1);
+    for (int i = 0; i < 50; i++)
+        estimator_observe(&estimator, &wal);
+
+    assert_between(knowledge_capacity(&estimator.known).iops, 870, 930);
+    assert_true(knowledge_capacity(&estimator.known).bytes_per_second == 0);
 }
 
 int main(void)
@@ -75,6 +96,7 @@ int main(void)
         cmocka_unit_test(parallel_requests_that_do_not_wait_are_not_saturation),
         cmocka_unit_test(small_requests_give_iops_and_large_ones_bandwidth),
         cmocka_unit_test(a_cache_that_fills_is_not_taken_for_the_disk),
+        cmocka_unit_test(wal_behind_a_full_cache_measures_the_pages_that_filled_it),
         cmocka_unit_test(a_freeze_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

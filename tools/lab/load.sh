@@ -37,11 +37,12 @@ load_build_template() {
     rm "$PGHOST/server.log"
 }
 
-# Evicted pages would turn the run into a test of cold reads.
+# load_pin_files NAME. Evicted pages would turn the run into a test of cold reads, or come back as
+# large folios.
 load_pin_files() {
-    spawn vmtouch stdbuf -oL vmtouch -l -m 2G "$PGDATA/base" "$PGDATA/pg_wal"
-    wait_for 120 grep -q LOCKED "$LAB/vmtouch.log"
-    rm "$LAB/vmtouch.log"
+    spawn "$1" stdbuf -oL vmtouch -l -m 2G "$PGDATA/base" "$PGDATA/pg_wal"
+    wait_for 120 grep -q LOCKED "$LAB/$1.log"
+    rm "$LAB/$1.log"
 }
 
 # load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
@@ -49,10 +50,13 @@ load_prepare() {
     local settings
     disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * 2 + 256))
     cluster_copy "$1" "$LAB/mnt/data"
-    "${3:-true}"
+    load_pin_files vmtouch
+    if (($# > 2)); then
+        "$3"
+        load_pin_files vmtouch-added
+    fi
     IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
     cluster_set "${settings[@]}"
-    load_pin_files
     disk_model "$LOAD_DISK"
     if [[ $2 == module ]]; then
         cluster_preload_module

@@ -188,6 +188,7 @@ static void sync_file(struct world *w)
 void checkpointer_tick(struct world *w)
 {
     struct checkpointer *c = &w->checkpointer;
+    uint64_t first_usec = w->scenario->first_checkpoint_at * USEC_PER_SEC;
     uint64_t explicit_usec = w->scenario->explicit_checkpoint_at * USEC_PER_SEC;
 
     if (w->now_usec < c->resume_usec)
@@ -204,7 +205,8 @@ void checkpointer_tick(struct world *w)
             write_buffer(w);
     } else if (explicit_usec && w->now_usec >= explicit_usec && !c->explicit_is_done) {
         begin(w, true);
-    } else if (budget_used(w) >= 1) {
+    } else if (budget_used(w) >= 1 ||
+               (first_usec && w->now_usec >= first_usec && c->start_usec == 0)) {
         begin(w, false);
     } else {
         c->resume_usec = w->now_usec + NAP_USEC;

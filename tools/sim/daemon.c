@@ -4,6 +4,9 @@
 #include "daemon/cleanup.h"
 #include "world.h"
 
+/* The daemon spaces its surveys by what they cost, which comes to this for each chunk. */
+#define SPACING_USEC 6
+
 static const struct policy_settings settings = {.fsync_ratio = 1,
                                                 .fsync_ratio_threshold_usec = USEC_PER_SEC,
                                                 .fsync_pause_usec = 3 * USEC_PER_SEC};
@@ -32,6 +35,8 @@ static void survey(struct world *w)
     const struct bitset *dirty = &w->kernel.dirty;
     size_t chunks = 0, files = 0;
 
+    if (w->now_usec < d->next_survey_usec)
+        return;
     for (uint64_t page = 0, last = BITSET_NONE; (page = bitset_next(dirty, page)) != BITSET_NONE;
          last = page++) {
         if (page / SEGMENT_PAGES != last / SEGMENT_PAGES)
@@ -53,6 +58,7 @@ static void survey(struct world *w)
     }
     backlog_replace(&d->backlog, d->backlog.files, files);
     d->surveyed_usec = w->now_usec;
+    d->next_survey_usec = w->now_usec + chunks * SPACING_USEC;
 }
 
 static void drain(struct world *w, const struct decision *decision)
@@ -95,7 +101,6 @@ void daemon_tick(struct world *w)
 {
     struct daemon *d = &w->daemon;
     const struct checkpointer *checkpointer = &w->checkpointer;
-    struct sample sample = w->kernel.sample;
 
     if (w->scenario->trace && w->now_usec % (500 * USEC_PER_MSEC) == 0)
         trace(w);
@@ -108,6 +113,7 @@ void daemon_tick(struct world *w)
     if (d->demand >= DEMAND_SYNC)
         backlog_focus(&d->backlog, (struct file_id){0, checkpointer->report.file_inode});
 
+    struct sample sample = w->kernel.sample;
     w->kernel.sample = (struct sample){.in_flight = sample.in_flight};
     sample.interval_usec = w->now_usec - d->stepped_usec;
     sample.is_located = true;

@@ -45,6 +45,7 @@ static const struct {
     FIELD(batch_at, 0),
     FIELD(batch_pages, 0),
     FIELD(explicit_checkpoint_at, 0),
+    FIELD(first_checkpoint_at, 0),
     FIELD(module, 0),
     FIELD(max_rate, 0),
     FIELD(latency_target_usec, 1),

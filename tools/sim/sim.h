@@ -19,7 +19,7 @@ struct scenario {
     uint64_t checkpoint_seconds, expiry_seconds;
     uint64_t tps, read_percent;
     uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
-    uint64_t explicit_checkpoint_at;
+    uint64_t explicit_checkpoint_at, first_checkpoint_at;
 
     uint64_t policies; /* a set; empty for stock PostgreSQL */
     uint64_t module;   /* 1 if it is loaded */

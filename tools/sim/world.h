@@ -80,7 +80,7 @@ struct daemon {
     size_t chunk_room;
     struct policy_memory memory;
     enum demand demand;
-    uint64_t stepped_usec, next_step_usec, surveyed_usec;
+    uint64_t stepped_usec, next_step_usec, surveyed_usec, next_survey_usec;
     uint64_t drained_bytes;
 };
 

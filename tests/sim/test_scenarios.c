@@ -1,0 +1,252 @@
+/* The core in the simulator. Virtual time makes every figure here the same at each run. */
+#include <pthread.h>
+#include <string.h>
+
+#include "tests/unit/unit.h"
+#include "tools/sim/sim.h"
+
+#define SEEDS   200
+#define THREADS 2
+
+#define ADAPTIVE (1U << POLICY_ADAPTIVE)
+#define NVME     "disk=cloud iops=500000 bytes_per_second=3000000000 latency_usec=20"
+
+struct contest {
+    struct scenario scenario;
+    struct outcome stock, alone, module;
+};
+
+static struct scenario with(const char *const *assignments)
+{
+    struct scenario scenario = scenario_default();
+    for (; *assignments; assignments++)
+        assert_true(scenario_set(&scenario, *assignments));
+    return scenario;
+}
+
+#define WITH(...) with((const char *const[]){__VA_ARGS__, NULL})
+
+static struct outcome run_with_module(struct scenario scenario)
+{
+    scenario.policies = ADAPTIVE;
+    scenario.module = 1;
+    return sim_run(&scenario);
+}
+
+struct contests {
+    struct contest *each;
+    size_t count, next;
+};
+
+static void *work(void *argument)
+{
+    struct contests *contests = argument;
+
+    for (size_t i;
+         (i = __atomic_fetch_add(&contests->next, 1, __ATOMIC_RELAXED)) < contests->count;) {
+        struct contest *contest = &contests->each[i];
+        struct scenario alone = contest->scenario;
+        alone.policies = ADAPTIVE;
+        contest->stock = sim_run(&contest->scenario);
+        contest->alone = sim_run(&alone);
+        contest->module = run_with_module(contest->scenario);
+    }
+    return NULL;
+}
+
+/* What must hold on any disk, under any load. */
+static void check_bounds(const struct contest *contest, size_t number)
+{
+    const struct outcome *stock = &contest->stock, *each[] = {&contest->alone, &contest->module};
+    double minutes = (double)contest->scenario.seconds / 60;
+
+    for (size_t i = 0; i < LENGTH(each); i++) {
+        const char *broken = NULL;
+        if (each[i]->late_share > stock->late_share * 1.25 + 0.005)
+            broken = "latency";
+        if (each[i]->latest_share > (stock->latest_share > 1 ? stock->latest_share * 1.1 : 1))
+            broken = "the deadline";
+        if (each[i]->congestions > 2 * stock->congestions + 10 * minutes)
+            broken = "oscillation";
+        if (broken)
+            fail_msg("scenario %zu, %s the module, breaks the bound on %s", number,
+                     i ? "with" : "without", broken);
+    }
+}
+
+static void hold(struct contest *each, size_t count)
+{
+    struct contests contests = {each, count, 0};
+    pthread_t threads[THREADS];
+
+    for (size_t i = 0; i < THREADS; i++)
+        assert_int_equal(pthread_create(&threads[i], NULL, work, &contests), 0);
+    for (size_t i = 0; i < THREADS; i++)
+        pthread_join(threads[i], NULL);
+    for (size_t i = 0; i < count; i++)
+        check_bounds(&each[i], i + 1);
+}
+
+static void assert_cured(struct contest *each, size_t count)
+{
+    hold(each, count);
+    for (size_t i = 0; i < count; i++)
+        if (each[i].stock.late_share < 0.01 ||
+            each[i].module.late_share > each[i].stock.late_share / 10)
+            fail_msg("scenario %zu: %.2f%% late against stock's %.2f%%", i + 1,
+                     100 * each[i].module.late_share, 100 * each[i].stock.late_share);
+}
+
+/* `build/sim --draw N` repeats scenario N. */
+TEST(seeded_disks_and_loads_stay_within_bounds)
+{
+    CLEANUP(free_memory) struct contest *each = must(calloc(SEEDS, sizeof(*each)));
+    double stock = 0, alone = 0, module = 0, cured = 0;
+
+    for (size_t i = 0; i < SEEDS; i++)
+        each[i].scenario = scenario_from_seed(i + 1);
+    hold(each, SEEDS);
+    for (size_t i = 0; i < SEEDS; i++) {
+        stock += each[i].stock.late_share;
+        alone += each[i].alone.late_share;
+        module += each[i].module.late_share;
+        cured += each[i].module.late_share <= each[i].stock.late_share / 10 + 0.001;
+    }
+    print_message("# late: stock %.2f%%, alone %.2f%%, module %.2f%%; %.0f of %d cured\n",
+                  100 * stock / SEEDS, 100 * alone / SEEDS, 100 * module / SEEDS, cured, SEEDS);
+    assert_between(alone, 0, stock / 3);
+    assert_between(module, 0, stock / 10);
+    assert_between(cured, 0.85 * SEEDS, SEEDS);
+}
+
+TEST(the_benchmarks_loads_are_cured)
+{
+    struct contest each[] = {
+        {.scenario = WITH("tps=600")},
+        {.scenario = WITH("tps=1100", "seconds=190")},
+        {.scenario = WITH("tps=400", "batch_at=20", "batch_pages=20000")},
+        {.scenario =
+             WITH("shared_buffers_mb=2048", "checkpoint_seconds=300", "explicit_checkpoint_at=40")},
+        {.scenario = WITH("max_wal_mb=200", "checkpoint_seconds=300")},
+        {.scenario = WITH("checkpoint_seconds=120", "expiry_seconds=30", "seconds=250")},
+        {.scenario = WITH("disk=cloud", "tps=1100")},
+    };
+    assert_cured(each, LENGTH(each));
+}
+
+static struct scenario large(const char *disk, const char *tps, const char *expiry)
+{
+    return WITH(disk, tps, expiry, "data_mb=1048576", "shared_buffers_mb=1024", "max_wal_mb=100000",
+                "checkpoint_seconds=900", "first_checkpoint_at=120", "seconds=1040");
+}
+
+TEST(a_terabyte_behind_a_large_cache_with_15_minute_checkpoints_is_cured)
+{
+    struct contest each[] = {
+        {.scenario = large("disk=raid seek_usec=500 cache_bytes=268435456", "tps=1200",
+                           "expiry_seconds=0")},
+        {.scenario = large("disk=raid seek_usec=500 cache_bytes=2147483648", "tps=1400",
+                           "expiry_seconds=0")},
+        {.scenario = large("disk=raid seek_usec=300 cache_bytes=8589934592", "tps=2400",
+                           "expiry_seconds=0")},
+        {.scenario = large("disk=cloud iops=4000", "tps=1200", "expiry_seconds=30")},
+    };
+    assert_cured(each, LENGTH(each));
+}
+
+TEST(on_nvme_it_stands_aside_and_adds_no_delay)
+{
+    struct contest contest = {.scenario = WITH(NVME, "request_usec=2", "tps=20000",
+                                               "data_mb=100000", "max_wal_mb=100000")};
+
+    hold(&contest, 1);
+    assert_true(contest.module.stands_aside);
+    assert_between(contest.module.longest_checkpoint_seconds, 0,
+                   contest.stock.longest_checkpoint_seconds * 1.02);
+}
+
+TEST(the_rate_and_the_cache_are_learned)
+{
+    struct outcome small = run_with_module(WITH("tps=1100"));
+    struct outcome large = sim_run(
+        (struct scenario[]){WITH("disk=raid cache_bytes=268435456", "tps=2000", "data_mb=100000")});
+    struct outcome volume = run_with_module(WITH("disk=cloud iops=1500", "tps=900"));
+
+    assert_between(knowledge_capacity(&small.known).iops, 0.8 * 950, 1.2 * 950);
+    assert_between(small.known.cache_bytes, 8 << 20, 24 << 20);
+    assert_between(large.known.cache_bytes, 128 << 20, 384 << 20);
+    assert_between(knowledge_capacity(&volume.known).iops, 0.8 * 1500, 1.2 * 1500);
+    assert_false(volume.known.has_cache);
+}
+
+static double iops_after(struct scenario scenario, struct knowledge stored)
+{
+    scenario.stored = stored;
+    struct outcome outcome = run_with_module(scenario);
+    return knowledge_capacity(&outcome.known).iops;
+}
+
+TEST(a_halving_is_followed_within_30_seconds)
+{
+    struct scenario scenario = WITH("tps=1000", "disk_changes_at=40", "seconds=70",
+                                    "disk_later=raid seek_usec=3000 bytes_per_second=100000000");
+    assert_between(iops_after(scenario, (struct knowledge){0}), 0.75 * 475, 1.25 * 475);
+}
+
+TEST(what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits)
+{
+    struct scenario scenario = WITH("tps=1100", "warmup_seconds=0", "seconds=30");
+    struct outcome first = run_with_module(scenario);
+
+    scenario.stored = first.known;
+    assert_between(first.late_share, 0.002, 1);
+    assert_between(run_with_module(scenario).late_share, 0, first.late_share / 10);
+
+    scenario = WITH("disk=raid seek_usec=150 bytes_per_second=2000000000", "tps=4000",
+                    "data_mb=100000", "seconds=120");
+    double iops = iops_after(scenario, first.known);
+    assert_true(iops == 0 || iops > 4000);
+}
+
+TEST(the_ceiling_holds_whatever_the_backlog)
+{
+    assert_between(run_with_module(WITH("max_rate=1000000")).drained_bytes_per_second, 700000,
+                   1020000);
+}
+
+TEST(a_lower_latency_target_shortens_the_queue)
+{
+    double usual = run_with_module(WITH("disk=cloud", "tps=800")).p99_ms;
+    assert_between(
+        run_with_module(WITH("disk=cloud", "tps=800", "latency_target_usec=10000")).p99_ms, 0,
+        usual * 0.8);
+}
+
+TEST(no_published_policy_overruns_a_checkpoint_that_would_be_on_time)
+{
+    for (enum policy policy = 0; policy < POLICIES; policy++) {
+        struct scenario scenario = WITH("module=1", "tps=400", "data_mb=8000");
+        scenario.policies = 1U << policy;
+        struct outcome outcome = sim_run(&scenario);
+        assert_true(outcome.checkpoints > 0);
+        assert_between(outcome.latest_share, 0.25, 1);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(seeded_disks_and_loads_stay_within_bounds),
+        cmocka_unit_test(the_benchmarks_loads_are_cured),
+        cmocka_unit_test(a_terabyte_behind_a_large_cache_with_15_minute_checkpoints_is_cured),
+        cmocka_unit_test(on_nvme_it_stands_aside_and_adds_no_delay),
+        cmocka_unit_test(the_rate_and_the_cache_are_learned),
+        cmocka_unit_test(a_halving_is_followed_within_30_seconds),
+        cmocka_unit_test(
+            what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits),
+        cmocka_unit_test(the_ceiling_holds_whatever_the_backlog),
+        cmocka_unit_test(a_lower_latency_target_shortens_the_queue),
+        cmocka_unit_test(no_published_policy_overruns_a_checkpoint_that_would_be_on_time),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

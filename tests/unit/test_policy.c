@@ -1,0 +1,215 @@
+#include "daemon/core/policy.h"
+#include "pg/schedule.h"
+#include "unit.h"
+
+#define MSEC USEC_PER_MSEC
+#define SEC  USEC_PER_SEC
+
+#define ONLY(policy) (1U << (policy))
+
+struct fixture {
+    struct pace_report report;
+    struct policy_settings settings;
+    struct policy_memory memory;
+    struct controller controller;
+    struct dirty_file file, *files[1];
+    struct backlog backlog;
+    double forecast;
+};
+
+/* The checkpointer has synced one file of ten, and asks about the next. */
+static void prepare(struct fixture *f)
+{
+    *f = (struct fixture){.report = {.question = PACE_ASK_SYNC,
+                                     .phase = PACE_PHASE_SYNC,
+                                     .is_spread = true,
+                                     .file_inode = 7,
+                                     .completion_target = 9000,
+                                     .files_synced = 1,
+                                     .files_expected = 10},
+                          .settings = {1, SEC, 3 * SEC},
+                          .file = {.id.inode = 7, .drainable = true},
+                          .files = {&f->file},
+                          .backlog = {.files = f->files, .file_count = 1}};
+    controller_init(&f->controller);
+}
+
+static struct advice ask(struct fixture *f, unsigned set)
+{
+    return policies_advise(set, &(struct situation){.report = &f->report,
+                                                    .settings = &f->settings,
+                                                    .memory = &f->memory,
+                                                    .controller = &f->controller,
+                                                    .backlog = &f->backlog,
+                                                    .sync_forecast_seconds = f->forecast,
+                                                    .is_mapped = true});
+}
+
+/* How long after an fsync that took so long the next may begin. */
+static uint64_t pause_msec(struct fixture *f, unsigned set, uint64_t fsync_usec)
+{
+    f->report.fsync_usec = fsync_usec;
+    f->report.since_fsync_usec = 0;
+    for (struct advice advice; !(advice = ask(f, set)).lease.bytes;)
+        f->report.since_fsync_usec += advice.lease.usec;
+    return f->report.since_fsync_usec / MSEC;
+}
+
+TEST(fsync_ratio_sleeps_in_proportion_after_a_slow_fsync)
+{
+    struct fixture f;
+    prepare(&f);
+
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_RATIO), SEC), 0);
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_RATIO), 1250 * MSEC), 1250);
+    f.settings.fsync_ratio = 2;
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_RATIO), 2 * SEC), 4000);
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_RATIO), 8 * SEC), 10000);
+}
+
+TEST(fsync_pause_comes_between_fsyncs_and_the_longest_of_several_wins)
+{
+    unsigned both = ONLY(POLICY_FSYNC_PAUSE) | ONLY(POLICY_FSYNC_RATIO);
+    struct fixture f;
+    prepare(&f);
+
+    assert_int_equal(pause_msec(&f, both, MSEC), 3000);
+    assert_int_equal(pause_msec(&f, both, 5 * SEC), 5000);
+    assert_false(ask(&f, both | ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_SMALL_FILES);
+    f.report.files_synced = 0;
+    assert_int_equal(pause_msec(&f, both, 0), 0);
+}
+
+TEST(fsync_spread_naps_only_while_ahead_of_schedule)
+{
+    struct fixture f;
+    prepare(&f);
+
+    f.report.budget_used = 9050;
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_SPREAD), MSEC), 100);
+    f.report.budget_used = 9150;
+    assert_int_equal(pause_msec(&f, ONLY(POLICY_FSYNC_SPREAD), MSEC), 0);
+}
+
+TEST(write_ramp_lags_at_first_and_then_not_at_all)
+{
+    const struct {
+        uint16_t progress, used;
+        bool waits;
+        uint32_t nap_usec;
+    } cases[] = {{0, 900, true, 200000},
+                 {0, 1100, false, 200000},
+                 {1500, 1800, true, 200000},
+                 {1500, 1900, false, 200000},
+                 {3000, 2000, false, 0}};
+    struct fixture f;
+    prepare(&f);
+
+    f.report.question = PACE_ASK_WRITE;
+    f.report.phase = PACE_PHASE_WRITE;
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        f.report.progress = cases[i].progress;
+        f.report.budget_used = cases[i].used;
+        struct pace_lease lease = ask(&f, ONLY(POLICY_WRITE_RAMP)).lease;
+        assert_int_equal(lease.bytes == 0, cases[i].waits);
+        assert_int_equal(lease.nap_usec, cases[i].nap_usec);
+    }
+}
+
+TEST(early_writeback_comes_once_for_each_checkpoint)
+{
+    const uint64_t elapsed[] = {5, 9, 2, 3};
+    struct fixture f;
+    prepare(&f);
+
+    f.report.phase = PACE_PHASE_WRITE;
+    for (size_t i = 0; i < LENGTH(elapsed); i++) {
+        f.report.elapsed_usec = elapsed[i];
+        assert_int_equal(ask(&f, ONLY(POLICY_EARLY_WRITEBACK)).write_back_everything, i % 2 == 0);
+    }
+}
+
+TEST(observe_changes_nothing)
+{
+    struct fixture f;
+    prepare(&f);
+    f.file.work = work_scattered(5000, 5000 * PAGE_BYTES);
+
+    struct advice advice = ask(&f, 0);
+    assert_true(advice.lease.bytes > 0);
+    assert_int_equal(advice.lease.flags | advice.lease.nap_usec | advice.lease.write_target, 0);
+}
+
+/* Returns the seconds that the fsync waits, while the file's backlog falls to `floor`. */
+static double wait_for_sync(uint64_t floor)
+{
+    struct fixture f;
+    prepare(&f);
+    f.controller.pace = 10;
+
+    for (uint64_t pages = 2000;; pages -= pages > floor ? 10 : 0) {
+        f.file.work = work_scattered(pages, pages * PAGE_BYTES);
+        if (ask(&f, ONLY(POLICY_ADAPTIVE)).lease.bytes)
+            return seconds_of(f.report.elapsed_usec);
+        f.report.elapsed_usec += 20 * MSEC;
+    }
+}
+
+TEST(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking)
+{
+    assert_between(wait_for_sync(0), 3.9, 4);
+    assert_between(wait_for_sync(1000), 2.1, 4);
+    assert_between(wait_for_sync(2000), 2, 2.5);
+}
+
+TEST(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer)
+{
+    struct fixture f;
+    prepare(&f);
+    f.report = (struct pace_report){
+        .phase = PACE_PHASE_WRITE, .budget_used = 5000, .deadline_usec = 50 * SEC};
+
+    assert_int_equal(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 0);
+    f.forecast = 8;
+    assert_between(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 8490, 8510);
+    f.report.deadline_usec = 10 * SEC;
+    assert_between(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 4490, 4510);
+}
+
+/* Returns the share of the budget that the writes take, with naps of a thousandth of it. */
+static double write_phase(uint32_t write_target)
+{
+    struct schedule schedule = {.buffers = 20000};
+    double used = 0;
+
+    for (unsigned done = 1; done <= 20000; done++)
+        if (done / 20000.0 * 0.9 >= used) {
+            schedule_note_nap(&schedule, used, 0.9);
+            used += schedule_skips_nap(&schedule, write_target) ? 0 : 0.001;
+        }
+    return used;
+}
+
+TEST(skipped_naps_meet_the_target_but_never_one_below_the_floor)
+{
+    assert_between(write_phase(0), 0.89, 0.91);
+    assert_between(write_phase(9500), 0.89, 0.91);
+    assert_between(write_phase(5000), 0.49, 0.51);
+    assert_between(write_phase(1), 0.24, 0.26);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fsync_ratio_sleeps_in_proportion_after_a_slow_fsync),
+        cmocka_unit_test(fsync_pause_comes_between_fsyncs_and_the_longest_of_several_wins),
+        cmocka_unit_test(fsync_spread_naps_only_while_ahead_of_schedule),
+        cmocka_unit_test(write_ramp_lags_at_first_and_then_not_at_all),
+        cmocka_unit_test(early_writeback_comes_once_for_each_checkpoint),
+        cmocka_unit_test(observe_changes_nothing),
+        cmocka_unit_test(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking),
+        cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
+        cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

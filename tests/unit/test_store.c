@@ -1,0 +1,137 @@
+#include <fcntl.h>
+#include <string.h>
+
+#include "daemon/clock.h"
+#include "daemon/log.h"
+#include "daemon/store.h"
+#include "daemon/sysfs.h"
+#include "unit.h"
+
+#define STORED_DISK "naa.600508b1001c4d41, 3907029168 sectors"
+
+static const struct knowledge learned = {.model = {.seek_seconds = 0.002, .byte_seconds = 1e-8},
+                                         .small_request_bytes = PAGE_BYTES,
+                                         .small_gap_bytes = FAR_BYTES};
+
+struct fixture {
+    char directory[32], text[2048];
+    int fd;
+    sd_event *event;
+    struct store *store;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *f = *state = must(calloc(1, sizeof(*f)));
+
+    snprintf(f->directory, sizeof(f->directory), "/tmp/ckptd-store.XXXXXX");
+    f->fd = open(must(mkdtemp(f->directory)), O_PATH | O_CLOEXEC);
+    return sd_event_new(&f->event) < 0;
+}
+
+static int tear_down(void **state)
+{
+    CLEANUP(free_memory) struct fixture *f = *state;
+
+    store_close(f->store, now_usec() + 60 * USEC_PER_SEC);
+    sd_event_unref(f->event);
+    unlinkat(f->fd, "capacity.json", 0);
+    unlinkat(f->fd, "capacity.json.damaged", 0);
+    close(f->fd);
+    return rmdir(f->directory);
+}
+
+static void restart(struct fixture *f)
+{
+    assert_true(store_close(f->store, now_usec() + 60 * USEC_PER_SEC));
+    assert_int_equal(store_open(f->event, f->directory, &f->store), 0);
+}
+
+static void start_with(struct fixture *f, const char *text)
+{
+    CLEANUP(close_fd) int fd = openat(f->fd, "capacity.json", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    assert_true(dprintf(fd, "%s", text) >= 0);
+    restart(f);
+}
+
+static const char *contents(struct fixture *f, int directory_fd, const char *path)
+{
+    assert_int_equal(read_text(directory_fd, path, f->text, sizeof(f->text)), 0);
+    return f->text;
+}
+
+TEST(format_1_opens_whole_and_outlasts_a_save)
+{
+    struct fixture *f = *state;
+    struct knowledge known;
+
+    start_with(f, contents(f, AT_FDCWD, "tests/data/capacity-format-1.json"));
+    store_put(f->store, "odd \xff\"name", &learned);
+    restart(f);
+
+    assert_true(store_get(f->store, STORED_DISK, &known));
+    assert_between(knowledge_capacity(&known).iops, 770, 780);
+    assert_between(knowledge_capacity(&known).bytes_per_second, 1.50e8, 1.51e8);
+    assert_int_equal(known.cache_bytes, 16100000);
+    assert_true(store_get(f->store, "odd \xff\"name", &known));
+    assert_between(knowledge_capacity(&known).iops, 480, 481);
+    assert_false(store_get(f->store, "another", &known));
+}
+
+TEST(what_has_been_forgotten_is_dropped)
+{
+    struct fixture *f = *state;
+    struct knowledge known;
+
+    start_with(f, contents(f, AT_FDCWD, "tests/data/capacity-format-1.json"));
+    store_put(f->store, STORED_DISK, &(struct knowledge){.model = model_prior()});
+    restart(f);
+    assert_false(store_get(f->store, STORED_DISK, &known));
+}
+
+TEST(figures_that_no_disk_has_are_not_used)
+{
+    struct fixture *f = *state;
+    struct knowledge known;
+
+    contents(f, AT_FDCWD, "tests/data/capacity-format-1.json");
+    *(char *)must(strstr(f->text, " 0.00138")) = '-';
+    start_with(f, f->text);
+    assert_false(store_get(f->store, STORED_DISK, &known));
+}
+
+TEST(a_damaged_file_is_set_aside)
+{
+    struct fixture *f = *state;
+    struct knowledge known;
+
+    start_with(f, "{\"format\": 1, \"devi");
+    store_put(f->store, "disk", &learned);
+    restart(f);
+    assert_true(store_get(f->store, "disk", &known));
+    assert_string_equal(contents(f, f->fd, "capacity.json.damaged"), "{\"format\": 1, \"devi");
+}
+
+TEST(a_later_format_is_left_alone)
+{
+    struct fixture *f = *state;
+
+    start_with(f, "{\"format\": 2}");
+    store_put(f->store, "disk", &learned);
+    restart(f);
+    assert_non_null(strstr(store_problem(f->store), "from a later ckptd"));
+    assert_string_equal(contents(f, f->fd, "capacity.json"), "{\"format\": 2}");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test_setup_teardown(format_1_opens_whole_and_outlasts_a_save, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(what_has_been_forgotten_is_dropped, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(figures_that_no_disk_has_are_not_used, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_damaged_file_is_set_aside, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_later_format_is_left_alone, set_up, tear_down),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
