@@ -62,6 +62,11 @@
 
 #define RECENT_SECONDS 0.25
 #define TREND_SECONDS  3.0
+#define USUAL_SECONDS  10.0
+
+/* A bulk change writes WAL this many times faster than usual, and at least so fast. */
+#define SURGE_FACTOR           3.0
+#define SURGE_BYTES_PER_SECOND 16e6
 
 /* The pace that leaves room for error, the least, and the one that shows the model to be stale. */
 #define SAFE_PACE     0.9
@@ -276,8 +281,10 @@ static double observe_load(struct controller *c, const struct sample *sample, do
         smooth(&c->seconds_per_cost, own / cost, seconds, RECENT_SECONDS);
         smooth(&c->bytes_per_cost, (double)c->charged.bytes / cost, seconds, RECENT_SECONDS);
     }
-    smooth(&c->stream_rate, (double)sample->traffic.streamed_bytes / seconds, seconds,
-           TREND_SECONDS);
+    double streamed = (double)(sample->traffic.streamed_bytes -
+                               MIN(sample->traffic.streamed_bytes, c->charged.bytes));
+    smooth(&c->stream_rate, streamed / seconds, seconds, RECENT_SECONDS);
+    smooth(&c->usual_stream_rate, streamed / seconds, seconds, USUAL_SECONDS);
     smooth(&c->charged_rate, cost / seconds, seconds, RECENT_SECONDS);
     smooth(&c->charged_load, own / seconds, seconds, TREND_SECONDS);
     smooth(&c->load, all / seconds, seconds, TREND_SECONDS);
@@ -389,7 +396,14 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
     /* More than the pace, so that the pace is found binding, and grows. */
     if (sample->demand >= DEMAND_SYNC)
         return fmax(rate, 2 * controller_pace_rate(c));
-    return c->stands_aside || sample->demand == DEMAND_PAUSE ? 0 : rate;
+
+    /* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
+    bool wal_surges =
+        c->stream_rate > fmax(SURGE_BYTES_PER_SECOND, SURGE_FACTOR * c->usual_stream_rate);
+    return c->stands_aside || sample->demand == DEMAND_PAUSE ||
+                   (wal_surges && !sample->flusher_is_near)
+               ? 0
+               : rate;
 }
 
 /* A bucket holds two steps' worth, so that an idle spell does not save up a burst. */
@@ -474,7 +488,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         affordable -= queued; /* it will be paid for when it completes */
 
     if (is_late && is_measured(c) && sample->is_located &&
-        c->bytes_per_cost / c->seconds_per_cost > HARMLESS_FACTOR * c->stream_rate)
+        c->bytes_per_cost / c->seconds_per_cost >
+            HARMLESS_FACTOR * fmax(c->stream_rate, c->usual_stream_rate))
         affordable = INFINITY;
 
     struct decision decision = {

@@ -43,7 +43,7 @@ struct controller {
 
     /* Recent means. */
     double charged_rate, charged_load; /* the load is in seconds of work a second */
-    double load, scattered_rate, inflow_rate, stream_rate;
+    double load, scattered_rate, inflow_rate, stream_rate, usual_stream_rate;
     double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
 };
 

@@ -136,10 +136,10 @@ static bool was_full(const struct estimator *estimator, struct span window)
 }
 
 /*
- * What had built up when the episode began, by today's model. False if the history does not go back
- * to an empty cache.
+ * What had built up when the episode began, by today's model at that many times its speed. False if
+ * the history does not go back to an empty cache.
  */
-static bool replay_onset(const struct estimator *estimator, struct fill *fill)
+static bool replay_onset(const struct estimator *estimator, double speed, struct fill *fill)
 {
     size_t onset = 0, oldest = MIN(estimator->windows, HISTORY_SPANS);
     bool was_empty = false;
@@ -149,7 +149,8 @@ static bool replay_onset(const struct estimator *estimator, struct fill *fill)
     *fill = (struct fill){0};
     for (size_t age = oldest; age-- > onset;) {
         struct span window = window_before(estimator, age);
-        pour(fill, &estimator->known.model, window);
+        pour(fill, &estimator->known.model,
+             (struct span){.work = window.work, .usec = (uint64_t)((double)window.usec * speed)});
         if (age > onset + ONSET_WINDOWS && was_full(estimator, window) &&
             was_full(estimator, window_before(estimator, age - 1)))
             was_empty = false;
@@ -168,44 +169,61 @@ static struct fill recent_fill(const struct estimator *estimator)
     return fill;
 }
 
-static double scattered_rate(struct span span)
+/* The scattered writes that a full cache holds, going by the latest to have entered it. */
+static struct work cached_pattern(const struct estimator *estimator)
 {
-    return (double)(span.work.bytes - span.work.streamed_bytes) / (double)span.usec;
+    uint64_t wanted = estimator->known.cache_bytes / 2 + estimator->episode.work.bytes,
+             calm_usec = 0;
+    struct work pattern = {0};
+
+    for (size_t age = 1; age < HISTORY_SPANS && calm_usec < RUN_UP_USEC; age++) {
+        struct span window = window_before(estimator, age);
+        window.work.bytes -= window.work.streamed_bytes;
+        window.work.streamed_bytes = 0;
+        pattern = work_add(pattern, window.work);
+        calm_usec += window.is_saturated ? 0 : window.usec;
+        if (estimator->known.cache_bytes > 0 && pattern.bytes >= wanted)
+            break;
+    }
+    return pattern;
+}
+
+/* In bytes a microsecond, over whichever stretch up to now gives the most. */
+static double scattered_arrival_rate(const struct estimator *estimator)
+{
+    struct span recent = {0};
+    double rate = 0;
+
+    for (size_t age = 0; age < MIN(estimator->windows, HISTORY_SPANS); age++) {
+        extend(&recent, window_before(estimator, age));
+        rate = fmax(rate,
+                    (double)(recent.work.bytes - recent.work.streamed_bytes) / (double)recent.usec);
+    }
+    return rate;
 }
 
 /*
- * A full cache admits bytes as fast as it frees them, whatever they are. So if what gets in is
- * mostly WAL, the device may still be busy with the scattered writes that filled it. That is the
- * reading unless it would make the device faster than those writes arrived. If it is not clearly
- * one or the other, the result has no work in it.
+ * A full cache admits bytes as fast as it frees them, whatever they are. So even if what gets in is
+ * mostly WAL, the device is busy with the scattered writes that filled it. That is the reading
+ * unless it would make the device faster than those writes arrived. If it is not clearly one or the
+ * other, the result has no work in it.
  */
 static struct span what_was_written(const struct estimator *estimator)
 {
-    struct span episode = estimator->episode, run_up = {0};
-    double free_rate = (double)episode.work.bytes / (double)episode.usec, arrival_rate = 0;
-
-    if (episode.work.streamed_bytes * 4 < episode.work.bytes)
-        return episode;
-
-    struct span recent = {0};
-    uint64_t calm_usec = 0;
-    for (size_t age = 0; age < MIN(estimator->windows, HISTORY_SPANS); age++) {
-        struct span window = window_before(estimator, age);
-        extend(&recent, window);
-        arrival_rate = fmax(arrival_rate, scattered_rate(recent));
-        if (calm_usec < RUN_UP_USEC)
-            run_up = recent;
-        calm_usec += window.is_saturated ? 0 : window.usec;
-    }
+    struct span episode = estimator->episode;
+    double free_rate = (double)episode.work.bytes / (double)episode.usec;
+    double arrival_rate = scattered_arrival_rate(estimator);
+    bool is_inferred = episode.work.streamed_bytes * 4 > episode.work.bytes;
 
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
         return episode;
-    if (free_rate > arrival_rate * RATE_MARGIN || estimator->episode_measurements >= MAX_INFERENCES)
+    if (free_rate > arrival_rate * RATE_MARGIN)
+        return is_inferred ? (struct span){0} : episode;
+    if (is_inferred && estimator->episode_measurements >= MAX_INFERENCES)
         return (struct span){0};
-    run_up.work.bytes -= run_up.work.streamed_bytes;
-    run_up.work.streamed_bytes = 0;
-    run_up.usec = (uint64_t)((double)run_up.work.bytes / free_rate);
-    return run_up;
+
+    struct work pattern = cached_pattern(estimator);
+    return (struct span){.work = pattern, .usec = (uint64_t)((double)pattern.bytes / free_rate)};
 }
 
 /* A device that was given a little more than the model allows, and only just gave in, is that fast.
@@ -249,7 +267,9 @@ static void learn_cache(struct estimator *estimator, bool model_has_held)
     struct knowledge *known = &estimator->known;
     struct fill fill;
 
-    if (!replay_onset(estimator, &fill)) {
+    /* Under a load near its capacity it is never seen empty, but a flood still stands out. */
+    if (!replay_onset(estimator, 1, &fill) &&
+        !(replay_onset(estimator, CACHED_FACTOR, &fill) && fill.seconds > MIN_CACHE_SECONDS)) {
         fill = estimator->fill_at_onset; /* a large cache outlasts the history */
         if (!model_has_held || fill.busy_seconds < HISTORY_SPANS * seconds_of(WINDOW_USEC))
             return;
@@ -318,6 +338,14 @@ static void note_lone_requests(double *unloaded_usec, struct tally io, uint64_t 
         *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : 0.001);
 }
 
+/* Such a change of pace means that a cache has filled or made room, and starts a new episode. */
+static bool is_abrupt(struct span now, struct span before)
+{
+    double ratio = (double)now.work.bytes * (double)before.usec /
+                   ((double)before.work.bytes * (double)now.usec + 1);
+    return ratio > CACHED_FACTOR || ratio < 1 / CACHED_FACTOR;
+}
+
 static void close_window(struct estimator *estimator, bool is_located)
 {
     struct span window = estimator->window;
@@ -332,7 +360,9 @@ static void close_window(struct estimator *estimator, bool is_located)
     note_lone_requests(&estimator->unloaded_write_usec, estimator->window_writes, window.usec);
     note_lone_requests(&estimator->unloaded_read_usec, estimator->window_reads, window.usec);
     estimator->history[estimator->windows++ % HISTORY_SPANS] = window;
-    estimator->saturated_windows = window.is_saturated ? estimator->saturated_windows + 1 : 0;
+    if (!window.is_saturated || is_abrupt(window, window_before(estimator, 1)))
+        estimator->saturated_windows = 0;
+    estimator->saturated_windows += window.is_saturated;
 
     if (estimator->saturated_windows == 2 && knowledge_is_measured(&estimator->known))
         learn_from_approach(estimator);

@@ -74,8 +74,8 @@ void model_learn(struct model *model, struct work work, double seconds, double e
 
     /* A surprise is more likely a change in the device than so bad a measurement. */
     double surprise = log(seconds / model_seconds(model, work));
-    if (fabs(surprise) > 3 * error)
-        doubt_speed(model, fmin(surprise * surprise / 16, error * error));
+    if (fabs(surprise) > 2 * error)
+        doubt_speed(model, surprise * surprise / 2);
 
     const struct model before = *model;
     double seek_step = 0, byte_step = 0;

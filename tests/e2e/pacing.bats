@@ -69,11 +69,11 @@ held_in() {
 }
 
 @test "fsync-pause adds its pause between fsyncs, and drains nothing" {
-    serve "policy = fsync-pause, write-ramp" "fsync_pause = 100ms"
+    serve "policy = fsync-pause, fsync-ratio" "fsync_pause = 100ms"
     dirty_buffers
     checkpoint_spread
     wait_for 20 status_is '.clusters[0] | .phase == "idle" and .checkpoint.files_synced > 5'
-    status_is '.clusters[0] | .policy == "write-ramp, fsync-pause" and .drained_bytes == 0 and
+    status_is '.clusters[0] | .policy == "fsync-ratio, fsync-pause" and .drained_bytes == 0 and
         .checkpoint.sync_delay_usec > (.checkpoint.files_synced - 1) * 50000'
     daemon_stop
 }

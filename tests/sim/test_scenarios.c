@@ -156,8 +156,8 @@ TEST(a_terabyte_behind_a_large_cache_with_15_minute_checkpoints_is_cured)
 
 TEST(on_nvme_it_stands_aside_and_adds_no_delay)
 {
-    struct contest contest = {.scenario = WITH(NVME, "request_usec=2", "tps=20000",
-                                               "data_mb=100000", "max_wal_mb=100000")};
+    struct contest contest = {.scenario =
+                                  WITH(NVME, "request_usec=2", "tps=20000", "max_wal_mb=100000")};
 
     hold(&contest, 1);
     assert_true(contest.module.stands_aside);

@@ -104,8 +104,7 @@ static void dispatch(struct world *w)
     struct kernel *kernel = &w->kernel;
     struct io *io;
 
-    for (unsigned misses = 0; misses < WRITERS && kernel->sample.in_flight < QUEUE_DEPTH;
-         misses++) {
+    for (unsigned misses = 0; misses++ < WRITERS && kernel->sample.in_flight < QUEUE_DEPTH;) {
         struct io_queue *blocked = &kernel->blocked[kernel->turn++ % WRITERS];
         if ((io = STAILQ_FIRST(blocked))) {
             STAILQ_REMOVE_HEAD(blocked, link);
