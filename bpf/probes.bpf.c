@@ -321,46 +321,68 @@ int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *b
     return 0;
 }
 
-static __always_inline bool may_flush(long number)
+static __always_inline void begin_flush(const struct file *file)
 {
-    return number == sys_fdatasync || number == sys_fsync || number == sys_pwrite;
-}
-
-/* No filesystem's own events cover every wal_sync_method, so this pair sees every system call. */
-SEC("tp_btf/sys_enter")
-int BPF_PROG(on_enter, const struct pt_regs *regs, long number)
-{
-    if (!may_flush(number))
-        return 0;
-    const struct file *file = syscall_file(regs);
-    if (!file || (number == sys_pwrite && !(BPF_CORE_READ(file, f_flags) & o_dsync)))
-        return 0;
-
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
     struct probe_file path = {};
     if (!find_root(inode, &path))
-        return 0;
+        return;
 
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
     struct flush flush = {.start_nsec = bpf_ktime_get_ns(), .root = key_of(inode)};
     flush.root.inode = path.root_inode;
     bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
+}
+
+static __always_inline void end_flush(void)
+{
+    __u32 thread = (__u32)bpf_get_current_pid_tgid();
+    const struct flush *flush = bpf_map_lookup_elem(&flushes, &thread);
+    if (!flush)
+        return;
+
+    struct probe_root *root = bpf_map_lookup_elem(&roots, &flush->root);
+    if (root)
+        record(&root->flush, flush->start_nsec, 0);
+    bpf_map_delete_elem(&flushes, &thread);
+}
+
+/* These are raw, since ext4 may be a module, and finding a module's types takes CAP_SYS_ADMIN. */
+SEC("raw_tp/ext4_sync_file_enter")
+int BPF_PROG(on_ext4_sync, const struct file *file)
+{
+    begin_flush(file);
+    return 0;
+}
+
+SEC("raw_tp/ext4_sync_file_exit")
+int BPF_PROG(on_ext4_synced)
+{
+    end_flush();
+    return 0;
+}
+
+static __always_inline bool may_flush(long number)
+{
+    return number == sys_fdatasync || number == sys_fsync || number == sys_pwrite;
+}
+
+/* XFS has no event for the end of a flush. This pair serves instead, but taxes every system call.
+ */
+SEC("tp_btf/sys_enter")
+int BPF_PROG(on_enter, const struct pt_regs *regs, long number)
+{
+    const struct file *file = may_flush(number) ? syscall_file(regs) : NULL;
+
+    if (file && (number != sys_pwrite || (BPF_CORE_READ(file, f_flags) & o_dsync)))
+        begin_flush(file);
     return 0;
 }
 
 SEC("tp_btf/sys_exit")
 int BPF_PROG(on_return, const struct pt_regs *regs)
 {
-    if (!may_flush(syscall_number(regs)))
-        return 0;
-
-    __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    const struct flush *flush = bpf_map_lookup_elem(&flushes, &thread);
-    if (!flush)
-        return 0;
-    struct probe_root *root = bpf_map_lookup_elem(&roots, &flush->root);
-    if (root)
-        record(&root->flush, flush->start_nsec, 0);
-    bpf_map_delete_elem(&flushes, &thread);
+    if (may_flush(syscall_number(regs)))
+        end_flush();
     return 0;
 }

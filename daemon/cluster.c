@@ -198,6 +198,21 @@ static void remove_cluster(struct cluster *cluster)
     free(cluster);
 }
 
+/* Timing system calls slows every process on the machine, so it is done only if it must be. */
+static void choose_flush_timer(struct manager *m)
+{
+    enum flush_timer timer = TIMER_NONE;
+    const struct root *root;
+
+    LIST_FOREACH (root, &m->roots, link)
+        if (timer != TIMER_SYSTEM_CALLS)
+            timer = root->place.is_ext4 && m->ext4_timer_works ? TIMER_EXT4 : TIMER_SYSTEM_CALLS;
+
+    int r = m->probes ? probes_time_flushes(m->probes, timer) : 0;
+    if (r < 0)
+        log_at(LOG_WARNING, "flushes cannot be timed: %s", strerror(-r));
+}
+
 void clusters_update(struct manager *m, const struct discovery *discovery)
 {
     /* What has gone is dropped first, since its directories may now be another cluster's. */
@@ -214,6 +229,7 @@ void clusters_update(struct manager *m, const struct discovery *discovery)
     }
     for (size_t i = 0; i < discovery->site_count; i++)
         update_cluster(find_or_add_cluster(m, &discovery->sites[i]), &discovery->sites[i]);
+    choose_flush_timer(m);
 }
 
 void clusters_reconfigure(struct manager *m)

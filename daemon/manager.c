@@ -183,7 +183,8 @@ static char *try_probes(struct manager *m, bool verbose)
     if (reason)
         return reason;
 
-    reason = selftest_run(m->probes, m->config.daemon.settings.state_dir, m->proofs);
+    reason = selftest_run(m->probes, m->config.daemon.settings.state_dir, m->proofs,
+                          &m->ext4_timer_works);
     for (enum signal each = 0; each < SIGNAL_DATA_FSYNCS; each++)
         if (m->proofs[each] == PROOF_MISSING) {
             probes_close(m->probes);

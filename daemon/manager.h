@@ -111,6 +111,7 @@ struct manager {
     struct probes *probes; /* NULL if they are off */
     char *probes_reason;   /* why they are off, or untested */
     enum proof proofs[SIGNALS];
+    bool ext4_timer_works;
     struct dirty_set dirty;
     uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
     bool flusher_is_near;

@@ -46,12 +46,9 @@ static int open_path(const struct place *place, struct stat *st)
     return fstat(fd, st) < 0 ? -errno : take_fd(&fd);
 }
 
-static const char *filesystem_name(int fd)
+static const char *filesystem_name(const struct statfs *fs)
 {
-    struct statfs fs = {0};
-
-    fstatfs(fd, &fs);
-    switch (fs.f_type) {
+    switch (fs->f_type) {
     case TMPFS_MAGIC:
         return "tmpfs";
     case NFS_SUPER_MAGIC:
@@ -76,10 +73,13 @@ int place_resolve(struct place *place)
     if (place->owner != (uid_t)-1 && place->owner != st.st_uid)
         return -EPERM;
 
+    struct statfs fs = {0};
+    fstatfs(fd, &fs);
     place->owner = st.st_uid;
+    place->is_ext4 = fs.f_type == EXT4_SUPER_MAGIC;
     place->id = (struct file_id){st.st_dev, st.st_ino};
     place->disk = disk_of(st.st_dev);
-    place->unusable_filesystem = place->disk ? NULL : filesystem_name(fd);
+    place->unusable_filesystem = place->disk ? NULL : filesystem_name(&fs);
     return 0;
 }
 

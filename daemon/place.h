@@ -17,6 +17,7 @@ struct place {
 
     struct file_id id;
     dev_t disk;
+    bool is_ext4;
     const char *unusable_filesystem; /* its name, if writeback cannot be steered there */
 };
 

@@ -30,6 +30,8 @@ _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROB
 
 struct probes {
     struct probes_bpf *bpf;
+    enum flush_timer timer;
+    struct bpf_link *timer_links[2];
 };
 
 #define MAP(probes, name) bpf_map__fd((probes)->bpf->maps.name)
@@ -67,11 +69,42 @@ static void choose_programs(struct probes_bpf *bpf)
 
     bpf_object__for_each_program (program, bpf->obj) {
         char type[80];
+        if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT)
+            continue;
         snprintf(type, sizeof(type), "btf_trace_%s", basename(bpf_program__section_name(program)));
         if (btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) < 0)
             bpf_program__set_autoload(program, false);
     }
     btf__free(btf);
+}
+
+/* The end's comes first, so that no flush is seen to begin and never to end. */
+static struct bpf_program *timer_program(const struct probes *probes, enum flush_timer timer,
+                                         size_t index)
+{
+    if (timer == TIMER_EXT4)
+        return index ? probes->bpf->progs.on_ext4_sync : probes->bpf->progs.on_ext4_synced;
+    return index ? probes->bpf->progs.on_enter : probes->bpf->progs.on_return;
+}
+
+int probes_time_flushes(struct probes *probes, enum flush_timer timer)
+{
+    if (timer == probes->timer)
+        return 0;
+
+    for (size_t i = 0; i < LENGTH(probes->timer_links); i++) {
+        bpf_link__destroy(probes->timer_links[i]);
+        probes->timer_links[i] = NULL;
+    }
+    for (uint32_t thread; bpf_map_get_next_key(MAP(probes, flushes), NULL, &thread) == 0;)
+        if (bpf_map_delete_elem(MAP(probes, flushes), &thread) < 0)
+            break;
+
+    probes->timer = timer;
+    for (size_t i = 0; timer != TIMER_NONE && i < LENGTH(probes->timer_links); i++)
+        if (!(probes->timer_links[i] = bpf_program__attach(timer_program(probes, timer, i))))
+            return -errno;
+    return 0;
 }
 
 static int load(struct probes *probes)
@@ -86,6 +119,9 @@ static int load(struct probes *probes)
     bpf->rodata->sys_fdatasync = SYS_fdatasync;
     bpf->rodata->sys_pwrite = SYS_pwrite64;
     choose_programs(bpf);
+    for (enum flush_timer timer = TIMER_EXT4; timer <= TIMER_SYSTEM_CALLS; timer++)
+        for (size_t i = 0; i < LENGTH(probes->timer_links); i++)
+            bpf_program__set_autoattach(timer_program(probes, timer, i), false);
 
     int r = probes_bpf__load(bpf);
     return r < 0 ? r : probes_bpf__attach(bpf);
@@ -119,8 +155,10 @@ char *probes_open(bool verbose, struct probes **out)
 
 void probes_close(struct probes *probes)
 {
-    if (probes)
-        probes_bpf__destroy(probes->bpf);
+    if (!probes)
+        return;
+    probes_time_flushes(probes, TIMER_NONE);
+    probes_bpf__destroy(probes->bpf);
     free(probes);
 }
 

@@ -18,6 +18,15 @@ void probes_unwatch_root(struct probes *probes, struct file_id root);
 int probes_watch_disk(struct probes *probes, dev_t disk);
 void probes_unwatch_disk(struct probes *probes, dev_t disk);
 
+/* Flushes are timed in one of two ways. */
+enum flush_timer {
+    TIMER_NONE,
+    TIMER_EXT4,
+    TIMER_SYSTEM_CALLS
+};
+
+int probes_time_flushes(struct probes *probes, enum flush_timer timer);
+
 struct root_counters {
     struct tally writeback, flushes;
     uint64_t lost_bytes; /* dirtied while a map was full */

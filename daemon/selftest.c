@@ -84,7 +84,8 @@ static int test_in(struct probes *probes, const struct place *place, bool fired[
     return r;
 }
 
-char *selftest_run(struct probes *probes, const char *state_dir, enum proof proofs[SIGNALS])
+char *selftest_run(struct probes *probes, const char *state_dir, enum proof proofs[SIGNALS],
+                   bool *ext4_timer_works)
 {
     CLEANUP(free_memory) char *path = must(strdup(state_dir));
     struct place place = {.path = path, .owner = (uid_t)-1};
@@ -96,6 +97,13 @@ char *selftest_run(struct probes *probes, const char *state_dir, enum proof proo
     if (r == 0 && place.unusable_filesystem)
         return format_message("%s is on %s; put state_dir on ext4 or XFS", state_dir,
                               place.unusable_filesystem);
+
+    /* A timer that cannot be attached shows as signals that do not fire. */
+    if (r == 0 && place.is_ext4 && probes_time_flushes(probes, TIMER_EXT4) == 0)
+        r = test_in(probes, &place, fired);
+    *ext4_timer_works = fired[SIGNAL_DATA_FSYNCS] && fired[SIGNAL_WAL_FLUSHES];
+    fired[SIGNAL_DATA_FSYNCS] = fired[SIGNAL_WAL_FLUSHES] = false;
+    probes_time_flushes(probes, TIMER_SYSTEM_CALLS);
     if (r == 0)
         r = test_in(probes, &place, fired);
     if (r < 0)

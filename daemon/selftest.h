@@ -22,4 +22,5 @@ enum proof {
 const char *signal_name(enum signal signal);
 
 /* Returns NULL, or a new string that says why no test could be made. Then all are untested. */
-char *selftest_run(struct probes *probes, const char *state_dir, enum proof proofs[SIGNALS]);
+char *selftest_run(struct probes *probes, const char *state_dir, enum proof proofs[SIGNALS],
+                   bool *ext4_timer_works);
