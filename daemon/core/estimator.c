@@ -74,7 +74,8 @@
 void estimator_init(struct estimator *estimator)
 {
     *estimator = (struct estimator){.unloaded_write_usec = ASSUMED_UNLOADED_USEC,
-                                    .unloaded_read_usec = ASSUMED_UNLOADED_USEC};
+                                    .unloaded_read_usec = ASSUMED_UNLOADED_USEC,
+                                    .quickest_write_usec = INFINITY};
     estimator_forget(estimator);
 }
 
@@ -294,7 +295,7 @@ static bool seems_uncached(const struct estimator *estimator)
         return false;
     if (estimator->burst_iops > 0)
         return estimator->burst_iops < CACHED_FACTOR * iops;
-    return 1e6 / estimator->unloaded_write_usec < CACHED_FACTOR * iops;
+    return 1e6 / estimator->quickest_write_usec < CACHED_FACTOR * iops;
 }
 
 static void learn_from_episode(struct estimator *estimator)
@@ -359,6 +360,9 @@ static void close_window(struct estimator *estimator, bool is_located)
         (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
     note_lone_requests(&estimator->unloaded_write_usec, estimator->window_writes, window.usec);
     note_lone_requests(&estimator->unloaded_read_usec, estimator->window_reads, window.usec);
+    if (estimator->window_writes.count > 0)
+        estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
+                                              fmax(1, tally_mean_usec(estimator->window_writes)));
     estimator->history[estimator->windows++ % HISTORY_SPANS] = window;
     if (!window.is_saturated || is_abrupt(window, window_before(estimator, 1)))
         estimator->saturated_windows = 0;

@@ -40,6 +40,7 @@ struct estimator {
     struct knowledge known;
     struct capacity at_least;                       /* the best whole second, saturated or not */
     double unloaded_write_usec, unloaded_read_usec; /* of a request that does not queue */
+    double quickest_write_usec;                     /* the least mean of any window */
     double burst_iops;                              /* the fastest that it has taken one */
     struct fill fill;
     uint64_t revision; /* counts the changes to `known` */

@@ -94,8 +94,10 @@ counted_in_tablespace() {
     false
 }
 
-@test "every way of flushing WAL is timed, and so are reads and requests in flight" {
-    watch ext4 observe
+# times_wal_flushes_on FILESYSTEM TIMER
+times_wal_flushes_on() {
+    watch "$1" observe
+    [[ $(grep -ho 'tp_name:.*\(sys_enter\|ext4_sync_file_enter\)' "/proc/$(pid_of ckptd)"/fdinfo/* | cut -f 2) == "$2" ]]
     dirty_pages "$PGDATA/pg_wal/01" 4 1
     dirty_pages "$PGDATA/base/5/1" 64 1
     sync --file-system "$PGDATA"
@@ -107,7 +109,14 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     flush(fd)' "$PGDATA/pg_wal/01"
     wait_for 20 status_is '.clusters[0].wal_flushes | .count == 4 and .total_usec >= 4 * 200000'
     status_is '.clusters[0] | .data_fsyncs.count == 0 and .dirty_bytes == 0'
+}
 
+@test "on XFS, every way of flushing WAL is timed" {
+    times_wal_flushes_on xfs sys_enter
+}
+
+@test "on ext4 too, with no tax on system calls, and so are reads and requests in flight" {
+    times_wal_flushes_on ext4 ext4_sync_file_enter
     reads=$(status '.devices[0].reads | "(.count == \(.count) + 3 and .total_usec >= \(.total_usec) + 600000)"')
     dd if="$PGDATA/base/5/1" of=/dev/null bs=8k count=3 iflag=direct
     wait_for 20 status_is ".devices[0].reads | $reads"
