@@ -62,14 +62,14 @@
 #define CACHED_FACTOR  3.0
 #define BURST_REQUESTS 16
 
-/* A cache may be full on and off for this many windows before an episode can be measured. */
-#define ONSET_WINDOWS 10
+/* A replay starts from an empty cache, which at first proves nothing. */
+#define SETTLING_WINDOWS 10
 
 /* No cache holds more work than this, so a model that is too slow cannot fill one without end. */
 #define MAX_FILL_SECONDS 1000.0
 
 /* About the gap that a cache's elevator leaves between random writes. */
-#define SCATTERED_GAP_BYTES 262144
+#define SCATTERED_GAP_BYTES 393216
 
 void estimator_init(struct estimator *estimator)
 {
@@ -137,26 +137,29 @@ static bool was_full(const struct estimator *estimator, struct span window)
 }
 
 /*
- * What had built up when the episode began, by today's model at that many times its speed. False if
- * the history does not go back to an empty cache.
+ * What had built up when the cache was first full, since it was last empty, by today's model at
+ * that many times its speed. False if the history does not go back to an empty cache.
  */
-static bool replay_onset(const struct estimator *estimator, double speed, struct fill *fill)
+static bool replay_onset(const struct estimator *estimator, double speed, struct fill *at_onset)
 {
-    size_t onset = 0, oldest = MIN(estimator->windows, HISTORY_SPANS);
-    bool was_empty = false;
+    size_t oldest = MIN(estimator->windows, HISTORY_SPANS);
+    bool was_empty = false, has_filled = false;
+    struct fill fill = {0};
 
-    while (onset + 1 < oldest && was_full(estimator, window_before(estimator, onset + 1)))
-        onset++;
-    *fill = (struct fill){0};
-    for (size_t age = oldest; age-- > onset;) {
+    for (size_t age = oldest; age-- > 1;) {
         struct span window = window_before(estimator, age);
-        pour(fill, &estimator->known.model,
-             (struct span){.work = window.work, .usec = (uint64_t)((double)window.usec * speed)});
-        if (age > onset + ONSET_WINDOWS && was_full(estimator, window) &&
-            was_full(estimator, window_before(estimator, age - 1)))
-            was_empty = false;
-        else if (fill->seconds == 0 && age + ONSET_WINDOWS < oldest)
-            was_empty = true;
+        bool is_full =
+            was_full(estimator, window) && was_full(estimator, window_before(estimator, age - 1));
+
+        window.usec = (uint64_t)((double)window.usec * speed);
+        pour(&fill, &estimator->known.model, window);
+        if (fill.seconds == 0 && !window.is_saturated) {
+            was_empty |= age + SETTLING_WINDOWS < oldest;
+            has_filled = false;
+        }
+        if (!has_filled)
+            *at_onset = fill;
+        has_filled |= is_full;
     }
     return was_empty;
 }
@@ -266,7 +269,7 @@ static void note_pattern(struct knowledge *known, struct work work)
 static void learn_cache(struct estimator *estimator, bool model_has_held)
 {
     struct knowledge *known = &estimator->known;
-    struct fill fill;
+    struct fill fill = {0};
 
     /* Under a load near its capacity it is never seen empty, but a flood still stands out. */
     if (!replay_onset(estimator, 1, &fill) &&

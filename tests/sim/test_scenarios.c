@@ -58,6 +58,9 @@ static void *work(void *argument)
 static void check_bounds(const struct contest *contest, size_t number)
 {
     const struct outcome *stock = &contest->stock, *each[] = {&contest->alone, &contest->module};
+
+    /* Without the module the background writer's bursts remain, and the drain tips some over. */
+    const double extra_stalls[] = {30, 10};
     double minutes = (double)contest->scenario.seconds / 60;
 
     for (size_t i = 0; i < LENGTH(each); i++) {
@@ -66,7 +69,7 @@ static void check_bounds(const struct contest *contest, size_t number)
             broken = "latency";
         if (each[i]->latest_share > (stock->latest_share > 1 ? stock->latest_share * 1.1 : 1))
             broken = "the deadline";
-        if (each[i]->congestions > 2 * stock->congestions + 10 * minutes)
+        if (each[i]->stalls > stock->stalls + extra_stalls[i] * minutes)
             broken = "oscillation";
         if (broken)
             fail_msg("scenario %zu, %s the module, breaks the bound on %s", number,

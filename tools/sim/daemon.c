@@ -123,9 +123,7 @@ void daemon_tick(struct world *w)
                                ? checkpointer->report.deadline_usec
                                : NO_DEADLINE;
 
-    bool was_congested = d->controller.congested_usec > 0;
     struct decision decision = controller_step(&d->controller, &sample);
-    w->outcome.congestions += !was_congested && d->controller.congested_usec > 0;
     d->stepped_usec = w->now_usec;
     d->next_step_usec = w->now_usec + decision.next_step_usec;
     if (STAILQ_EMPTY(&w->kernel.blocked[BY_DRAIN]))

@@ -78,6 +78,10 @@ static void record_latency(struct world *w, uint64_t due_usec)
     double usec = (double)(w->now_usec - due_usec + 1);
 
     w->recent_worst_ms = fmax(w->recent_worst_ms, usec / 1000);
+    if (usec > LATE_MS * 1000) {
+        w->outcome.stalls += w->now_usec > w->late_at_usec + USEC_PER_SEC;
+        w->late_at_usec = w->now_usec;
+    }
     if (due_usec >= w->scenario->warmup_seconds * USEC_PER_SEC)
         w->latencies[MIN((size_t)(log(usec) / log(LATENCY_STEP)), LATENCY_BUCKETS - 1)]++;
 }

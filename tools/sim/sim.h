@@ -33,8 +33,8 @@ struct outcome {
     double p99_ms, max_ms;
     unsigned checkpoints;
     double longest_checkpoint_seconds, longest_sync_seconds;
-    double latest_share;  /* the most of its budget that a checkpoint used */
-    unsigned congestions; /* how often the device was pushed into congestion */
+    double latest_share; /* the most of its budget that a checkpoint used */
+    unsigned stalls;     /* how often a commit was late after a second with none */
     double drained_bytes_per_second;
     struct knowledge known;
     bool stands_aside;

@@ -4,8 +4,6 @@
 
 #include "daemon/cleanup.h"
 
-#define LATE_MS 50
-
 /* SplitMix64. */
 double draw(uint64_t *random)
 {

@@ -8,6 +8,7 @@
 #define TICK_USEC     100
 #define SEGMENT_PAGES UINT64_C(131072)
 #define CHUNK_PAGES   (CHUNK_BYTES / PAGE_BYTES)
+#define LATE_MS       50
 #define CLIENTS       16
 
 /* Latencies are counted in steps of 2%, up to an hour. */
@@ -94,6 +95,7 @@ struct world {
     struct daemon daemon;
     uint64_t latencies[LATENCY_BUCKETS];
     double recent_worst_ms;
+    uint64_t late_at_usec;
     struct outcome outcome;
 };
 
