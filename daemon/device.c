@@ -9,6 +9,9 @@
 #include "log.h"
 #include "pace_socket.h"
 
+/* So much may be claimed before the device has been seen to write it. */
+#define MAX_UNSEEN_BYTES (UINT64_C(64) << 20)
+
 struct device *device_find(struct manager *m, dev_t disk)
 {
     struct device *device;
@@ -79,6 +82,14 @@ void devices_prune(struct manager *m)
     }
 }
 
+void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes)
+{
+    bytes = MIN(bytes, MAX_UNSEEN_BYTES - device->unseen_bytes);
+    device->unseen_bytes += bytes;
+    controller_charge(&device->controller,
+                      work_scattered(MIN(requests, bytes / BLOCK_BYTES), bytes));
+}
+
 /* The number in flight is always the kernel's own: ours would drift with each missed event. */
 static void measure_traffic(struct device *device, struct sample *sample)
 {
@@ -93,6 +104,7 @@ static void measure_traffic(struct device *device, struct sample *sample)
     sample->is_located = device->manager->probes;
     sample->in_flight = now.in_flight;
     device->counters = now;
+    device->unseen_bytes -= MIN(device->unseen_bytes, sample->writes.bytes);
 
     struct work drained = device->drained_lately;
     device->drained_lately = (struct work){0};

@@ -13,3 +13,7 @@ void devices_prune(struct manager *manager);
 
 /* Returns how soon it wants the next step. */
 uint64_t device_step(struct device *device);
+
+/* Charges the writeback that a checkpointer says it has started, as far as the device bears it out.
+ */
+void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes);

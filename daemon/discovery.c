@@ -135,7 +135,8 @@ static bool is_known(const struct discovery *discovery, struct file_id id)
     return false;
 }
 
-/* Any process can call itself postgres. All that it gains is to have its own files drained. */
+/* Any process can call itself postgres. It gets its own files drained, and a share of their disk.
+ */
 static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
 {
     char path[48], directory[PATH_MAX] = "";

@@ -53,12 +53,25 @@ void drain_forget_halts(struct manager *m)
     m->halts = NULL;
 }
 
+/* All that says nothing about the data: a shortage, or a file that cannot be reached. */
+static bool is_harmless(int error)
+{
+    static const int harmless[] = {0,       ENOMEM, EAGAIN, EINTR,       EMFILE, ENFILE,
+                                   ENOENT,  ESTALE, ESRCH,  EACCES,      EPERM,  ELOOP,
+                                   ENOTDIR, EXDEV,  ENOSYS, ENAMETOOLONG};
+
+    for (size_t i = 0; i < LENGTH(harmless); i++)
+        if (error == -harmless[i])
+            return true;
+    return false;
+}
+
 void drain_note_result(struct root *root, int error)
 {
     if (root_is_halted(root))
         return;
 
-    if (error == -EIO || error == -ENOSPC || error == -EUCLEAN || error == -EDQUOT) {
+    if (!is_harmless(error)) {
         halt_filesystem(root, error);
     } else if (error == -ESTALE || error == -ENOENT) {
         manager_discover_soon(root->device->manager);

@@ -67,6 +67,7 @@ struct device {
     struct disk_counters counters;
     struct meter reads, writes, drained;
     struct work drained_lately;
+    uint64_t unseen_bytes; /* that checkpointers have claimed to write */
     uint64_t oldest_read_usec, oldest_write_usec;
 };
 

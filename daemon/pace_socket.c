@@ -6,14 +6,18 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "device.h"
 #include "drain.h"
 #include "listener.h"
 #include "log.h"
 #include "survey.h"
 
-/* No honest report is beyond these. Within them, one cannot upset another cluster for long. */
+/* No honest report is beyond these. */
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
 #define MAX_REPORTED_BYTES (UINT64_C(1) << 40)
+
+/* The deadline of a checkpointer that has been silent for so long no longer presses on others. */
+#define SILENCE_USEC (60 * USEC_PER_SEC)
 
 #define REFUSAL_USEC (5 * USEC_PER_SEC)
 
@@ -32,7 +36,8 @@ uint64_t checkpointer_deadline_usec(const struct checkpointer *checkpointer, uin
 {
     uint64_t deadline = checkpointer->report.deadline_usec;
 
-    if (checkpointer->report.phase == PACE_PHASE_IDLE)
+    if (checkpointer->report.phase == PACE_PHASE_IDLE ||
+        now - checkpointer->reported_usec > SILENCE_USEC)
         return NO_DEADLINE;
     return deadline - MIN(deadline, now - checkpointer->reported_usec);
 }
@@ -71,11 +76,13 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
 {
     struct manager *m = cluster->manager;
     struct situation situation = {.report = report,
+                                  .now_usec = now,
                                   .settings = &m->config.daemon.settings.policy_settings,
                                   .memory = &cluster->checkpointer.memory,
                                   .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
                                   .sync_forecast_seconds = cluster_sync_forecast(cluster),
-                                  .is_mapped = m->probes && !cluster->problem};
+                                  .is_mapped = m->proofs[SIGNAL_DIRTY_PAGES] == PROOF_FIRED &&
+                                               !cluster->problem};
     struct root *root;
 
     LIST_FOREACH (root, &m->roots, link) {
@@ -111,8 +118,7 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
     uint64_t now = now_usec();
 
     if (data && root_is_drained(data))
-        controller_charge(&data->device->controller,
-                          work_scattered(report->written_requests, report->written_bytes));
+        device_charge_claim(data->device, report->written_requests, report->written_bytes);
     if (report->question == PACE_ASK_SYNC)
         survey_if_due(cluster->manager, DEMAND_SYNC);
 

@@ -34,7 +34,7 @@ static void load(struct store *store)
 {
     CLEANUP(close_file) FILE *file = fopen(store->path, "re");
     CLEANUP(free_memory) char *problem = NULL;
-    json_error_t error = {.text = "its format or its devices are missing"};
+    json_error_t error = {0};
 
     if (!file && errno != ENOENT)
         problem = format_message("cannot read %s: %s", store->path, strerror(errno));
@@ -55,7 +55,7 @@ static void load(struct store *store)
                                      strerror(errno));
         else
             log_at(LOG_WARNING, "%s is damaged (%s), and has been moved to %s", store->path,
-                   error.text, aside);
+                   error.text[0] ? error.text : "it has no format or no devices", aside);
     }
 
     if (problem) {

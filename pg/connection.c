@@ -27,8 +27,8 @@ static struct {
     char logged_cause[80];
     struct pace_lease answer; /* the latest */
     uint64_t sent_usec, advice_ends_usec;
-    uint32_t sent, answered; /* sequence numbers */
-    uint64_t awaited_since_usec;
+    uint32_t sent, answered;     /* sequence numbers */
+    uint64_t awaited_since_usec; /* since it was last up to date */
     uint64_t next_attempt_usec;
 } peer = {.fd = -1};
 
@@ -170,7 +170,6 @@ static bool take_answer(struct pace_lease *lease)
     peer.answer = *lease;
     if (++peer.answered == peer.sent)
         keep_advice_until(peer.sent_usec + PACE_MAX_LEASE_USEC);
-    peer.awaited_since_usec = monotonic_usec();
     return true;
 }
 

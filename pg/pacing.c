@@ -8,6 +8,7 @@
 #include <poll.h>
 
 #include "postmaster/bgwriter.h"
+#include "postmaster/interrupt.h"
 #include "utils/wait_event.h"
 
 #include "checkpoint.h"
@@ -53,7 +54,9 @@ static void enter_phase(enum pace_phase phase)
     if (state.report.phase == PACE_PHASE_SYNC && phase != PACE_PHASE_SYNC)
         state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
-        state.schedule = (struct schedule){.buffers = checkpoint_unwritten_buffers()};
+        bool may_pace = ckptd_enabled && !ShutdownRequestPending;
+        state.schedule =
+            (struct schedule){.buffers = may_pace ? checkpoint_unwritten_buffers() : 0};
         state.report = (struct pace_report){.files_expected = state.report.files_synced};
         state.flushed_bytes = 0;
     }
@@ -79,10 +82,14 @@ static enum pace_exemption exemption(void)
 
     /* Only now, because this takes the spinlock that WAL insertion uses. */
     double used = checkpoint_budget_used(&state.checkpoint);
-    double unsynced_usec = (double)state.typical_sync_usec - (double)usec_spent_syncing();
+
+    /* Fsyncs are taken to be as slow as the last checkpoint's, and WAL to go on at its rate. */
+    double unsynced_usec = Max(0, (double)state.typical_sync_usec - (double)usec_spent_syncing());
+    double unsynced = unsynced_usec * Max(0, 1 - used) /
+                      (double)(checkpoint_deadline_usec(&state.checkpoint) + 1);
 
     state.schedule.timeout_usec = (double)checkpoint_timeout_usec();
-    return schedule_allows_wait(&state.schedule, &state.report, used, Max(0, unsynced_usec))
+    return schedule_allows_wait(&state.schedule, &state.report, used, unsynced)
                ? PACE_EXEMPT_NO
                : PACE_EXEMPT_MARGIN;
 }

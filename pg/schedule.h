@@ -28,15 +28,15 @@ struct schedule {
     double used_at_nap;
 };
 
-/* `unsynced_usec` is what the fsyncs that are left will take, going by the last checkpoint's. */
+/* `unsynced` is the share that the fsyncs that are left will take. */
 static inline bool schedule_allows_wait(const struct schedule *schedule,
                                         const struct pace_report *report, double used,
-                                        double unsynced_usec)
+                                        double unsynced)
 {
     double max_delay = schedule->timeout_usec * MAX_SYNC_DELAY;
     double delay = (double)(report->write_delay_usec + report->sync_delay_usec);
 
-    if (used + unsynced_usec / schedule->timeout_usec >= LAST_WAIT)
+    if (used + unsynced >= LAST_WAIT)
         return false;
     if (!report->is_spread)
         return delay < max_delay && delay < MAX_FAST_DELAY_USEC;

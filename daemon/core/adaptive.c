@@ -67,14 +67,14 @@ static void begin_pass(const struct situation *situation, const struct dirty_fil
     situation->memory->pass = (struct pass){
         .file = file->id,
         .cost_to_beat = to_beat,
-        .ends_usec = situation->report->elapsed_usec + (uint64_t)(seconds * (double)USEC_PER_SEC)};
+        .ends_usec = situation->now_usec + (uint64_t)(seconds * (double)USEC_PER_SEC)};
 }
 
 /* A busy file is dirtied again behind the sweep, so its backlog has a floor. */
 static bool is_still_shrinking(const struct situation *situation, const struct dirty_file *file)
 {
     struct pass *pass = &situation->memory->pass;
-    uint64_t now = situation->report->elapsed_usec;
+    uint64_t now = situation->now_usec;
     double rest = work_cost(file->work);
 
     if (file_id_compare(pass->file, file->id) != 0) {
@@ -107,7 +107,7 @@ static void lease_sync(const struct situation *situation, struct advice *advice)
         advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
         advise_wait(advice, WAIT_USEC);
     } else if (!c->stands_aside && rest > controller_allowance(c) &&
-               report->elapsed_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
+               situation->now_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
         advice->demand = DEMAND_PAUSE;
         advise_wait(advice, WAIT_USEC);
     } else if (rest > 0 && controller_is_full(c)) {
@@ -123,7 +123,9 @@ void advise_adaptive(const struct situation *situation, struct advice *advice)
 
     if (!situation->controller)
         return;
-    if (situation->is_mapped && !situation->controller->stands_aside)
+
+    /* Overload is no exception: that is when unsorted flushes cost the most. */
+    if (situation->is_mapped && controller_sweeps_freely(situation->controller))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
     if (report->phase == PACE_PHASE_WRITE)
         advice->lease.write_target = write_target(situation);

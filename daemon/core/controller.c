@@ -13,8 +13,8 @@
  * The window caps the cost in flight, and shrinks as soon as requests take longer. It needs no
  * model, so it protects commits on a device with no cache, and whenever the model is wrong.
  *
- * Nothing forces writes into a congested device. What the drain cannot write in time is left to
- * PostgreSQL's fsync, which is no worse than stock.
+ * The deadline lifts the pace only for a sweep so dense that a full cache still has room for WAL,
+ * and never lifts the window. What the drain cannot write in time is left to PostgreSQL's fsync.
  */
 #include "controller.h"
 
@@ -192,6 +192,11 @@ double controller_sync_forecast(const struct controller *c)
 static bool at_ceiling(const struct controller *c)
 {
     return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
+}
+
+bool controller_sweeps_freely(const struct controller *c)
+{
+    return !c->stands_aside && c->max_bytes_per_second == 0 && c->stalled_usec < FROZEN_USEC;
 }
 
 bool controller_is_in_debt(const struct controller *c)

@@ -43,6 +43,7 @@ struct policy_memory {
 
 struct situation {
     const struct pace_report *report;
+    uint64_t now_usec;
     const struct policy_settings *settings;
     struct policy_memory *memory;
     bool paces_fast_checkpoints;

@@ -125,6 +125,14 @@ checkpointer() {
     holds "$(delay sync) - $before < 1"
 }
 
+@test "a daemon that falls behind is dropped, though each answer alone is in time" {
+    cluster_set "checkpoint_flush_after = 0"
+    script lag=0.4
+    dirty_buffers
+    checkpoint_spread
+    server_said 'did not answer in time'
+}
+
 @test "a daemon that talks nonsense is dropped" {
     cluster_set "checkpoint_completion_target = 0.0005"
     for kind in 0 1 2 3 4 5; do

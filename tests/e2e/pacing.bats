@@ -123,6 +123,20 @@ held_in() {
     run ! grep "$PGDATA" <(ls -l "/proc/$(pid_of ckptd)/fd")
 }
 
+@test "any error that may mean lost pages is critical, and a shortage of memory is not" {
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    CKPTD=$BUILD/ckptd daemon_start
+    for row in "ENOMEM cannot.drain" "EBADMSG may.have.been.lost"; do
+        trace "$(pid_of ckptd)" --trace=sync_file_range --inject=sync_file_range:error="${row% *}"
+        dirty_pages "$PGDATA/base/5/1" 200 16
+        wait_for 30 grep -q "${row#* }" "$LAB/ckptd.log"
+        reap strace
+        rm "$LAB/strace.log"
+    done
+    status_is '.alerts | map(select(.severity == "critical").message | test("Bad message")) == [true]'
+}
+
 @test "a write error stops the drain on that filesystem, with a critical alert, until a reload" {
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"

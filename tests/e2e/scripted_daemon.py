@@ -6,6 +6,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON.
     write_bytes               the size of a grant
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
     write_target, nap_usec    as in a lease
+    lag=SECONDS               take so long over each answer in the write phase
     garble=N                  answer questions with the Nth kind of nonsense
     release=PATH              stop saying "wait" once that file exists
 """
@@ -15,6 +16,7 @@ import os
 import socket
 import struct
 import sys
+import time
 
 REPORT = struct.Struct("=IHHIBBBBHHHxxII10Q")
 FIELDS = (
@@ -52,6 +54,8 @@ def serve(peer, options):
                 LEASE.pack(*head, report["sequence"], 3_600_000_000, 0, 0, 0),
                 LEASE.pack(*head, report["sequence"], 1000, 1, 3_600_000_000, 0),
             ][int(options["garble"])]
+        if report["phase"] == 1:
+            time.sleep(float(options.get("lag", 0)))
         peer.send(lease)
 
 

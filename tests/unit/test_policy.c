@@ -37,6 +37,7 @@ static void prepare(struct fixture *f)
 static struct advice ask(struct fixture *f, unsigned set)
 {
     return policies_advise(set, &(struct situation){.report = &f->report,
+                                                    .now_usec = f->report.elapsed_usec,
                                                     .settings = &f->settings,
                                                     .memory = &f->memory,
                                                     .controller = &f->controller,
@@ -140,6 +141,19 @@ TEST(observe_changes_nothing)
     assert_int_equal(advice.lease.flags | advice.lease.nap_usec | advice.lease.write_target, 0);
 }
 
+TEST(flushes_are_deferred_only_to_a_sweep_that_is_free_to_work)
+{
+    struct fixture f;
+    prepare(&f);
+
+    assert_true(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_DEFER_FLUSHES);
+    f.controller.max_bytes_per_second = 1 << 20;
+    assert_false(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_DEFER_FLUSHES);
+    prepare(&f);
+    f.controller.stalled_usec = 2 * SEC;
+    assert_false(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_DEFER_FLUSHES);
+}
+
 /* Returns the seconds that the fsync waits, while the file's backlog falls to `floor`. */
 static double wait_for_sync(uint64_t floor)
 {
@@ -207,6 +221,7 @@ int main(void)
         cmocka_unit_test(write_ramp_lags_at_first_and_then_not_at_all),
         cmocka_unit_test(early_writeback_comes_once_for_each_checkpoint),
         cmocka_unit_test(observe_changes_nothing),
+        cmocka_unit_test(flushes_are_deferred_only_to_a_sweep_that_is_free_to_work),
         cmocka_unit_test(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking),
         cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),

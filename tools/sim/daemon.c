@@ -141,6 +141,7 @@ struct pace_lease daemon_answer(struct world *w, const struct pace_report *repor
     struct advice advice = policies_advise(
         (unsigned)w->scenario->policies,
         &(struct situation){.report = report,
+                            .now_usec = w->now_usec,
                             .settings = &settings,
                             .memory = &d->memory,
                             .controller = &d->controller,
