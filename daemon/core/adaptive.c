@@ -76,13 +76,14 @@ static bool is_still_shrinking(const struct situation *situation, const struct d
     struct pass *pass = &situation->memory->pass;
     uint64_t now = situation->now_usec;
     double rest = work_cost(file->work);
+    const struct controller *c = situation->controller;
 
-    if (file_id_compare(pass->file, file->id) != 0) {
+    if (file_id_compare(pass->file, file->id) != 0)
         begin_pass(situation, file, rest * SHRINKING);
-    } else if (pass->was_last) {
+    if (pass->was_last)
         return false;
-    } else if (controller_is_in_debt(situation->controller) ||
-               controller_is_full(situation->controller)) {
+
+    if (controller_is_in_debt(c) || controller_is_full(c)) {
         pass->cost_to_beat = INFINITY; /* a pass that was held up proves nothing */
     } else if (now >= pass->ends_usec && rest < pass->cost_to_beat) {
         begin_pass(situation, file, rest * SHRINKING);
@@ -100,14 +101,12 @@ static void lease_sync(const struct situation *situation, struct advice *advice)
     const struct dirty_file *file =
         backlog_find(situation->backlog, (struct file_id){report->file_device, report->file_inode});
     double rest = file && file->drainable ? work_cost(file->work) : 0;
+    bool is_large = file && !c->stands_aside && rest > controller_allowance(c);
 
-    if (!c->stands_aside &&
-        (situation->blind_pass_is_behind ||
-         (rest > controller_allowance(c) && is_still_shrinking(situation, file)))) {
+    if (situation->blind_pass_is_behind || (is_large && is_still_shrinking(situation, file))) {
         advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
         advise_wait(advice, WAIT_USEC);
-    } else if (!c->stands_aside && rest > controller_allowance(c) &&
-               situation->now_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
+    } else if (is_large && situation->now_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
         advice->demand = DEMAND_PAUSE;
         advise_wait(advice, WAIT_USEC);
     } else if (rest > 0 && controller_is_full(c)) {

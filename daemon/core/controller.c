@@ -20,13 +20,9 @@
 
 #include <sys/param.h>
 
-/* Shares of the latency target: the wait that the drain aims to cause, the most that it may cause
- * when it is in a hurry, and the wait at which the device counts as congested. */
+/* The wait that the drain aims to cause, and in a hurry, as shares of the latency target. */
 #define GENTLE_QUEUE  0.04
 #define HURRIED_QUEUE 0.16
-#define WAITING       0.24
-
-#define READ_WEIGHT 0.25
 
 /* Even the slowest device gets a queue, or its capacity would never show. */
 #define MIN_WINDOW     4.0
@@ -51,14 +47,6 @@
 
 /* Half of the 30 s after which the kernel writes a whole file at once. */
 #define MAX_AGE_SECONDS 15.0
-
-/* Over this time, one burst from the background writer stays below CONGESTED. */
-#define PRESSURE_SECONDS 0.1
-#define CONGESTED        0.5
-
-/* When commits have waited, the drain stops for twice as long. After YIELD_USEC it also slows. */
-#define YIELD_USEC     (50 * USEC_PER_MSEC)
-#define MAX_YIELD_USEC (300 * USEC_PER_MSEC)
 
 #define RECENT_SECONDS 0.25
 #define TREND_SECONDS  3.0
@@ -102,8 +90,6 @@
 #define PROOF_USEC  (5 * USEC_PER_SEC)
 
 #define MIN_DEBT_SECONDS 2.0
-
-#define FROZEN_USEC USEC_PER_SEC
 
 /* Each step costs CPU, so they are as far apart as the window allows. */
 #define MIN_STEP_SECONDS  0.004
@@ -196,7 +182,8 @@ static bool at_ceiling(const struct controller *c)
 
 bool controller_sweeps_freely(const struct controller *c)
 {
-    return !c->stands_aside && c->max_bytes_per_second == 0 && c->stalled_usec < FROZEN_USEC;
+    return !c->stands_aside && c->max_bytes_per_second == 0 &&
+           !congestion_is_frozen(&c->congestion);
 }
 
 bool controller_is_in_debt(const struct controller *c)
@@ -206,51 +193,7 @@ bool controller_is_in_debt(const struct controller *c)
 
 bool controller_is_full(const struct controller *c)
 {
-    return at_ceiling(c) || c->congested_usec > 0;
-}
-
-/* How much longer requests take than they would alone. Commits come first, and then reads. */
-static double queueing_usec(const struct controller *c, const struct sample *sample)
-{
-    double usec = tally_mean_usec(sample->writes);
-
-    /* A frozen device completes nothing, and so reports no latency. */
-    if (c->stalled_usec > sample->interval_usec)
-        usec = (double)c->stalled_usec;
-
-    /* A slow flush on an idle device is the CPU's doing, and a slower pace would not help it. */
-    if (sample->in_flight > 1)
-        usec = fmax(usec, tally_mean_usec(sample->wal_flushes));
-    return fmax(fmax(0, usec - c->estimator.unloaded_write_usec),
-                (tally_mean_usec(sample->reads) - c->estimator.unloaded_read_usec) * READ_WEIGHT);
-}
-
-static void observe_congestion(struct controller *c, const struct sample *sample, double seconds)
-{
-    bool completed = sample->reads.count + sample->writes.count > 0;
-    c->stalled_usec = sample->in_flight && !completed ? c->stalled_usec + sample->interval_usec : 0;
-
-    /* The least window is a queue too, and on a slow device a long one. */
-    double bearable = fmax(WAITING * (double)c->latency_target_usec,
-                           (MIN_WINDOW + 1) * c->estimator.unloaded_write_usec);
-
-    /* Until the device has been measured, commits must bear a little more. */
-    double harmful = is_measured(c) ? bearable / 2 : bearable * 2;
-    bool commits_wait =
-        queueing_usec(c, sample) > harmful && tally_mean_usec(sample->wal_flushes) > harmful;
-    if (commits_wait || (c->waited_usec > 0 && !completed && sample->in_flight > 0))
-        c->waited_usec += MIN(sample->interval_usec, YIELD_USEC / 2);
-    else
-        c->waited_usec = 0;
-    c->yield_usec = c->waited_usec ? MAX(c->yield_usec, MIN(2 * c->waited_usec, MAX_YIELD_USEC))
-                                   : c->yield_usec - MIN(c->yield_usec, sample->interval_usec);
-
-    if (completed || sample->in_flight == 0 || queueing_usec(c, sample) > bearable)
-        smooth(&c->pressure, queueing_usec(c, sample) > bearable, seconds, PRESSURE_SECONDS);
-
-    bool congested = c->pressure > CONGESTED;
-    c->congested_usec = congested ? c->congested_usec + sample->interval_usec : 0;
-    c->since_cut_usec += sample->interval_usec;
+    return at_ceiling(c) || c->congestion.congested_usec > 0;
 }
 
 /* The random pages that would take a typical disk as long. */
@@ -264,7 +207,7 @@ static void observe_proof(struct controller *c, const struct sample *sample)
 {
     bool is_proving = c->proof_usec < PROOF_USEC;
 
-    if (c->congested_usec > 0 || c->waited_usec >= YIELD_USEC ||
+    if (c->congestion.congested_usec > 0 || congestion_has_hurt(&c->congestion) ||
         (is_proving && c->scattered_rate < PROVEN_IOPS)) {
         c->proof_usec = 0;
     } else if (is_proving) {
@@ -326,7 +269,7 @@ static void cut_pace(struct controller *c)
 
     if (is_measured(c))
         c->pace = fmax(MIN_PACE, c->pace * CUT_FACTOR);
-    else if (c->congested_usec >= LEARNING_USEC || c->waited_usec >= YIELD_USEC)
+    else if (c->congestion.congested_usec >= LEARNING_USEC || congestion_has_hurt(&c->congestion))
         c->pace = fmax(MIN_PACE, c->charged_rate * c->seconds_per_cost * CUT_FACTOR);
     else
         return;
@@ -344,9 +287,9 @@ static double pace_growth(const struct controller *c)
 
 static void adjust_pace(struct controller *c, bool hurries, double seconds)
 {
-    if (c->congested_usec > 0 || c->waited_usec >= YIELD_USEC)
+    if (c->congestion.congested_usec > 0 || congestion_has_hurt(&c->congestion))
         cut_pace(c);
-    else if (c->pace_was_binding && c->yield_usec == 0)
+    else if (c->pace_was_binding && c->congestion.yield_usec == 0)
         c->pace *= exp2(fmin(MAX_GROWTH, pace_growth(c) * (hurries ? HURRY_FACTOR : 1)) * seconds);
 
     if (is_measured(c) && c->pace > OUTGROWN_PACE) {
@@ -358,11 +301,10 @@ static void adjust_pace(struct controller *c, bool hurries, double seconds)
     }
 }
 
-static void adjust_window(struct controller *c, const struct sample *sample, bool hurries,
-                          double seconds)
+static void adjust_window(struct controller *c, bool hurries, double seconds)
 {
     double aim = (double)c->latency_target_usec * (hurries ? HURRIED_QUEUE : GENTLE_QUEUE);
-    double queueing = queueing_usec(c, sample);
+    double queueing = c->congestion.queueing_usec;
 
     if (queueing > aim)
         c->window *= fmax(0.5, sqrt(aim / queueing));
@@ -378,7 +320,7 @@ static void adjust_window(struct controller *c, const struct sample *sample, boo
  */
 static double harmless_backlog(const struct controller *c)
 {
-    if (c->max_bytes_per_second > 0 || c->congested_usec > 0)
+    if (c->max_bytes_per_second > 0 || c->congestion.congested_usec > 0)
         return 0;
     if (is_measured(c))
         return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS ? INFINITY
@@ -433,22 +375,22 @@ static uint64_t next_step_usec(const struct controller *c, double wanted, double
         wanted > 0 ? fmin(BUSY_STEP_SECONDS, WINDOW_SHARE * c->window / rate) : IDLE_STEP_SECONDS;
 
     /* A queue has to be watched closely, to be measured and to be kept from running dry. */
-    if (queued > 1 || c->pressure > CONGESTED / 2 || c->waited_usec > 0)
+    if (queued > 1 || congestion_looms(&c->congestion))
         seconds = fmin(seconds, c->stands_aside ? BUSY_STEP_SECONDS : 2 * MIN_STEP_SECONDS);
-    if (c->stalled_usec >= FROZEN_USEC)
+    if (congestion_is_frozen(&c->congestion))
         seconds = IDLE_STEP_SECONDS;
     return (uint64_t)(fmax(MIN_STEP_SECONDS, seconds) * (double)USEC_PER_SEC);
 }
 
 static enum limit limit_of(const struct controller *c, double wanted, bool is_late)
 {
-    if (c->stalled_usec >= FROZEN_USEC)
+    if (congestion_is_frozen(&c->congestion))
         return LIMIT_FROZEN;
     if (wanted > 0 && at_ceiling(c))
         return LIMIT_MAX_RATE;
     if (is_late && is_measured(c))
         return LIMIT_OVERLOAD;
-    if (wanted > 0 && c->congested_usec > 0)
+    if (wanted > 0 && c->congestion.congested_usec > 0)
         return LIMIT_QUEUE;
     return wanted > controller_pace_rate(c) ? LIMIT_PACE : LIMIT_NONE;
 }
@@ -467,7 +409,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     estimator_observe(&c->estimator, sample);
     if (c->estimator.revision != revision)
         adopt_measurement(c, &old, was_measured);
-    observe_congestion(c, sample, seconds);
+    congestion_observe(&c->congestion, sample, &c->estimator, c->latency_target_usec);
+    c->since_cut_usec += sample->interval_usec;
     double spent = observe_load(c, sample, seconds);
     observe_proof(c, sample);
     c->stands_aside = work_cost(sample->backlog) < harmless_backlog(c);
@@ -479,7 +422,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
 
     double wanted = wanted_rate(c, sample), pace_rate = controller_pace_rate(c);
     bool is_learning = !is_measured(c) && wanted > pace_rate;
-    adjust_window(c, sample, is_late || is_learning, earned);
+    adjust_window(c, is_late || is_learning, earned);
 
     c->credit = fmax(c->credit - spent, -max_debt(c));
     refill(&c->credit, c->pace * (sample->demand == DEMAND_FAST_SYNC ? FAST_FACTOR : 1), earned,
@@ -503,7 +446,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         .limit = limit_of(c, wanted, is_late),
         .next_step_usec = next_step_usec(c, wanted, sample->in_flight, isinf(affordable)),
     };
-    if (wanted == 0 || (c->yield_usec > 0 && !isinf(affordable)) || at_ceiling(c) ||
+    if (wanted == 0 || (c->congestion.yield_usec > 0 && !isinf(affordable)) || at_ceiling(c) ||
         decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 

@@ -1,7 +1,7 @@
 /* Decides how much may be written to one device, by the daemon's drain and by checkpointers. */
 #pragma once
 
-#include "estimator.h"
+#include "congestion.h"
 
 /* What holds the drain back. */
 enum limit {
@@ -33,9 +33,8 @@ struct controller {
     double proven_rate;
     bool stands_aside; /* the device needs no help */
 
-    double pressure;                  /* the share of recent time in which requests waited */
-    uint64_t waited_usec, yield_usec; /* commits have, without a break; and the drain is yet to */
-    uint64_t stalled_usec, congested_usec, since_cut_usec;
+    struct congestion congestion;
+    uint64_t since_cut_usec;
 
     struct work charged; /* since the last step */
     struct work backlog; /* at the last step */

@@ -74,7 +74,7 @@ TEST(the_pace_is_the_models_less_what_others_use)
 TEST(the_forecast_grows_with_the_backlog_and_is_less_for_a_dense_one)
 {
     const struct work backlogs[] = {work_scattered(10, 10 * PAGE_BYTES),
-                                    {5000, 5000 * PAGE_BYTES, 5000, 5000 * 40000, 0},
+                                    {5000, 5000 * PAGE_BYTES, 5000, 5000 * UINT64_C(40000), 0},
                                     work_scattered(5000, 5000 * PAGE_BYTES)};
     double forecasts[LENGTH(backlogs)];
 

@@ -35,7 +35,7 @@ def best_other(contenders: dict[str, list[Figures]]) -> str | None:
         )
 
     others = [name for name in contenders if name not in ("floor", "daemon", "ckptd")]
-    return min(others, key=rank, default=None)
+    return min(others, key=rank) if others else None
 
 
 def cell(runs: list[Figures], key: str, form: str) -> str:

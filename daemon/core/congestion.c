@@ -1,0 +1,82 @@
+#include "congestion.h"
+
+#include <sys/param.h>
+
+/* A wait is bearable up to this share of the latency target, or on a slow device so many requests.
+ */
+#define WAITING     0.24
+#define SHORT_QUEUE 5.0
+
+/* A read's wait counts for this much of a write's, since reads vary more by themselves. */
+#define READ_WEIGHT 0.25
+
+/* Over this time, one burst from the background writer stays below CONGESTED. */
+#define PRESSURE_SECONDS 0.1
+#define CONGESTED        0.5
+
+/* When commits have waited, the drain stops for twice as long. After YIELD_USEC it also slows. */
+#define YIELD_USEC     (50 * USEC_PER_MSEC)
+#define MAX_YIELD_USEC (300 * USEC_PER_MSEC)
+
+#define FROZEN_USEC USEC_PER_SEC
+
+/* How much longer requests take than they would alone. Commits come first, and then reads. */
+static double queueing_usec(const struct congestion *c, const struct sample *sample,
+                            const struct estimator *estimator)
+{
+    double usec = tally_mean_usec(sample->writes);
+
+    /* A frozen device completes nothing, and so reports no latency. */
+    if (c->stalled_usec > sample->interval_usec)
+        usec = (double)c->stalled_usec;
+
+    /* A slow flush on an idle device is the CPU's doing, and a slower pace would not help it. */
+    if (sample->in_flight > 1)
+        usec = fmax(usec, tally_mean_usec(sample->wal_flushes));
+    return fmax(fmax(0, usec - estimator->unloaded_write_usec),
+                (tally_mean_usec(sample->reads) - estimator->unloaded_read_usec) * READ_WEIGHT);
+}
+
+void congestion_observe(struct congestion *c, const struct sample *sample,
+                        const struct estimator *estimator, uint64_t target_usec)
+{
+    bool completed = sample->reads.count + sample->writes.count > 0;
+    c->stalled_usec = sample->in_flight && !completed ? c->stalled_usec + sample->interval_usec : 0;
+    c->queueing_usec = queueing_usec(c, sample, estimator);
+
+    double bearable =
+        fmax(WAITING * (double)target_usec, SHORT_QUEUE * estimator->unloaded_write_usec);
+
+    /* Until the device has been measured, commits must bear a little more. */
+    double harmful = knowledge_is_measured(&estimator->known) ? bearable / 2 : bearable * 2;
+    bool commits_wait =
+        c->queueing_usec > harmful && tally_mean_usec(sample->wal_flushes) > harmful;
+    if (commits_wait || (c->waited_usec > 0 && !completed && sample->in_flight > 0))
+        c->waited_usec += MIN(sample->interval_usec, YIELD_USEC / 2);
+    else
+        c->waited_usec = 0;
+    c->yield_usec = c->waited_usec ? MAX(c->yield_usec, MIN(2 * c->waited_usec, MAX_YIELD_USEC))
+                                   : c->yield_usec - MIN(c->yield_usec, sample->interval_usec);
+
+    if (completed || sample->in_flight == 0 || c->queueing_usec > bearable)
+        smooth(&c->pressure, c->queueing_usec > bearable, seconds_of(sample->interval_usec),
+               PRESSURE_SECONDS);
+
+    bool congested = c->pressure > CONGESTED;
+    c->congested_usec = congested ? c->congested_usec + sample->interval_usec : 0;
+}
+
+bool congestion_looms(const struct congestion *c)
+{
+    return c->pressure > CONGESTED / 2 || c->waited_usec > 0;
+}
+
+bool congestion_has_hurt(const struct congestion *c)
+{
+    return c->waited_usec >= YIELD_USEC;
+}
+
+bool congestion_is_frozen(const struct congestion *c)
+{
+    return c->stalled_usec >= FROZEN_USEC;
+}
