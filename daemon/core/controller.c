@@ -71,6 +71,11 @@
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
+/* If it never is, the pace is cut all the same, and for a while it grows by only so many doublings.
+ */
+#define WARY_USEC   (60 * USEC_PER_SEC)
+#define WARY_GROWTH 0.02
+
 /* Doublings of the pace a second: with no model, back towards the safe pace, and beyond it. */
 #define UNKNOWN_GROWTH  1.5
 #define RECOVERY_GROWTH 0.15
@@ -122,7 +127,7 @@ void controller_init(struct controller *c)
     *c = (struct controller){.latency_target_usec = DEFAULT_LATENCY_TARGET_USEC,
                              .pace = 1,
                              .window = INITIAL_WINDOW,
-                             .since_cut_usec = CUT_USEC};
+                             .since_cut_usec = WARY_USEC};
     estimator_init(&c->estimator);
     price_pages(c, c->backlog);
 }
@@ -269,17 +274,17 @@ static void cut_pace(struct controller *c)
 
     if (is_measured(c))
         c->pace = fmax(MIN_PACE, c->pace * CUT_FACTOR);
-    else if (c->congestion.congested_usec >= LEARNING_USEC || congestion_has_hurt(&c->congestion))
+    else if (c->borne_usec >= LEARNING_USEC || congestion_has_hurt(&c->congestion))
         c->pace = fmax(MIN_PACE, c->charged_rate * c->seconds_per_cost * CUT_FACTOR);
     else
         return;
-    c->since_cut_usec = 0;
+    c->since_cut_usec = c->borne_usec = 0;
 }
 
 static double pace_growth(const struct controller *c)
 {
     if (!is_measured(c))
-        return UNKNOWN_GROWTH;
+        return c->since_cut_usec < WARY_USEC ? WARY_GROWTH : UNKNOWN_GROWTH;
     if (c->pace < SAFE_PACE)
         return PROBING_GROWTH + RECOVERY_GROWTH * (1 - c->pace / SAFE_PACE);
     return PROBING_GROWTH * pow(c->pace / SAFE_PACE, 6);
@@ -411,6 +416,10 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         adopt_measurement(c, &old, was_measured);
     congestion_observe(&c->congestion, sample, &c->estimator, c->latency_target_usec);
     c->since_cut_usec += sample->interval_usec;
+    if (c->congestion.congested_usec > 0)
+        c->borne_usec += sample->interval_usec;
+    else
+        c->borne_usec -= MIN(c->borne_usec, sample->interval_usec / 10);
     double spent = observe_load(c, sample, seconds);
     observe_proof(c, sample);
     c->stands_aside = work_cost(sample->backlog) < harmless_backlog(c);

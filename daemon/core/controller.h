@@ -35,6 +35,7 @@ struct controller {
 
     struct congestion congestion;
     uint64_t since_cut_usec;
+    uint64_t borne_usec; /* of recent congestion, with no cut for it */
 
     struct work charged; /* since the last step */
     struct work backlog; /* at the last step */

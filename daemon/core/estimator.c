@@ -221,6 +221,11 @@ static struct span what_was_written(const struct estimator *estimator)
 
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
         return episode;
+
+    /* With nothing better to go by, it is as fast as what it could not quite keep up with. */
+    if (is_inferred && !knowledge_is_measured(&estimator->known) &&
+        free_rate < arrival_rate * CLEARLY_STREAMED / 2)
+        free_rate = fmin(free_rate, arrival_rate);
     if (free_rate > arrival_rate * RATE_MARGIN)
         return is_inferred ? (struct span){0} : episode;
     if (is_inferred && estimator->episode_measurements >= MAX_INFERENCES)

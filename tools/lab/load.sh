@@ -41,7 +41,7 @@ load_build_template() {
 # large folios.
 load_pin_files() {
     spawn "$1" stdbuf -oL vmtouch -l -m 2G "$PGDATA/base" "$PGDATA/pg_wal"
-    wait_for 120 grep -q LOCKED "$LAB/$1.log"
+    wait_for 120 grep -qs LOCKED "$LAB/$1.log"
     rm "$LAB/$1.log"
 }
 
