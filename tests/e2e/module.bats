@@ -189,7 +189,7 @@ checkpointer() {
 # flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
 flushes_by() {
     trace "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = '$1'")" \
-        --trace=sync_file_range,pwrite64
+        --trace=sync_file_range,pwrite64,epoll_wait
     "$2"
     reap strace
     rm "$LAB/strace.log"
@@ -200,12 +200,16 @@ flushes_by() {
 @test "flushes are left to a daemon that offers, except in a checkpoint that is not paced" {
     spread() { dirty_buffers && checkpoint_spread; }
     immediate() { dirty_buffers && sql CHECKPOINT; }
+    # Until its first nap, which comes sooner or later by chance, a checkpoint may be immediate.
+    since_first_nap() { sed -n '/epoll_wait(.*, 100) *= 0/,$p' "$LAB/trace" | grep -c "$1" || true; }
+    cluster_set "checkpoint_completion_target = 0.002"
     script
-    plain=$(flushes_by checkpointer spread)
+    flushes_by checkpointer spread
+    plain=$(since_first_nap sync_file_range)
     script flags=2
-    deferred=$(flushes_by checkpointer spread)
-    holds "$plain > 20 && $deferred < $plain / 2"
-    holds "$(flushes_by checkpointer immediate) > 20"
+    flushes_by checkpointer spread
+    holds "$(since_first_nap pwrite64) > 64 && $(since_first_nap sync_file_range) < $plain / 3"
+    holds "$(flushes_by checkpointer immediate) >= $plain / 2"
 }
 
 @test "the background writer leaves its flushes to the daemon only while that answers" {
