@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import cache
 from pathlib import Path
 
 import chart
@@ -20,6 +21,12 @@ from results import Figures, figures, read_run
 TREE = Path(__file__).resolve().parents[2]
 HARNESS = ["build/emudisk", "tools/bench/cell", "tools/bench/sql/*", "tools/lab/*.sh"]
 CKPTD = ["build/ckptd", "build/pg*/ckptd.so"]
+
+
+@cache
+def digest_of(pattern: str) -> bytes:
+    contents = b"".join(path.read_bytes() for path in sorted(TREE.glob(pattern)))
+    return hashlib.sha256(contents).digest()
 
 
 class Bench:
@@ -42,19 +49,19 @@ class Bench:
         variables = self.variables(cell)
         digest = hashlib.sha256(json.dumps(variables, sort_keys=True).encode())
         for pattern in HARNESS + (CKPTD if "CELL_CKPTD" in variables else []):
-            for path in sorted(TREE.glob(pattern)):
-                digest.update(path.read_bytes())
+            digest.update(digest_of(pattern))
         return digest.hexdigest()
 
     def is_current(self, cell: Cell) -> bool:
         stamp = self.path(cell) / "fingerprint"
         return stamp.exists() and stamp.read_text("ascii") == self.fingerprint(cell)
 
-    def measure(self, cell: Cell, template: Path) -> None:
+    def measure(self, cell: Cell, templates: Path) -> None:
         """The fingerprint comes last, so a run that was stopped is made again."""
         path = self.path(cell)
         shutil.rmtree(path, ignore_errors=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LOAD_", "CELL_"))}
+        template = templates / f"scale-{self.variables(cell).get('LOAD_SCALE', 'usual')}"
         command = [str(TREE / "tools/bench/cell"), str(template), str(path)]
         with subprocess.Popen(command, env=inherited | self.variables(cell)) as process:
             try:
@@ -78,7 +85,9 @@ class Bench:
         return {name: each for name, each in runs.items() if each}
 
     def cells(self, name: str) -> list[Cell]:
-        if name in [*plan.SETS, "quick"]:
+        if name in [*plan.SETS, "quick"] and name != "headline":
+            return plan.cells_of(name, {})
+        if name == "headline":
             best = {row: table.best_other(self.figures(row)) for row in plan.HEADLINE_ROWS}
             return plan.cells_of(name, {row: each for row, each in best.items() if each})
         row, _, contender = name.partition("/")
@@ -109,7 +118,7 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=TREE / "build/bench")
-    parser.add_argument("--template", type=Path, help="keep the template database here")
+    parser.add_argument("--templates", type=Path, help="keep the template databases in this directory")
     parser.add_argument("--again", action="store_true", help="also repeat current results")
     parser.add_argument(
         "names", nargs="*", metavar="SET|ROW/CONTENDER", help="with none, only publish"
@@ -126,7 +135,7 @@ def main() -> None:
             cells = [cell for cell in bench.cells(name) if args.again or not bench.is_current(cell)]
             for number, cell in enumerate(cells, start=1):
                 print(f"{name}, {number} of {len(cells)}: {cell.row}/{cell.contender}", flush=True)
-                bench.measure(cell, args.template or Path(scratch, "template"))
+                bench.measure(cell, args.templates or Path(scratch))
                 print("  " + table.summary(figures(read_run("", bench.path(cell)))), flush=True)
     print(f"The table is in {bench.publish()}, and the charts are beside it.")
 

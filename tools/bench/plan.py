@@ -78,6 +78,10 @@ ROWS = {
         "12,000 more files, each changed every 30 s: 400 tps",
         {"LOAD_TPS": 400, "CELL_FILES": 12000},
     ),
+    "tenth": Entry(
+        "For its cost, a tenth of those files and of the data: 400 tps",
+        {"LOAD_TPS": 400, "CELL_FILES": 1200, "LOAD_SCALE": 10},
+    ),
     "halving": Entry(
         "The capacity halves at 35 s: 400 tps",
         {
@@ -150,10 +154,12 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
         others = [each for each in CONTENDERS if each not in HEADLINE_CONTENDERS]
         return [Cell(row, contender) for row in HEADLINE_ROWS for contender in others]
     if name == "rows":
-        rows = [row for row in ROWS if row not in [*HEADLINE_ROWS, "capacity", "cpu-bound"]]
+        special = [*HEADLINE_ROWS, "tenth", "capacity", "cpu-bound"]
+        rows = [row for row in ROWS if row not in special]
         return [
             *(Cell(row, contender) for row in rows for contender in ("stock", "ckptd")),
             Cell("explicit", "floor"),
+            Cell("tenth", "ckptd"),
             Cell("capacity", "ckptd"),
             *(
                 Cell("cpu-bound", contender, run)

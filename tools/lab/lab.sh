@@ -63,7 +63,7 @@ reap() {
 # Sets LAB.
 lab_open() {
     ((EUID == 0)) || fail "This needs root, to run PostgreSQL as its own user. Use sudo." || return
-    LAB=$(mktemp -d /var/tmp/ckptd-lab.XXXXXX)
+    LAB=$(mktemp -d /var/tmp/ckptd-lab.XXXXXX) LAB_SCRATCH=
     chmod 755 "$LAB"
 }
 
@@ -76,5 +76,12 @@ lab_close() {
         [[ $name == emudisk ]] || reap "$name" KILL
     done
     cluster_stop immediate
-    disk_destroy && rm -rf --one-file-system "$LAB"
+    disk_destroy && rm -rf --one-file-system "$LAB" ${LAB_SCRATCH:+"$LAB_SCRATCH"}
+}
+
+# For a script. LAB_SCRATCH may name one more directory to remove.
+lab_open_until_exit() {
+    lab_open || return
+    trap 'trap "" INT TERM HUP; set +e; lab_close' EXIT
+    trap 'exit 130' INT TERM HUP
 }
