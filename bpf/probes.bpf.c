@@ -61,6 +61,11 @@ static __always_inline struct probe_key key_of(const struct inode *inode)
                               .device = BPF_CORE_READ(inode, i_sb, s_dev)};
 }
 
+static __always_inline bool is_regular(__u32 mode)
+{
+    return (mode & 0170000) == 0100000;
+}
+
 static __always_inline void record(struct probe_latency *latency, __u64 start_nsec, __u32 bytes)
 {
     __sync_fetch_and_add(&latency->count, 1);
@@ -68,31 +73,50 @@ static __always_inline void record(struct probe_latency *latency, __u64 start_ns
     __sync_fetch_and_add(&latency->total_nsec, bpf_ktime_get_ns() - start_nsec);
 }
 
-/* Walks up from a regular file to the nearest watched directory, noting the names on the way. */
+/*
+ * Walks up from a regular file to the nearest watched directory, and leaves that one's inode in the
+ * file's key. With a `file`, it notes the names on the way.
+ */
 static __always_inline struct probe_root *find_root(const struct inode *inode,
-                                                    struct probe_file *file)
+                                                    struct probe_key *key, struct probe_file *file)
 {
-    if ((BPF_CORE_READ(inode, i_mode) & 0170000) != 0100000)
-        return NULL;
-
-    struct probe_key key = key_of(inode);
     const struct dentry *dentry = inode_dentry(inode);
-    for (__u32 depth = 0; dentry && depth < PROBE_PATH_DEPTH; depth++) {
-        if (BPF_CORE_READ(dentry, d_name.len) >= PROBE_NAME_BYTES)
-            return NULL;
-        bpf_probe_read_kernel_str(file->names[depth], PROBE_NAME_BYTES,
-                                  BPF_CORE_READ(dentry, d_name.name));
 
-        dentry = BPF_CORE_READ(dentry, d_parent);
-        key.inode = BPF_CORE_READ(dentry, d_inode, i_ino);
-        struct probe_root *root = bpf_map_lookup_elem(&roots, &key);
-        if (root) {
-            file->root_inode = key.inode;
+    for (__u32 depth = 0; dentry && depth < PROBE_PATH_DEPTH; depth++) {
+        if (file) {
+            if (BPF_CORE_READ(dentry, d_name.len) >= PROBE_NAME_BYTES)
+                return NULL;
+            bpf_probe_read_kernel_str(file->names[depth], PROBE_NAME_BYTES,
+                                      BPF_CORE_READ(dentry, d_name.name));
             file->depth = depth + 1;
-            return root;
         }
+        dentry = BPF_CORE_READ(dentry, d_parent);
+        key->inode = BPF_CORE_READ(dentry, d_inode, i_ino);
+        struct probe_root *root = bpf_map_lookup_elem(&roots, key);
+        if (root)
+            return root;
     }
     return NULL;
+}
+
+enum entry {
+    ENTERED,
+    NO_ROOM,
+    NOT_OURS
+};
+
+/* Runs once for a file, and so is kept out of the hot path. A name that is too long is no table's.
+ */
+static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key)
+{
+    struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
+                              .generation = inode->i_generation};
+    struct probe_key root = *key;
+
+    if (!find_root(inode, &root, &file))
+        return NOT_OURS;
+    file.root_inode = root.inode;
+    return bpf_map_update_elem(&files, key, &file, BPF_ANY) == 0 ? ENTERED : NO_ROOM;
 }
 
 /* The blocks from `next` up to `end`, taken a chunk at a time. */
@@ -122,12 +146,15 @@ static __always_inline __u64 take_chunk(struct span *span)
     return (~0ull >> (BLOCKS_PER_CHUNK - count)) << first;
 }
 
+/* Whoever loses the race to insert finds the winner's entry. */
 static __always_inline bool set_bits(void *chunks, const struct probe_key *key, __u64 mask)
 {
-    if (bpf_map_update_elem(chunks, key, &mask, BPF_NOEXIST) == 0)
-        return true;
-
     __u64 *blocks = bpf_map_lookup_elem(chunks, key);
+
+    if (!blocks && bpf_map_update_elem(chunks, key, &mask, BPF_NOEXIST) == 0)
+        return true;
+    if (!blocks)
+        blocks = bpf_map_lookup_elem(chunks, key);
     if (blocks)
         __sync_fetch_and_or(blocks, mask);
     return blocks;
@@ -168,34 +195,32 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     if (!mapping)
         return 0;
 
-    const struct inode *inode = BPF_CORE_READ(mapping, host);
-    struct probe_key key = key_of(inode);
-    struct probe_file fresh = {.dirtied_nsec = bpf_ktime_get_ns(),
-                               .generation = BPF_CORE_READ(inode, i_generation)};
+    const struct inode *inode = mapping->host;
+    if (!is_regular(inode->i_mode))
+        return 0;
+
+    struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev}, root_key = key;
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
-    __u64 bytes = 1ull << (page_shift + folio_order(folio));
-
-    if (file && file->generation == fresh.generation) {
-        file->dirtied_nsec = fresh.dirtied_nsec;
-        fresh.root_inode = file->root_inode;
+    enum entry entry = ENTERED;
+    if (file && file->generation == inode->i_generation) {
+        file->dirtied_nsec = bpf_ktime_get_ns();
+        root_key.inode = file->root_inode;
     } else {
-        struct probe_root *root = find_root(inode, &fresh);
-        if (!root || root->is_wal)
+        const struct probe_root *root = find_root(inode, &root_key, NULL);
+        if (!root || root->is_wal || (entry = enter_file(inode, &key)) == NOT_OURS)
             return 0;
-        if (bpf_map_update_elem(&files, &key, &fresh, BPF_ANY) != 0) {
-            __sync_fetch_and_add(&root->lost_bytes, bytes);
-            return 0;
-        }
     }
 
-    struct span span = span_of(key, BPF_CORE_READ(folio, index) << page_shift, bytes);
-    bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
-    if (span.lost_bytes) {
-        key.inode = fresh.root_inode;
-        struct probe_root *root = bpf_map_lookup_elem(&roots, &key);
-        if (root)
-            __sync_fetch_and_add(&root->lost_bytes, span.lost_bytes);
-    }
+    __u64 bytes = 1ull << (page_shift + folio_order(folio));
+    struct span span = span_of(key, folio->index << page_shift, bytes);
+    if (entry == ENTERED)
+        bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
+    else
+        span.lost_bytes = bytes;
+
+    struct probe_root *root = span.lost_bytes ? bpf_map_lookup_elem(&roots, &root_key) : NULL;
+    if (root)
+        __sync_fetch_and_add(&root->lost_bytes, span.lost_bytes);
     return 0;
 }
 
@@ -203,10 +228,10 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
 static __always_inline struct probe_key start_writeback(const struct bio *bio, __u32 bytes)
 {
     /* A clone, which a stacked device passes down, has no vectors of its own. */
-    if (BPF_CORE_READ(bio, bi_vcnt) == 0)
+    if (bio->bi_vcnt == 0)
         return (struct probe_key){};
 
-    const struct bio_vec *vector = BPF_CORE_READ(bio, bi_io_vec);
+    const struct bio_vec *vector = bio->bi_io_vec;
     const struct page *page = BPF_CORE_READ(vector, bv_page);
     const struct folio *folio = page_folio(page);
     const struct address_space *mapping = BPF_CORE_READ(folio, mapping);
@@ -222,8 +247,7 @@ static __always_inline struct probe_key start_writeback(const struct bio *bio, _
     /* Blocks that are adjacent on the device and in one bio are taken to be so in the file. */
     __u64 index = BPF_CORE_READ(folio, index) +
                   ((unsigned long)page - (unsigned long)folio) / bpf_core_type_size(struct page);
-    struct span span =
-        span_of(key, (index << page_shift) + BPF_CORE_READ(vector, bv_offset), bytes);
+    struct span span = span_of(key, (index << page_shift) + vector->bv_offset, bytes);
     key.inode = file->root_inode;
     bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &span, 0);
     return key;
@@ -243,12 +267,12 @@ static __always_inline __u32 gap_before(__u64 *last_end, __u64 start, __u32 byte
 SEC("tp_btf/block_bio_queue")
 int BPF_PROG(on_queue, const struct bio *bio)
 {
-    const struct gendisk *disk = BPF_CORE_READ(bio, bi_bdev, bd_disk);
-    __u32 operation = BPF_CORE_READ(bio, bi_opf) & REQ_OP_MASK;
+    const struct gendisk *disk = bio->bi_bdev->bd_disk;
+    __u32 operation = bio->bi_opf & REQ_OP_MASK;
     __u64 address = (__u64)bio;
     struct probe_io io = {
-        .disk = (__u32)(BPF_CORE_READ(disk, major) << MINORBITS | BPF_CORE_READ(disk, first_minor)),
-        .bytes = BPF_CORE_READ(bio, bi_iter.bi_size),
+        .disk = (__u32)(disk->major << MINORBITS | disk->first_minor),
+        .bytes = bio->bi_iter.bi_size,
         .is_write = operation == REQ_OP_WRITE,
     };
 
@@ -262,8 +286,7 @@ int BPF_PROG(on_queue, const struct bio *bio)
         last_end = io.root.inode ? &device->last_end[PROBE_WRITEBACK]
                                  : &device->last_end[PROBE_OTHER_WRITE];
     }
-    io.gap_bytes =
-        gap_before(last_end, BPF_CORE_READ(bio, bi_iter.bi_sector) << SECTOR_SHIFT, io.bytes);
+    io.gap_bytes = gap_before(last_end, bio->bi_iter.bi_sector << SECTOR_SHIFT, io.bytes);
     io.start_nsec = bpf_ktime_get_ns();
     bpf_map_update_elem(&in_flight, &address, &io, BPF_ANY);
     return 0;
@@ -324,13 +347,12 @@ int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *b
 static __always_inline void begin_flush(const struct file *file)
 {
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct probe_file path = {};
-    if (!find_root(inode, &path))
+    struct flush flush = {.root.device = BPF_CORE_READ(inode, i_sb, s_dev)};
+    if (!is_regular(BPF_CORE_READ(inode, i_mode)) || !find_root(inode, &flush.root, NULL))
         return;
 
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    struct flush flush = {.start_nsec = bpf_ktime_get_ns(), .root = key_of(inode)};
-    flush.root.inode = path.root_inode;
+    flush.start_nsec = bpf_ktime_get_ns();
     bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
 }
 

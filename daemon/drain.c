@@ -115,9 +115,18 @@ static void run_blind_job(void *argument)
                                             &job->found);
 }
 
-static void finish_blind_job(void *argument)
+static void finish_job(void *argument)
 {
     CLEANUP(free_memory) struct blind_job *job = argument;
+
+    drain_account(job->root, job->found);
+    drain_note_result(job->root, job->error);
+    root_unref(job->root);
+}
+
+static void finish_blind_job(void *argument)
+{
+    struct blind_job *job = argument;
     struct root *root = job->root;
     uint64_t began = root->blind.began_usec;
 
@@ -136,10 +145,7 @@ static void finish_blind_job(void *argument)
     else if (blind_is_over(&root->pass) && job->error == 0 &&
              root->blind.unknown_since_usec <= began)
         root->blind.unknown_since_usec = 0;
-
-    drain_account(root, job->found);
-    drain_note_result(root, job->error);
-    root_unref(root);
+    finish_job(job);
 }
 
 static bool needs_listing(const struct root *root, uint64_t now)
@@ -193,15 +199,6 @@ static void run_full_job(void *argument)
                                    &job->found);
 }
 
-static void finish_full_job(void *argument)
-{
-    CLEANUP(free_memory) struct blind_job *job = argument;
-
-    drain_account(job->root, job->found);
-    drain_note_result(job->root, job->error);
-    root_unref(job->root);
-}
-
 /* One pass over every file that may be dirty, as fast as the kernel takes it. */
 static bool start_full_job(struct device *device)
 {
@@ -216,7 +213,7 @@ static bool start_full_job(struct device *device)
 
         struct blind_job *job = must(malloc(sizeof(*job)));
         *job = (struct blind_job){.root = root_ref(root), .counters_fd = device->counters_fd};
-        worker_start(device->worker, run_full_job, finish_full_job, job);
+        worker_start(device->worker, run_full_job, finish_job, job);
         return true;
     }
     return false;

@@ -75,7 +75,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
         prepare_discovery(m, now);
         worker_start(m->discoverer, run_discovery, finish_discovery, m);
     }
-    survey_if_due(m, DEMAND_NONE);
+    survey_if_due(m);
 
     devices_prune(m);
     struct device *device;

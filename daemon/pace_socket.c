@@ -104,9 +104,9 @@ static void follow_advice(struct cluster *cluster, const struct advice *advice)
 {
     struct root *root;
 
-    LIST_FOREACH (root, &cluster->manager->roots, link)
-        if (root->cluster == cluster && !root->place.is_wal)
-            root->is_due_in_full |= advice->write_back_everything;
+    if (advice->write_back_everything)
+        LIST_FOREACH (root, &cluster->manager->roots, link)
+            root->is_due_in_full |= root->cluster == cluster && !root->place.is_wal;
     if (advice->write_back_everything || advice->demand > cluster->checkpointer.advice.demand)
         manager_step_soon(cluster->manager);
 }
@@ -119,8 +119,8 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
 
     if (data && root_is_drained(data))
         device_charge_claim(data->device, report->written_requests, report->written_bytes);
-    if (report->question == PACE_ASK_SYNC)
-        survey_if_due(cluster->manager, DEMAND_SYNC);
+    if (report->question == PACE_ASK_SYNC && checkpointer->advice.demand == DEMAND_NONE)
+        survey_for_fsync(cluster->manager);
 
     struct situation situation = situation_of(cluster, report, now);
     struct advice advice = policies_advise(cluster->policies, &situation);

@@ -212,13 +212,28 @@ void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *c
                                       value.near_seeks, value.gap_bytes, value.streamed_bytes};
 }
 
-void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk)
+/* A batch stops at a key that is not there. */
+static void delete_keys(int map, struct probe_key *keys, uint32_t count)
 {
-    struct probe_key key = key_of(file);
-    key.chunk = chunk;
-    bpf_map_delete_elem(MAP(probes, first_chunks), &key);
+    for (uint32_t next = 0, done; next < count; next += done + 1) {
+        done = count - next;
+        if (bpf_map_delete_batch(map, &keys[next], &done, NULL) != -ENOENT)
+            return;
+    }
+}
+
+void probes_forget_chunks(struct probes *probes, struct file_id file, const uint32_t *chunks,
+                          size_t count)
+{
+    CLEANUP(free_memory) struct probe_key *keys = must(calloc(count + 1, sizeof(*keys)));
+
+    for (size_t i = 0; i < count; i++) {
+        keys[i] = key_of(file);
+        keys[i].chunk = chunks[i];
+    }
+    delete_keys(MAP(probes, first_chunks), keys, (uint32_t)count);
     if (probes->bpf->bss->has_more_chunks)
-        bpf_map_delete_elem(MAP(probes, more_chunks), &key);
+        delete_keys(MAP(probes, more_chunks), keys, (uint32_t)count);
 }
 
 /* Its chunks go at the next probes_read_dirty(), which finds that they have no file. */
@@ -328,7 +343,7 @@ struct dirty_set probes_read_dirty(struct probes *probes)
             if (is_known)
                 add_chunk(&file, chunks[i]);
             else
-                probes_forget_chunk(probes, file.id, chunks[i].key.chunk);
+                probes_forget_chunks(probes, file.id, &chunks[i].key.chunk, 1);
 
         kept += file.chunk_count;
         if (file.chunk_count > 0) {

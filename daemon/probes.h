@@ -50,7 +50,8 @@ void dirty_set_free(struct dirty_set *set);
 void probes_prune_files(struct probes *probes, const struct dirty_set *dirty);
 
 /* These two may be called from any thread. */
-void probes_forget_chunk(struct probes *probes, struct file_id file, uint32_t chunk);
+void probes_forget_chunks(struct probes *probes, struct file_id file, const uint32_t *chunks,
+                          size_t count);
 void probes_forget_file(struct probes *probes, struct file_id file, uint32_t generation);
 
 struct io_in_flight {

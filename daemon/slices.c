@@ -32,10 +32,11 @@ static int write_chunks(const struct job *job, const struct item *item, int fd)
 {
     const uint32_t *chunks = &job->chunks[item->first];
 
+    /* The marks go first, so a page that is dirtied meanwhile sets its own again. */
+    probes_forget_chunks(job->probes, item->file.id, chunks, item->count);
     for (size_t start = 0, end; start < item->count; start = end) {
-        /* The mark goes first, so a page that is dirtied meanwhile sets it again. */
-        for (end = start; end < item->count && chunks[end] - chunks[start] == end - start; end++)
-            probes_forget_chunk(job->probes, item->file.id, chunks[end]);
+        for (end = start; end < item->count && chunks[end] - chunks[start] == end - start;)
+            end++;
         int r = start_writeback(fd, chunks[start] * CHUNK_BYTES, (end - start) * CHUNK_BYTES);
         if (r < 0)
             return r;
@@ -43,14 +44,9 @@ static int write_chunks(const struct job *job, const struct item *item, int fd)
     return 0;
 }
 
-/* No descriptor is kept: it would pin a dropped table's space, and the mount. */
-static int run_item(const struct job *job, const struct item *item)
+static int run_item(const struct job *job, const struct item *item, int place_fd)
 {
     const struct dirty_file *file = &item->file;
-    CLEANUP(close_fd) int place_fd = place_open(&item->root->place);
-    if (place_fd < 0)
-        return place_fd;
-
     uint64_t size = 0;
     CLEANUP(close_fd)
     int fd = place_open_file(&item->root->place, place_fd, file->path, file->id.inode, &size);
@@ -63,18 +59,25 @@ static int run_item(const struct job *job, const struct item *item)
     uint64_t past_end = howmany(size, CHUNK_BYTES);
     for (uint64_t chunk = item->last_chunk + UINT64_C(1), left = 4096; chunk > past_end && left;
          left--)
-        probes_forget_chunk(job->probes, file->id, (uint32_t)--chunk);
+        probes_forget_chunks(job->probes, file->id, &(uint32_t){(uint32_t)--chunk}, 1);
     return write_chunks(job, item, fd);
 }
 
+/* No descriptor outlives the job: it would pin a dropped table's space, and the mount. */
 static void run_job(void *argument)
 {
     struct job *job = argument;
+    CLEANUP(close_fd) int place_fd = -1;
 
-    /* Whatever the error, it may be the filesystem's. The rest stay marked for the next job. */
-    for (size_t i = 0; i < job->item_count; i++)
-        if ((job->items[i].error = run_item(job, &job->items[i])) < 0)
+    for (struct item *item = job->items; item < &job->items[job->item_count]; item++) {
+        if (item == job->items || item->root != item[-1].root) {
+            close_fd(&place_fd);
+            place_fd = place_open(&item->root->place);
+        }
+        /* Whatever the error, it may be the filesystem's. The rest stay marked for the next job. */
+        if ((item->error = place_fd < 0 ? place_fd : run_item(job, item, place_fd)) < 0)
             break;
+    }
 }
 
 static void finish_job(void *argument)

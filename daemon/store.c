@@ -9,7 +9,7 @@
 #include "text.h"
 #include "worker.h"
 
-/* A later version must go on reading this one. Fields that are not known here are kept. */
+/* A later version must go on reading this one. Other devices' entries are kept as they are. */
 #define FORMAT 1
 
 #define SAVE_USEC (10 * USEC_PER_SEC)

@@ -92,46 +92,64 @@ static void read_statistics(struct manager *m, uint64_t now)
 {
     struct device *device;
     struct root *root;
+    bool is_busy = false;
 
     LIST_FOREACH (root, &m->roots, link)
         read_root(m, root, now);
-    LIST_FOREACH (device, &m->devices, link)
+    LIST_FOREACH (device, &m->devices, link) {
         device->oldest_read_usec = device->oldest_write_usec = 0;
-    probes_visit_in_flight(m->probes, count_in_flight, m);
+        is_busy |= device->counters.in_flight > 0;
+    }
+    if (is_busy || now - m->pruned_usec >= PRUNING_USEC)
+        probes_visit_in_flight(m->probes, count_in_flight, m);
     m->flusher_is_near = system_flusher_is_near();
     m->statistics_usec = now;
 }
 
-static bool is_due(const struct manager *m, enum demand demand, uint64_t now)
+static bool is_due(const struct manager *m, bool is_for_fsync, uint64_t now)
 {
     const struct device *device;
 
     LIST_FOREACH (device, &m->devices, link) {
-        uint64_t usec = device->controller.stands_aside
-                            ? STANDING_ASIDE_USEC
-                            : backlog_survey_usec(&device->backlog, MAX(demand, device->demand));
+        const struct controller *c = &device->controller;
+        uint64_t usec = c->stands_aside ? STANDING_ASIDE_USEC
+                        : is_for_fsync  ? FRESH_SURVEY_USEC
+                                        : backlog_survey_usec(&device->backlog, device->demand,
+                                                              controller_pace_rate(c));
         if (now - m->surveyed_usec >= usec)
             return now >= m->next_survey_usec;
     }
     return LIST_EMPTY(&m->devices) && m->dirty.file_count > 0;
 }
 
-void survey_if_due(struct manager *m, enum demand demand)
+static void survey(struct manager *m, uint64_t now)
+{
+    read_backlogs(m);
+    m->surveyed_usec = now;
+    m->next_survey_usec = now + SURVEY_SPACING * (now_usec() - now);
+}
+
+void survey_if_due(struct manager *m)
 {
     uint64_t now = now_usec();
 
     if (!m->probes)
         return;
-    if (now - m->statistics_usec >= STATISTICS_USEC)
+    bool prunes = now - m->pruned_usec >= PRUNING_USEC;
+    if (prunes || now - m->statistics_usec >= STATISTICS_USEC)
         read_statistics(m, now);
-    if (!is_due(m, demand, now))
-        return;
-
-    read_backlogs(m);
-    m->surveyed_usec = now;
-    m->next_survey_usec = now + SURVEY_SPACING * (now_usec() - now);
-    if (now - m->pruned_usec >= PRUNING_USEC) {
+    if (is_due(m, false, now))
+        survey(m, now);
+    if (prunes) {
         probes_prune_files(m->probes, &m->dirty);
         m->pruned_usec = now;
     }
+}
+
+void survey_for_fsync(struct manager *m)
+{
+    uint64_t now = now_usec();
+
+    if (m->probes && is_due(m, true, now))
+        survey(m, now);
 }

@@ -96,22 +96,15 @@ static double wal_allowed(const struct checkpoint *checkpoint)
            (double)XLogSegmentOffset(checkpoint->start_lsn, wal_segment_size);
 }
 
-double checkpoint_budget_used(const struct checkpoint *checkpoint)
+struct budget checkpoint_budget(const struct checkpoint *checkpoint)
 {
-    double time_used = usec_spent(checkpoint) / (double)checkpoint_timeout_usec();
-    double wal_used = wal_written(checkpoint) / wal_allowed(checkpoint);
-
-    return Max(time_used, wal_used);
-}
-
-uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint)
-{
-    double spent = usec_spent(checkpoint), written = wal_written(checkpoint);
-    double by_time = (double)checkpoint_timeout_usec() - spent;
+    double spent = usec_spent(checkpoint), timeout = (double)checkpoint_timeout_usec();
+    double written = wal_written(checkpoint), allowed = wal_allowed(checkpoint);
 
     /* WAL is taken to go on at its rate so far. The extra second steadies the first estimates. */
-    double by_wal = (wal_allowed(checkpoint) - written) * (spent + USECS_PER_SEC) / (written + 1);
-    return (uint64_t)Max(0, Min(by_time, by_wal));
+    double by_wal = (allowed - written) * (spent + USECS_PER_SEC) / (written + 1);
+    return (struct budget){.used = Max(spent / timeout, written / allowed),
+                           .deadline_usec = (uint64_t)Max(0, Min(timeout - spent, by_wal))};
 }
 
 bool checkpoint_may_be_critical(void)

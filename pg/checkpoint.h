@@ -21,11 +21,13 @@ bool checkpoint_follow(struct checkpoint *checkpoint);
 uint64_t checkpoint_elapsed_usec(const struct checkpoint *checkpoint);
 uint64_t checkpoint_timeout_usec(void);
 
-/* The share of its time or of its WAL that is gone, whichever is more. The deadline is at 1. */
-double checkpoint_budget_used(const struct checkpoint *checkpoint);
+/* Of its time or of its WAL, whichever runs out first. */
+struct budget {
+    double used;            /* the deadline is at 1 */
+    uint64_t deadline_usec; /* from now */
+};
 
-/* From now. */
-uint64_t checkpoint_deadline_usec(const struct checkpoint *checkpoint);
+struct budget checkpoint_budget(const struct checkpoint *checkpoint);
 
 /* This looks at every buffer. */
 uint32_t checkpoint_unwritten_buffers(void);

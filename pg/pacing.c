@@ -72,24 +72,25 @@ static void enter_phase(enum pace_phase phase)
     state.next_report_usec = 0;
 }
 
-static enum pace_exemption exemption(void)
+static bool may_be_paced(void)
+{
+    return state.report.is_spread ||
+           (connection_paces_fast_checkpoints() && !checkpoint_may_be_critical());
+}
+
+static enum pace_exemption exemption(struct budget budget)
 {
     if (checkpointer_has_other_duty())
         return PACE_EXEMPT_DUTY;
-    if (!state.report.is_spread &&
-        (!connection_paces_fast_checkpoints() || checkpoint_may_be_critical()))
+    if (!may_be_paced())
         return PACE_EXEMPT_IMMEDIATE;
-
-    /* Only now, because this takes the spinlock that WAL insertion uses. */
-    double used = checkpoint_budget_used(&state.checkpoint);
 
     /* Fsyncs are taken to be as slow as the last checkpoint's, and WAL to go on at its rate. */
     double unsynced_usec = Max(0, (double)state.typical_sync_usec - (double)usec_spent_syncing());
-    double unsynced = unsynced_usec * Max(0, 1 - used) /
-                      (double)(checkpoint_deadline_usec(&state.checkpoint) + 1);
+    double unsynced = unsynced_usec * Max(0, 1 - budget.used) / (double)(budget.deadline_usec + 1);
 
     state.schedule.timeout_usec = (double)checkpoint_timeout_usec();
-    return schedule_allows_wait(&state.schedule, &state.report, used, unsynced)
+    return schedule_allows_wait(&state.schedule, &state.report, budget.used, unsynced)
                ? PACE_EXEMPT_NO
                : PACE_EXEMPT_MARGIN;
 }
@@ -98,11 +99,12 @@ static void update_report(void)
 {
     struct pace_report *report = &state.report;
     double flushed = (double)state.flushed_bytes / BLCKSZ / (state.schedule.buffers + 1);
+    struct budget budget = checkpoint_budget(&state.checkpoint);
 
-    report->exemption = (uint8_t)exemption();
+    report->exemption = (uint8_t)exemption(budget);
     report->elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
-    report->deadline_usec = checkpoint_deadline_usec(&state.checkpoint);
-    report->budget_used = schedule_share(checkpoint_budget_used(&state.checkpoint));
+    report->deadline_usec = budget.deadline_usec;
+    report->budget_used = schedule_share(budget.used);
     report->completion_target = schedule_share(CheckPointCompletionTarget);
     report->progress = schedule_share(
         report->phase == PACE_PHASE_SYNC ? 1 : Max(flushed, state.schedule.progress));
@@ -130,9 +132,11 @@ static void report_if_due(void)
         send_report(PACE_ASK_NOTHING);
 }
 
+/* The budget is read last, since that takes the spinlock that WAL insertion uses. */
 static bool may_wait(void)
 {
-    return connection_is_attached() && exemption() == PACE_EXEMPT_NO;
+    return connection_is_attached() && may_be_paced() &&
+           exemption(checkpoint_budget(&state.checkpoint)) == PACE_EXEMPT_NO;
 }
 
 /* Returns a lease with bytes, or an empty one as soon as the checkpointer must not wait. */
@@ -185,7 +189,7 @@ int pacing_on_nap(int msec)
 {
     enter_phase(PACE_PHASE_WRITE);
     state.report.is_spread = true;
-    schedule_note_nap(&state.schedule, checkpoint_budget_used(&state.checkpoint),
+    schedule_note_nap(&state.schedule, checkpoint_budget(&state.checkpoint).used,
                       CheckPointCompletionTarget);
     report_if_due();
 

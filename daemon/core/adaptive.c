@@ -24,7 +24,7 @@
 static uint32_t write_target(const struct situation *situation)
 {
     const struct pace_report *report = situation->report;
-    double budget_left = 1 - (double)report->budget_used / PACE_WHOLE;
+    double budget_left = 1 - pace_share(report->budget_used);
 
     if (situation->sync_forecast_seconds == 0 || report->deadline_usec == 0)
         return 0;
@@ -50,8 +50,7 @@ static void lease_write(const struct situation *situation, struct advice *advice
     else
         bytes = INFINITY;
 
-    if (c->max_bytes_per_second > 0)
-        bytes = fmin(bytes, fmax(c->byte_credit, PAGE_BYTES));
+    bytes = fmin(bytes, controller_bytes_to_ceiling(c));
     if (must_wait)
         advise_wait(advice, WAIT_USEC);
     else if (isfinite(bytes))

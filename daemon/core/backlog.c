@@ -1,5 +1,12 @@
 #include "backlog.h"
 
+#include <sys/param.h>
+
+#define BUSY_SURVEY_USEC   (245 * USEC_PER_MSEC)
+#define IDLE_SURVEY_USEC   (450 * USEC_PER_MSEC)
+#define MAX_SURVEY_SECONDS 0.5
+#define SURVEYS_PER_PASS   8
+
 int file_id_compare(struct file_id a, struct file_id b)
 {
     if (a.device != b.device)
@@ -36,12 +43,6 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
     }
 }
 
-/* What has been dirtied since the last survey is news to an fsync's lease, so it must be little. */
-uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand)
-{
-    return (demand != DEMAND_NONE ? 50 : backlog->file_count > 0 ? 245 : 450) * USEC_PER_MSEC;
-}
-
 static size_t first_file_from(const struct backlog *backlog, struct file_id id)
 {
     size_t low = 0, high = backlog->file_count;
@@ -60,6 +61,21 @@ struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id
     size_t i = first_file_from(backlog, id);
     bool found = i < backlog->file_count && file_id_compare(backlog->files[i]->id, id) == 0;
     return found ? backlog->files[i] : NULL;
+}
+
+/* A survey costs as much as the backlog is large, and a large one changes slowly in proportion. */
+uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand, double drain_rate)
+{
+    const struct dirty_file *focus = backlog_find(backlog, backlog->cursor_file);
+    struct work work = demand == DEMAND_NONE ? backlog->work
+                       : focus               ? focus->work
+                                             : (struct work){0};
+    double seconds = fmin(MAX_SURVEY_SECONDS, work_cost(work) / drain_rate / SURVEYS_PER_PASS);
+    uint64_t least = demand != DEMAND_NONE     ? FRESH_SURVEY_USEC
+                     : backlog->file_count > 0 ? BUSY_SURVEY_USEC
+                                               : IDLE_SURVEY_USEC;
+
+    return MAX(least, (uint64_t)(seconds * (double)USEC_PER_SEC));
 }
 
 /* Chunks that were taken stay in the list, with no blocks. */

@@ -56,8 +56,11 @@ struct slice {
 /* Works out each file's work, and keeps the cursor. */
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count);
 
-/* How old the snapshot may get. */
-uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand);
+/* How old the snapshot may get, with the drain at so much cost a second. */
+uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand, double drain_rate);
+
+/* What has been dirtied since is news to an fsync's lease, so for that it must be little. */
+#define FRESH_SURVEY_USEC (50 * USEC_PER_MSEC)
 
 struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id);
 

@@ -115,11 +115,15 @@ static bool is_measured(const struct controller *c)
     return knowledge_is_measured(&c->estimator.known);
 }
 
-static void price_pages(struct controller *c, struct work work)
+/* What the drain is about to write. */
+static struct work pattern(const struct controller *c)
 {
-    if (work.requests == 0)
-        work = work_scattered(1, PAGE_BYTES);
-    c->seconds_per_cost = model_seconds(model(c), work) / work_cost(work);
+    return c->backlog.requests ? c->backlog : work_scattered(1, PAGE_BYTES);
+}
+
+static void price_pages(struct controller *c)
+{
+    c->seconds_per_cost = model_seconds(model(c), pattern(c)) / work_cost(pattern(c));
 }
 
 void controller_init(struct controller *c)
@@ -129,14 +133,14 @@ void controller_init(struct controller *c)
                              .window = INITIAL_WINDOW,
                              .since_cut_usec = WARY_USEC};
     estimator_init(&c->estimator);
-    price_pages(c, c->backlog);
+    price_pages(c);
 }
 
 void controller_restore(struct controller *c, const struct knowledge *known)
 {
     c->estimator.known = *known;
     c->pace = SAFE_PACE;
-    price_pages(c, c->backlog);
+    price_pages(c);
 }
 
 static double page_cost(void)
@@ -183,6 +187,11 @@ double controller_sync_forecast(const struct controller *c)
 static bool at_ceiling(const struct controller *c)
 {
     return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
+}
+
+double controller_bytes_to_ceiling(const struct controller *c)
+{
+    return c->max_bytes_per_second > 0 ? fmax(c->byte_credit, PAGE_BYTES) : INFINITY;
 }
 
 bool controller_sweeps_freely(const struct controller *c)
@@ -254,8 +263,7 @@ static double observe_load(struct controller *c, const struct sample *sample, do
 /* Congestion never raises the rate at which the drain writes, whatever it teaches. */
 static void adopt_measurement(struct controller *c, const struct model *old, bool was_measured)
 {
-    struct work pattern = c->backlog.requests ? c->backlog : work_scattered(1, PAGE_BYTES);
-    double change = model_seconds(model(c), pattern) / model_seconds(old, pattern);
+    double change = model_seconds(model(c), pattern(c)) / model_seconds(old, pattern(c));
 
     c->seconds_per_cost *= change;
     c->charged_load *= change;
@@ -300,7 +308,7 @@ static void adjust_pace(struct controller *c, bool hurries, double seconds)
     if (is_measured(c) && c->pace > OUTGROWN_PACE) {
         double rate = controller_pace_rate(c);
         estimator_forget(&c->estimator);
-        price_pages(c, c->backlog);
+        price_pages(c);
         c->pace = rate * c->seconds_per_cost;
         c->credit = c->load = c->charged_load = 0;
     }
@@ -336,11 +344,11 @@ static double harmless_backlog(const struct controller *c)
            (scattered_equivalent(c->backlog) + 1);
 }
 
-static double wanted_rate(const struct controller *c, const struct sample *sample)
+static double wanted_rate(const struct controller *c, const struct sample *sample, double harmless)
 {
     double backlog = work_cost(sample->backlog);
-    double excess = fmax(0, backlog - fmax(controller_allowance(c) / 2, harmless_backlog(c))) +
-                    sample->unmapped_cost;
+    double excess =
+        fmax(0, backlog - fmax(controller_allowance(c) / 2, harmless)) + sample->unmapped_cost;
     double horizon = fmin(MAX_AGE_SECONDS, seconds_of(sample->deadline_usec) / 2);
     double seconds = DRAIN_SECONDS * fmin(1, fmax(0.25, c->window / AMPLE_WINDOW));
     double rate = fmax(excess / seconds, backlog / fmax(horizon, DRAIN_SECONDS));
@@ -370,6 +378,13 @@ static double max_debt(const struct controller *c)
     struct work full = work_scattered(c->estimator.known.cache_bytes / PAGE_BYTES, 0);
     return is_measured(c) ? fmax(MIN_DEBT_SECONDS, model_seconds(model(c), full))
                           : c->pace * DRAIN_SECONDS;
+}
+
+/* Is the sweep so dense that even a full cache frees bytes much faster than WAL needs them? */
+static bool leaves_room_for_wal(const struct controller *c)
+{
+    return is_measured(c) && c->bytes_per_cost / c->seconds_per_cost >
+                                 HARMLESS_FACTOR * fmax(c->stream_rate, c->usual_stream_rate);
 }
 
 static uint64_t next_step_usec(const struct controller *c, double wanted, double queued,
@@ -422,14 +437,15 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         c->borne_usec -= MIN(c->borne_usec, sample->interval_usec / 10);
     double spent = observe_load(c, sample, seconds);
     observe_proof(c, sample);
-    c->stands_aside = work_cost(sample->backlog) < harmless_backlog(c);
+    double harmless = harmless_backlog(c);
+    c->stands_aside = work_cost(sample->backlog) < harmless;
 
     double time_left = fmin(2 * MAX_AGE_SECONDS, seconds_of(sample->deadline_usec));
     bool is_late = !c->stands_aside && controller_pass_seconds(c, sample->backlog) > time_left;
     bool hurries = is_late || sample->flusher_is_near || sample->demand == DEMAND_FAST_SYNC;
     adjust_pace(c, hurries, earned);
 
-    double wanted = wanted_rate(c, sample), pace_rate = controller_pace_rate(c);
+    double wanted = wanted_rate(c, sample, harmless), pace_rate = controller_pace_rate(c);
     bool is_learning = !is_measured(c) && wanted > pace_rate;
     adjust_window(c, is_late || is_learning, earned);
 
@@ -440,22 +456,18 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
 
     double queued = sample->in_flight * page_cost(), room = c->window - queued;
-    double affordable = c->credit / c->seconds_per_cost;
-    if (is_measured(c) && sample->is_located)
+    bool is_unpaced = is_late && sample->is_located && leaves_room_for_wal(c);
+    double affordable = is_unpaced ? room : c->credit / c->seconds_per_cost;
+    if (!is_unpaced && is_measured(c) && sample->is_located)
         affordable -= queued; /* it will be paid for when it completes */
-
-    if (is_late && is_measured(c) && sample->is_located &&
-        c->bytes_per_cost / c->seconds_per_cost >
-            HARMLESS_FACTOR * fmax(c->stream_rate, c->usual_stream_rate))
-        affordable = INFINITY;
 
     struct decision decision = {
         .drain_cost = fmax(0, fmin(fmin(c->appetite, affordable), room)),
         .drain_bytes = c->max_bytes_per_second ? (uint64_t)fmax(0, c->byte_credit) : UINT64_MAX,
         .limit = limit_of(c, wanted, is_late),
-        .next_step_usec = next_step_usec(c, wanted, sample->in_flight, isinf(affordable)),
+        .next_step_usec = next_step_usec(c, wanted, sample->in_flight, is_unpaced),
     };
-    if (wanted == 0 || (c->congestion.yield_usec > 0 && !isinf(affordable)) || at_ceiling(c) ||
+    if (wanted == 0 || (c->congestion.yield_usec > 0 && !is_unpaced) || at_ceiling(c) ||
         decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 

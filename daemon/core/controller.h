@@ -76,6 +76,9 @@ double controller_pass_seconds(const struct controller *controller, struct work 
 /* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
 double controller_sync_forecast(const struct controller *controller);
 
+/* What may be written now under the operator's ceiling: at least a page, and perhaps no limit. */
+double controller_bytes_to_ceiling(const struct controller *controller);
+
 /* Is the drain at work, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);
 

@@ -9,8 +9,7 @@
 
 #include <sys/param.h>
 
-/* Short enough to fit several into a brief overload, long enough to hold a few requests. */
-#define WINDOW_USEC     (50 * USEC_PER_MSEC)
+/* A window stays open for longer if it holds too few requests. */
 #define MAX_WINDOW_USEC (400 * USEC_PER_MSEC)
 #define WINDOW_WRITES   3
 
@@ -36,9 +35,6 @@
 /* Requests above this size are limited by bandwidth. */
 #define LARGE_REQUEST_BYTES 65536
 
-/* How far back the contents of a full cache are looked for. */
-#define RUN_UP_USEC (1500 * USEC_PER_MSEC)
-
 /* The longer an episode lasts, the less is known of what is in the cache. */
 #define MAX_INFERENCES 2
 
@@ -58,15 +54,8 @@
 #define MIN_CACHE_SECONDS 0.1
 #define SHARP_FILL_SHARE  0.5
 
-/* A device has a cache if it takes a burst this many times faster than it can write. */
-#define CACHED_FACTOR  3.0
+/* Fewer requests at once say nothing of a cache. */
 #define BURST_REQUESTS 16
-
-/* A replay starts from an empty cache, which at first proves nothing. */
-#define SETTLING_WINDOWS 10
-
-/* No cache holds more work than this, so a model that is too slow cannot fill one without end. */
-#define MAX_FILL_SECONDS 1000.0
 
 /* About the gap that a cache's elevator leaves between random writes. */
 #define SCATTERED_GAP_BYTES 393216
@@ -105,107 +94,6 @@ struct capacity knowledge_capacity(const struct knowledge *known)
     };
 }
 
-static void extend(struct span *span, struct span more)
-{
-    span->work = work_add(span->work, more.work);
-    span->count += more.count;
-    span->usec += more.usec;
-}
-
-static struct span window_before(const struct estimator *estimator, size_t age)
-{
-    bool is_kept = age < MIN(estimator->windows, HISTORY_SPANS);
-    return is_kept ? estimator->history[(estimator->windows - 1 - age) % HISTORY_SPANS]
-                   : (struct span){0};
-}
-
-/* Bytes leave the cache in step with the work, so WAL stays there as long as the data does. */
-static void pour(struct fill *fill, const struct model *model, struct span span)
-{
-    double work = fill->seconds + model_seconds(model, span.work);
-
-    fill->seconds = fmin(MAX_FILL_SECONDS, fmax(0, work - seconds_of(span.usec)));
-    fill->bytes = work > 0 ? (fill->bytes + (double)span.work.bytes) * fill->seconds / work : 0;
-    fill->busy_seconds = fill->seconds > 0 ? fill->busy_seconds + seconds_of(span.usec) : 0;
-}
-
-/* Requests also wait while a cache takes them in as fast as it can, far faster than it drains. */
-static bool was_full(const struct estimator *estimator, struct span window)
-{
-    return window.is_saturated && model_seconds(&estimator->known.model, window.work) <
-                                      CACHED_FACTOR * seconds_of(window.usec);
-}
-
-/*
- * What had built up when the cache was first full, since it was last empty, by today's model at
- * that many times its speed. False if the history does not go back to an empty cache.
- */
-static bool replay_onset(const struct estimator *estimator, double speed, struct fill *at_onset)
-{
-    size_t oldest = MIN(estimator->windows, HISTORY_SPANS);
-    bool was_empty = false, has_filled = false;
-    struct fill fill = {0};
-
-    for (size_t age = oldest; age-- > 1;) {
-        struct span window = window_before(estimator, age);
-        bool is_full =
-            was_full(estimator, window) && was_full(estimator, window_before(estimator, age - 1));
-
-        window.usec = (uint64_t)((double)window.usec * speed);
-        pour(&fill, &estimator->known.model, window);
-        if (fill.seconds == 0 && !window.is_saturated) {
-            was_empty |= age + SETTLING_WINDOWS < oldest;
-            has_filled = false;
-        }
-        if (!has_filled)
-            *at_onset = fill;
-        has_filled |= is_full;
-    }
-    return was_empty;
-}
-
-static struct fill recent_fill(const struct estimator *estimator)
-{
-    struct fill fill = {0};
-
-    for (size_t age = RUN_UP_USEC / WINDOW_USEC; age-- > 0;)
-        pour(&fill, &estimator->known.model, window_before(estimator, age));
-    return fill;
-}
-
-/* The scattered writes that a full cache holds, going by the latest to have entered it. */
-static struct work cached_pattern(const struct estimator *estimator)
-{
-    uint64_t wanted = estimator->known.cache_bytes / 2 + estimator->episode.work.bytes,
-             calm_usec = 0;
-    struct work pattern = {0};
-
-    for (size_t age = 1; age < HISTORY_SPANS && calm_usec < RUN_UP_USEC; age++) {
-        struct span window = window_before(estimator, age);
-        window.work.bytes -= window.work.streamed_bytes;
-        window.work.streamed_bytes = 0;
-        pattern = work_add(pattern, window.work);
-        calm_usec += window.is_saturated ? 0 : window.usec;
-        if (estimator->known.cache_bytes > 0 && pattern.bytes >= wanted)
-            break;
-    }
-    return pattern;
-}
-
-/* In bytes a microsecond, over whichever stretch up to now gives the most. */
-static double scattered_arrival_rate(const struct estimator *estimator)
-{
-    struct span recent = {0};
-    double rate = 0;
-
-    for (size_t age = 0; age < MIN(estimator->windows, HISTORY_SPANS); age++) {
-        extend(&recent, window_before(estimator, age));
-        rate = fmax(rate,
-                    (double)(recent.work.bytes - recent.work.streamed_bytes) / (double)recent.usec);
-    }
-    return rate;
-}
-
 /*
  * A full cache admits bytes as fast as it frees them, whatever they are. So even if what gets in is
  * mostly WAL, the device is busy with the scattered writes that filled it. That is the reading
@@ -216,7 +104,7 @@ static struct span what_was_written(const struct estimator *estimator)
 {
     struct span episode = estimator->episode;
     double free_rate = (double)episode.work.bytes / (double)episode.usec;
-    double arrival_rate = scattered_arrival_rate(estimator);
+    double arrival_rate = history_arrival_rate(&estimator->history);
     bool is_inferred = episode.work.streamed_bytes * 4 > episode.work.bytes;
 
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
@@ -231,7 +119,8 @@ static struct span what_was_written(const struct estimator *estimator)
     if (is_inferred && estimator->episode_measurements >= MAX_INFERENCES)
         return (struct span){0};
 
-    struct work pattern = cached_pattern(estimator);
+    struct work pattern = history_cached_pattern(&estimator->history, estimator->known.cache_bytes,
+                                                 episode.work.bytes);
     return (struct span){.work = pattern, .usec = (uint64_t)((double)pattern.bytes / free_rate)};
 }
 
@@ -245,9 +134,9 @@ static void learn_from_approach(struct estimator *estimator)
 
     for (size_t half = 0; half < 2; half++) {
         for (; halves[half].usec < APPROACH_USEC && age < HISTORY_SPANS; age++) {
-            if (window_before(estimator, age).is_saturated)
+            if (history_at(&estimator->history, age).is_saturated)
                 return;
-            extend(&halves[half], window_before(estimator, age));
+            span_extend(&halves[half], history_at(&estimator->history, age));
         }
         double load = model_seconds(model, halves[half].work) / seconds_of(halves[half].usec + 1);
         if (load < 1 || load > MAX_APPROACH_LOAD)
@@ -277,8 +166,9 @@ static void learn_cache(struct estimator *estimator, bool model_has_held)
     struct fill fill = {0};
 
     /* Under a load near its capacity it is never seen empty, but a flood still stands out. */
-    if (!replay_onset(estimator, 1, &fill) &&
-        !(replay_onset(estimator, CACHED_FACTOR, &fill) && fill.seconds > MIN_CACHE_SECONDS)) {
+    if (!history_replay(&estimator->history, &known->model, 1, &fill) &&
+        !(history_replay(&estimator->history, &known->model, CACHED_FACTOR, &fill) &&
+          fill.seconds > MIN_CACHE_SECONDS)) {
         fill = estimator->fill_at_onset; /* a large cache outlasts the history */
         if (!model_has_held || fill.busy_seconds < HISTORY_SPANS * seconds_of(WINDOW_USEC))
             return;
@@ -333,7 +223,7 @@ static void learn_from_episode(struct estimator *estimator)
     if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
         learn_cache(estimator, model_has_held);
     known->has_cache = !is_uncached || known->cache_bytes > 0;
-    estimator->fill = recent_fill(estimator);
+    estimator->fill = history_recent_fill(&estimator->history, &known->model);
     estimator->episode_measurements++;
     estimator->revision++;
 }
@@ -371,15 +261,15 @@ static void close_window(struct estimator *estimator, bool is_located)
     if (estimator->window_writes.count > 0)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
                                               fmax(1, tally_mean_usec(estimator->window_writes)));
-    estimator->history[estimator->windows++ % HISTORY_SPANS] = window;
-    if (!window.is_saturated || is_abrupt(window, window_before(estimator, 1)))
+    history_add(&estimator->history, window);
+    if (!window.is_saturated || is_abrupt(window, history_at(&estimator->history, 1)))
         estimator->saturated_windows = 0;
     estimator->saturated_windows += window.is_saturated;
 
     if (estimator->saturated_windows == 2 && knowledge_is_measured(&estimator->known))
         learn_from_approach(estimator);
     if (estimator->saturated_windows > 2) {
-        extend(&estimator->episode, window_before(estimator, 1));
+        span_extend(&estimator->episode, history_at(&estimator->history, 1));
         learn_from_episode(estimator);
     } else {
         estimator->episode = (struct span){0};
@@ -420,9 +310,9 @@ void estimator_observe(struct estimator *estimator, const struct sample *sample)
     struct span span = {.work = sample->traffic, .count = io.count, .usec = sample->interval_usec};
 
     if (knowledge_is_measured(&estimator->known))
-        pour(&estimator->fill, &estimator->known.model, span);
+        fill_pour(&estimator->fill, &estimator->known.model, span);
 
-    extend(&estimator->window, span);
+    span_extend(&estimator->window, span);
     estimator->window_reads = tally_add(estimator->window_reads, sample->reads);
     estimator->window_writes = tally_add(estimator->window_writes, sample->writes);
 

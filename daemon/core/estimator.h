@@ -1,9 +1,7 @@
 /* Learns what a device can take from the traffic that is there. */
 #pragma once
 
-#include <stddef.h>
-
-#include "model.h"
+#include "history.h"
 
 /* All that is worth keeping across a restart. A figure of zero has not been observed. */
 struct knowledge {
@@ -20,22 +18,6 @@ struct capacity {
     double bytes_per_second; /* with large ones */
 };
 
-/* What the model says is in the write cache. */
-struct fill {
-    double seconds, bytes;
-    double busy_seconds; /* since it was empty */
-};
-
-struct span {
-    struct work work;
-    uint64_t count; /* of all requests, streamed ones too */
-    uint64_t usec;
-    bool is_saturated;
-};
-
-/* Some 13 s, in which the cache is seen to fill before the model is known. */
-#define HISTORY_SPANS 256
-
 struct estimator {
     struct knowledge known;
     struct capacity at_least;                       /* the best whole second, saturated or not */
@@ -45,8 +27,8 @@ struct estimator {
     struct fill fill;
     uint64_t revision; /* counts the changes to `known` */
 
-    struct span window, episode, history[HISTORY_SPANS];
-    size_t windows; /* ever closed; the latest are in `history` */
+    struct span window, episode;
+    struct history history;
     struct tally window_reads, window_writes, second_io;
     uint64_t window_idle_usec, second_usec;
 

@@ -14,11 +14,6 @@
 #define RAMP_MARGIN   0.1
 #define RAMP_PROGRESS 0.3
 
-static double share(uint16_t parts)
-{
-    return (double)parts / PACE_WHOLE;
-}
-
 void advise_wait(struct advice *advice, uint64_t usec)
 {
     advice->lease.bytes = 0;
@@ -50,14 +45,14 @@ static void advise_fsync_ratio(const struct situation *situation, struct advice 
 static void advise_write_ramp(const struct situation *situation, struct advice *advice)
 {
     const struct pace_report *report = situation->report;
-    double progress = share(report->progress), left = 1 - progress / RAMP_PROGRESS;
+    double progress = pace_share(report->progress), left = 1 - progress / RAMP_PROGRESS;
 
     if (report->phase != PACE_PHASE_WRITE || left <= 0)
         return;
     advice->lease.nap_usec = RAMP_NAP_USEC;
     if (report->question == PACE_ASK_WRITE &&
-        share(report->budget_used) <
-            progress * share(report->completion_target) + RAMP_MARGIN * left)
+        pace_share(report->budget_used) <
+            progress * pace_share(report->completion_target) + RAMP_MARGIN * left)
         advise_wait(advice, RAMP_NAP_USEC);
 }
 
@@ -67,8 +62,8 @@ static void advise_fsync_spread(const struct situation *situation, struct advice
     const struct pace_report *report = situation->report;
     double synced =
         (double)report->files_synced / MAX(report->files_expected, report->files_synced + 1);
-    double target = share(report->completion_target);
-    bool is_ahead = share(report->budget_used) < target + (1 - target) * synced;
+    double target = pace_share(report->completion_target);
+    bool is_ahead = pace_share(report->budget_used) < target + (1 - target) * synced;
 
     pause_after_fsync(report, advice, is_ahead ? SPREAD_NAP_USEC : 0);
 }

@@ -21,6 +21,11 @@ static inline bool policy_is_in(unsigned set, enum policy policy)
     return set >> policy & 1;
 }
 
+static inline double pace_share(uint16_t parts)
+{
+    return (double)parts / PACE_WHOLE;
+}
+
 struct policy_settings {
     double fsync_ratio;
     uint64_t fsync_ratio_threshold_usec;

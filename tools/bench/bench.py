@@ -118,7 +118,9 @@ class Bench:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--results", type=Path, default=TREE / "build/bench")
-    parser.add_argument("--templates", type=Path, help="keep the template databases in this directory")
+    parser.add_argument(
+        "--templates", type=Path, help="keep the template databases in this directory"
+    )
     parser.add_argument("--again", action="store_true", help="also repeat current results")
     parser.add_argument(
         "names", nargs="*", metavar="SET|ROW/CONTENDER", help="with none, only publish"

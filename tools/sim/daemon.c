@@ -108,7 +108,9 @@ void daemon_tick(struct world *w)
         return;
     if (w->now_usec >= checkpointer->advised_usec + DEMAND_USEC)
         d->demand = DEMAND_NONE;
-    if (drains(w) && w->now_usec >= d->surveyed_usec + backlog_survey_usec(&d->backlog, d->demand))
+    if (drains(w) &&
+        w->now_usec >= d->surveyed_usec + backlog_survey_usec(&d->backlog, d->demand,
+                                                              controller_pace_rate(&d->controller)))
         survey(w);
     if (d->demand >= DEMAND_SYNC)
         backlog_focus(&d->backlog, (struct file_id){0, checkpointer->report.file_inode});
@@ -134,8 +136,8 @@ struct pace_lease daemon_answer(struct world *w, const struct pace_report *repor
 {
     struct daemon *d = &w->daemon;
 
-    if (drains(w) && report->question == PACE_ASK_SYNC &&
-        w->now_usec >= d->surveyed_usec + backlog_survey_usec(&d->backlog, DEMAND_SYNC))
+    if (drains(w) && report->question == PACE_ASK_SYNC && d->demand == DEMAND_NONE &&
+        w->now_usec >= d->surveyed_usec + FRESH_SURVEY_USEC)
         survey(w);
 
     struct advice advice = policies_advise(
