@@ -61,9 +61,6 @@
 #define MIN_PACE      0.3
 #define OUTGROWN_PACE 3.0
 
-/* While somebody waits for the checkpoint, that room is used up. */
-#define FAST_FACTOR 1.15
-
 /* A cut needs time to take effect before the next is judged. */
 #define CUT_FACTOR 0.92
 #define CUT_USEC   (1000 * USEC_PER_MSEC)
@@ -450,8 +447,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     adjust_window(c, is_late || is_learning, earned);
 
     c->credit = fmax(c->credit - spent, -max_debt(c));
-    refill(&c->credit, c->pace * (sample->demand == DEMAND_FAST_SYNC ? FAST_FACTOR : 1), earned,
-           c->seconds_per_cost);
+    refill(&c->credit, c->pace, earned, c->seconds_per_cost);
     refill(&c->appetite, wanted, earned, 1);
     refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
 
@@ -475,8 +471,10 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->window_was_binding = fmin(wanted, pace_rate) *
                                 (c->window < AMPLE_WINDOW ? BUSY_STEP_SECONDS : FULL_STEP_SECONDS) >
                             WINDOW_SHARE * c->window;
-    c->pace_was_binding = c->appetite > affordable && room > affordable &&
-                          (is_measured(c) || c->charged_rate > pace_rate / (hurries ? 3 : 2));
+    bool is_tight = c->appetite > affordable && room > affordable;
+    c->pace_was_binding = is_measured(c) ? is_tight
+                          : hurries      ? wanted > pace_rate && c->charged_rate > pace_rate / 4
+                                         : is_tight && c->charged_rate > pace_rate / 2;
     return decision;
 }
 
