@@ -266,7 +266,7 @@ static void adopt_measurement(struct controller *c, const struct model *old, boo
     c->charged_load *= change;
     c->load *= change;
     c->pace = was_measured ? fmax(MIN_PACE, fmin(c->pace * change, SAFE_PACE)) : SAFE_PACE;
-    c->credit = -c->estimator.fill.seconds / 2;
+    c->credit = -c->estimator.fill.seconds;
     if (!was_measured)
         c->since_cut_usec = 0;
 }
