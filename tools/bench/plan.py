@@ -109,6 +109,9 @@ HEADLINE_ROWS = ["steady", "heavy", "batch"]
 HEADLINE_CONTENDERS = ["stock", "backend-flush", "daemon", "ckptd"]
 RUNS = (1, 2, 3)
 
+# These measure the CPU, which varies by a tenth from run to run. Each names ckptd's contender.
+NOISY_ROWS = {"fast-disk": "ckptd", "cpu-bound": "daemon"}
+
 
 def unseen_rows(seed: int) -> dict[str, Entry]:
     """Two arrays and a volume, each with a load near the scattered writes that it sustains."""
@@ -154,7 +157,7 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
         others = [each for each in CONTENDERS if each not in HEADLINE_CONTENDERS]
         return [Cell(row, contender) for row in HEADLINE_ROWS for contender in others]
     if name == "rows":
-        special = [*HEADLINE_ROWS, "tenth", "capacity", "cpu-bound"]
+        special = [*HEADLINE_ROWS, "tenth", "capacity", *NOISY_ROWS]
         rows = [row for row in ROWS if row not in special]
         return [
             *(Cell(row, contender) for row in rows for contender in ("stock", "ckptd")),
@@ -162,9 +165,10 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
             Cell("tenth", "ckptd"),
             Cell("capacity", "ckptd"),
             *(
-                Cell("cpu-bound", contender, run)
+                Cell(row, contender, run)
+                for row, ours in NOISY_ROWS.items()
                 for run in RUNS
-                for contender in ("stock", "daemon")
+                for contender in ("stock", ours)
             ),
         ]
     if name == "unseen":
