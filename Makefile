@@ -32,7 +32,7 @@ EMUDISK := $(wildcard tools/emudisk/*.c)
 SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
 
-.PHONY: all packages demo bench bench-quick test test-programs lint install uninstall clean FORCE
+.PHONY: all packages demo bench bench-quick test test-full test-programs lint install uninstall clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -122,6 +122,11 @@ test:
 	@tools/need-packages build demo test
 	@$(BUILD_QUIETLY) test-programs
 	@tests/run
+
+test-full:
+	@tools/need-packages build demo test full
+	@$(BUILD_QUIETLY) test-programs
+	@tests/run unit sim e2e guest full full-guest
 
 lint: build/bpf/probes.skel.h
 	@BPF_FLAGS='$(BPF_FLAGS)' tools/lint $(BASE_FLAGS)

@@ -1,0 +1,1 @@
+../guest/setup_suite.bash
