@@ -109,3 +109,16 @@ int main(void)
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
+
+TEST(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes)
+{
+    struct fixture f = {0};
+    snapshot(&f);
+    take_one(&f);
+
+    assert_int_equal(backlog_survey_usec(&f.backlog, DEMAND_SYNC, 1000), FRESH_SURVEY_USEC);
+    assert_true(backlog_survey_usec(&f.backlog, DEMAND_SYNC, 2) > 2 * FRESH_SURVEY_USEC);
+    assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 2) >
+                backlog_survey_usec(&f.backlog, DEMAND_NONE, 1000));
+    assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 1e-3) < USEC_PER_SEC);
+}

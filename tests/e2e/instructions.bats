@@ -1,0 +1,19 @@
+#!/usr/bin/env bats
+# The probes that run for every page, request or flush, measured without loading them.
+
+load ../helpers
+
+# instructions FUNCTION...: all that they hold, which is more than any one run of each executes.
+instructions() {
+    readelf --syms --wide "$BUILD/bpf/probes.bpf.o" 2>/dev/null | awk -v names=" $* " -v wanted=$# '
+        $4 == "FUNC" && index(names, " " $8 " ") { sum += $3 / 8; found++ }
+        END { print found == wanted ? sum : "" }'
+}
+
+@test "each hot probe is under 300 instructions, with one turn of its loop" {
+    for path in "on_dirty mark_chunk" "on_queue clear_chunk" "on_request_done complete_next" \
+        on_bio_done on_ext4_sync on_ext4_synced on_enter on_return; do
+        read -r -a functions <<<"$path"
+        holds "$(instructions "${functions[@]}") < 300"
+    done
+}
