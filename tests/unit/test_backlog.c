@@ -98,18 +98,6 @@ TEST(focus_keeps_the_sweep_in_one_file_until_it_is_clean)
     }
 }
 
-int main(void)
-{
-    const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_run_of_blocks_is_one_request),
-        cmocka_unit_test(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot),
-        cmocka_unit_test(a_slice_ends_at_either_limit_or_with_its_file),
-        cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),
-        cmocka_unit_test(focus_keeps_the_sweep_in_one_file_until_it_is_clean),
-    };
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
-
 TEST(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes)
 {
     struct fixture f = {0};
@@ -121,4 +109,17 @@ TEST(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes)
     assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 2) >
                 backlog_survey_usec(&f.backlog, DEMAND_NONE, 1000));
     assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 1e-3) < USEC_PER_SEC);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_run_of_blocks_is_one_request),
+        cmocka_unit_test(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot),
+        cmocka_unit_test(a_slice_ends_at_either_limit_or_with_its_file),
+        cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),
+        cmocka_unit_test(focus_keeps_the_sweep_in_one_file_until_it_is_clean),
+        cmocka_unit_test(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
