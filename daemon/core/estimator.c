@@ -20,6 +20,7 @@
 
 /* How far one such measurement may be out. */
 #define MEASUREMENT_ERROR 0.15
+#define DENSE_ERROR       0.45
 
 /* Until a lone request has been seen: typical of a cached write, or of a cloud volume. */
 #define ASSUMED_UNLOADED_USEC 1000.0
@@ -196,6 +197,18 @@ static bool seems_uncached(const struct estimator *estimator)
     return 1e6 / estimator->quickest_write_usec < CACHED_FACTOR * iops;
 }
 
+/*
+ * Behind a cache, what gets in is not quite what is being written. For a dense sweep that matters,
+ * since its cost varies severalfold with its gaps.
+ */
+static double error_of(const struct knowledge *known, struct work work)
+{
+    bool is_dense = work.near_requests * 2 > work.requests &&
+                    work.gap_bytes / work.near_requests < SCATTERED_GAP_BYTES / 2;
+
+    return known->has_cache && is_dense ? DENSE_ERROR : MEASUREMENT_ERROR;
+}
+
 static void learn_from_episode(struct estimator *estimator)
 {
     struct knowledge *known = &estimator->known;
@@ -218,7 +231,8 @@ static void learn_from_episode(struct estimator *estimator)
     double surprise =
         fabs(log(model_seconds(&known->model, written.work) / seconds_of(written.usec)));
     bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
-    model_learn(&known->model, written.work, seconds_of(written.usec), MEASUREMENT_ERROR);
+    model_learn(&known->model, written.work, seconds_of(written.usec),
+                error_of(known, written.work));
     note_pattern(known, written.work);
     if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
         learn_cache(estimator, model_has_held);
