@@ -85,9 +85,9 @@ static enum pace_exemption exemption(struct budget budget)
     if (!may_be_paced())
         return PACE_EXEMPT_IMMEDIATE;
 
-    /* Fsyncs are taken to be as slow as the last checkpoint's, and WAL to go on at its rate. */
-    double unsynced_usec = Max(0, (double)state.typical_sync_usec - (double)usec_spent_syncing());
-    double unsynced = unsynced_usec * Max(0, 1 - budget.used) / (double)(budget.deadline_usec + 1);
+    double unsynced =
+        schedule_unsynced_share((double)state.typical_sync_usec - (double)usec_spent_syncing(),
+                                budget.used, budget.deadline_usec);
 
     state.schedule.timeout_usec = (double)checkpoint_timeout_usec();
     return schedule_allows_wait(&state.schedule, &state.report, budget.used, unsynced)
@@ -196,7 +196,8 @@ int pacing_on_nap(int msec)
     struct pace_lease advice = connection_advice();
     if (schedule_skips_nap(&state.schedule, advice.write_target))
         return 0;
-    return advice.nap_usec && may_wait() ? (int)(advice.nap_usec / 1000) : msec;
+    return (int)(advice.nap_usec / 1000) > msec && may_wait() ? (int)(advice.nap_usec / 1000)
+                                                              : msec;
 }
 
 bool pacing_before_flush(uint64_t bytes)

@@ -28,6 +28,14 @@ struct schedule {
     double used_at_nap;
 };
 
+/* Fsyncs are taken to be as slow as the last checkpoint's, and WAL to go on at its rate. */
+static inline double schedule_unsynced_share(double unsynced_usec, double used,
+                                             uint64_t deadline_usec)
+{
+    return unsynced_usec > 0 && used < 1 ? unsynced_usec * (1 - used) / (double)(deadline_usec + 1)
+                                         : 0;
+}
+
 /* `unsynced` is the share that the fsyncs that are left will take. */
 static inline bool schedule_allows_wait(const struct schedule *schedule,
                                         const struct pace_report *report, double used,

@@ -3,11 +3,10 @@
 
 #include "world.h"
 
-#define COMPLETION_TARGET 0.9
-#define NAP_USEC          (100 * USEC_PER_MSEC)
-#define FLUSH_PAGES       32
-#define BUFFERS_A_TICK    10
-#define REPORT_USEC       (250 * USEC_PER_MSEC)
+#define NAP_USEC       (100 * USEC_PER_MSEC)
+#define FLUSH_PAGES    32
+#define BUFFERS_A_TICK 10
+#define REPORT_USEC    (250 * USEC_PER_MSEC)
 
 void checkpointer_init(struct world *w)
 {
@@ -19,9 +18,14 @@ void checkpointer_init(struct world *w)
     c->schedule.timeout_usec = (double)(w->scenario->checkpoint_seconds * USEC_PER_SEC);
 }
 
+static double completion_target(const struct world *w)
+{
+    return (double)w->scenario->completion_percent / 100;
+}
+
 static double wal_allowed(const struct world *w)
 {
-    return (double)(w->scenario->max_wal_mb << 20) / (1 + COMPLETION_TARGET);
+    return (double)(w->scenario->max_wal_mb << 20) / (1 + completion_target(w));
 }
 
 static double budget_used(const struct world *w)
@@ -29,6 +33,25 @@ static double budget_used(const struct world *w)
     const struct checkpointer *c = &w->checkpointer;
     return fmax((double)(w->now_usec - c->start_usec) / c->schedule.timeout_usec,
                 (double)(w->postgres.lsn - c->start_lsn) / wal_allowed(w));
+}
+
+static uint64_t deadline_usec(const struct world *w)
+{
+    const struct checkpointer *c = &w->checkpointer;
+    double used = budget_used(w), elapsed = (double)(w->now_usec - c->start_usec);
+
+    return (uint64_t)fmax(
+        0, fmin(c->schedule.timeout_usec - elapsed, (1 - used) * (elapsed + 1e6) / (used + 1e-9)));
+}
+
+/* The sync phase so far, less its waits. */
+static double usec_spent_syncing(const struct world *w)
+{
+    const struct checkpointer *c = &w->checkpointer;
+
+    return c->report.phase != PACE_PHASE_SYNC ? 0
+                                              : fmax(0, (double)(w->now_usec - c->sync_start_usec) -
+                                                            (double)c->report.sync_delay_usec);
 }
 
 static bool has_advice(const struct world *w)
@@ -44,15 +67,13 @@ bool checkpointer_defers_flushes(const struct world *w)
 static void report(struct world *w, enum pace_question question)
 {
     struct checkpointer *c = &w->checkpointer;
-    double used = budget_used(w), elapsed = (double)(w->now_usec - c->start_usec);
 
     c->report.question = (uint8_t)question;
     c->report.progress = schedule_share(c->schedule.progress);
-    c->report.budget_used = schedule_share(used);
-    c->report.completion_target = schedule_share(COMPLETION_TARGET);
+    c->report.budget_used = schedule_share(budget_used(w));
+    c->report.completion_target = schedule_share(completion_target(w));
     c->report.elapsed_usec = w->now_usec - c->start_usec;
-    c->report.deadline_usec = (uint64_t)fmax(
-        0, fmin(c->schedule.timeout_usec - elapsed, (1 - used) * (elapsed + 1e6) / (used + 1e-9)));
+    c->report.deadline_usec = deadline_usec(w);
     c->report.since_fsync_usec = w->now_usec - c->fsync_end_usec;
     c->report.file_inode = c->file + 1;
     c->advice = daemon_answer(w, &c->report);
@@ -62,9 +83,11 @@ static void report(struct world *w, enum pace_question question)
 static bool must_wait(struct world *w, enum pace_question question, uint64_t *delay_usec)
 {
     struct checkpointer *c = &w->checkpointer;
+    double unsynced = schedule_unsynced_share(c->typical_sync_usec - usec_spent_syncing(w),
+                                              budget_used(w), deadline_usec(w));
 
     if (!w->scenario->module || (!c->report.is_spread && !c->is_immediate) ||
-        !schedule_allows_wait(&c->schedule, &c->report, budget_used(w), 0))
+        !schedule_allows_wait(&c->schedule, &c->report, budget_used(w), unsynced))
         return false;
     report(w, question);
     if (c->advice.bytes > 0)
@@ -114,7 +137,7 @@ static void offer_nap(struct world *w)
     uint64_t usec = has_advice(w) && c->advice.nap_usec ? c->advice.nap_usec : NAP_USEC;
 
     c->report.is_spread = true;
-    schedule_note_nap(&c->schedule, budget_used(w), COMPLETION_TARGET);
+    schedule_note_nap(&c->schedule, budget_used(w), completion_target(w));
     if (!has_advice(w) || !schedule_skips_nap(&c->schedule, c->advice.write_target))
         c->resume_usec = w->now_usec + usec;
 }
@@ -142,7 +165,7 @@ static void write_buffer(struct world *w)
         c->unflushed++;
     }
     if (!c->is_immediate &&
-        (double)++c->processed / (double)c->buffers * COMPLETION_TARGET >= budget_used(w))
+        (double)++c->processed / (double)c->buffers * completion_target(w) >= budget_used(w))
         offer_nap(w);
 }
 
@@ -176,6 +199,7 @@ static void sync_file(struct world *w)
     if (c->file == BITSET_NONE && (c->file = bitset_next(&c->to_sync, 0)) == BITSET_NONE) {
         note_duration(w);
         w->outcome.checkpoints++;
+        c->typical_sync_usec = usec_spent_syncing(w);
         c->report.phase = PACE_PHASE_IDLE;
     } else if (!must_wait(w, PACE_ASK_SYNC, &c->report.sync_delay_usec)) {
         kernel_flush_file(w, BY_CHECKPOINTER, c->file);

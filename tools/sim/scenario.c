@@ -16,6 +16,7 @@ struct scenario scenario_default(void)
                              .shared_buffers_mb = 32,
                              .max_wal_mb = 4096,
                              .checkpoint_seconds = 30,
+                             .completion_percent = 90,
                              .tps = 600,
                              .latency_target_usec = DEFAULT_LATENCY_TARGET_USEC};
 }
@@ -39,6 +40,7 @@ static const struct {
     FIELD(shared_buffers_mb, 1),
     FIELD(max_wal_mb, 1),
     FIELD(checkpoint_seconds, 1),
+    FIELD(completion_percent, 1),
     FIELD(expiry_seconds, 0),
     FIELD(tps, 1),
     FIELD(read_percent, 0),

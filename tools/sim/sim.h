@@ -16,7 +16,7 @@ struct scenario {
     uint64_t request_usec; /* the host's own time for each request */
 
     uint64_t data_mb, shared_buffers_mb, max_wal_mb;
-    uint64_t checkpoint_seconds, expiry_seconds;
+    uint64_t checkpoint_seconds, completion_percent, expiry_seconds;
     uint64_t tps, read_percent;
     uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
     uint64_t explicit_checkpoint_at, first_checkpoint_at;

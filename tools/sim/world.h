@@ -71,6 +71,7 @@ struct checkpointer {
     struct schedule schedule;
     struct pace_lease advice;
     uint64_t advised_usec;
+    double typical_sync_usec;
 };
 
 struct daemon {
