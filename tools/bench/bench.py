@@ -19,7 +19,13 @@ from plan import Cell, Entry
 from results import Figures, figures, read_run
 
 TREE = Path(__file__).resolve().parents[2]
-HARNESS = ["build/emudisk", "tools/bench/cell", "tools/bench/sql/*", "tools/lab/*.sh"]
+HARNESS = [
+    "build/emudisk",
+    "tools/bench/cell",
+    "tools/bench/expire.py",
+    "tools/bench/sql/*",
+    "tools/lab/*.sh",
+]
 CKPTD = ["build/ckptd", "build/pg*/ckptd.so"]
 
 
@@ -117,7 +123,7 @@ class Bench:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--results", type=Path, default=TREE / "build/bench")
+    parser.add_argument("--results", type=Path, help="the default is in build/")
     parser.add_argument(
         "--templates", type=Path, help="keep the template databases in this directory"
     )
@@ -127,7 +133,9 @@ def main() -> None:
     )
     args = parser.parse_args()
 
-    bench = Bench(args.results.resolve())
+    # Results from tuning are kept apart, or they would become the headline's first runs.
+    usual = TREE / ("build/bench-quick" if "quick" in args.names else "build/bench")
+    bench = Bench((args.results or usual).resolve())
     names = [each for name in args.names for each in (plan.SETS if name == "all" else [name])]
     for name in names:
         bench.cells(name)  # a mistake is reported before anything has run

@@ -4,6 +4,7 @@ Each is a set of variables for tools/bench/cell; tools/lab/load.sh has the defau
 """
 
 import math
+import os
 import random
 from dataclasses import dataclass, field
 
@@ -28,7 +29,11 @@ def tuned(*settings: str) -> Entry:
 
 
 def policy(names: str) -> Entry:
-    return Entry(f"`{names}`", {"CELL_CKPTD": "module", "LOAD_CKPTD_SETTINGS": f"policy = {names}"})
+    """Pauses between fsyncs need time after the writes, so those get the target of their day."""
+    variables: Variables = {"CELL_CKPTD": "module", "LOAD_CKPTD_SETTINGS": f"policy = {names}"}
+    if "fsync" in names:
+        variables["LOAD_SETTINGS"] = "checkpoint_completion_target = 0.5"
+    return Entry(f"`{names}`", variables)
 
 
 POLICIES = ["fsync-ratio", "write-ramp", "fsync-spread", "fsync-pause", "early-writeback"]
@@ -42,6 +47,9 @@ CONTENDERS = {
     "dirty-limit": Entry("low dirty limit", {"CELL_DIRTY_LIMIT_MB": 48}),
     **{name: policy(name) for name in POLICIES},
     "ratio-and-ramp": policy("fsync-ratio, write-ramp"),
+    "observe": Entry(
+        "`observe`, no module", {"CELL_CKPTD": "daemon", "LOAD_CKPTD_SETTINGS": "policy = observe"}
+    ),
     "daemon": Entry("ckptd, no module", {"CELL_CKPTD": "daemon"}),
     "ckptd": Entry("**ckptd**", {"CELL_CKPTD": "module"}),
 }
@@ -83,11 +91,10 @@ ROWS = {
         {"LOAD_TPS": 400, "CELL_FILES": 1200, "LOAD_SCALE": 10},
     ),
     "halving": Entry(
-        "The capacity halves at 35 s: 400 tps",
+        "The capacity halves 30 s before the end: 400 tps",
         {
             "LOAD_TPS": 400,
-            "LOAD_SECONDS": 100,
-            "CELL_DISK_CHANGES_AT": 35,
+            "CELL_DISK_CHANGES_AT": 40,
             "CELL_DISK_LATER": "raid seek_usec=3000 bytes_per_second=100000000",
             "CELL_FIO": 1,
         },
@@ -101,8 +108,13 @@ ROWS = {
         {"LOAD_TPS": 1100, "LOAD_SECONDS": 100, "CELL_FIO": 1},
     ),
     "cpu-bound": Entry(
-        "Bound by the CPU: `pgbench -S`, flat out",
-        {"LOAD_TPS": 0, "LOAD_SECONDS": 30, "LOAD_SCRIPT": "--builtin=select-only"},
+        "Bound by the CPU: flat out on a fast disk, `synchronous_commit = off`",
+        {
+            "LOAD_TPS": 0,
+            "LOAD_SECONDS": 30,
+            "LOAD_DISK": FAST_DISK,
+            "LOAD_SETTINGS": "synchronous_commit = off",
+        },
     ),
 }
 HEADLINE_ROWS = ["steady", "heavy", "batch"]
@@ -110,7 +122,7 @@ HEADLINE_CONTENDERS = ["stock", "backend-flush", "daemon", "ckptd"]
 RUNS = (1, 2, 3)
 
 # These measure the CPU, which varies by a tenth from run to run. Each names ckptd's contender.
-NOISY_ROWS = {"fast-disk": "ckptd", "cpu-bound": "daemon"}
+NOISY_ROWS = {"fast-disk": "ckptd", "cpu-bound": "observe"}
 
 
 def unseen_rows(seed: int) -> dict[str, Entry]:
@@ -154,7 +166,7 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
             )
         ]
     if name == "contenders":
-        others = [each for each in CONTENDERS if each not in HEADLINE_CONTENDERS]
+        others = [each for each in CONTENDERS if each not in [*HEADLINE_CONTENDERS, "observe"]]
         return [Cell(row, contender) for row in HEADLINE_ROWS for contender in others]
     if name == "rows":
         special = [*HEADLINE_ROWS, "tenth", "capacity", *NOISY_ROWS]
@@ -182,7 +194,7 @@ SETS = ["contenders", "headline", "rows", "unseen"]
 
 def variables_of(row: Entry, contender: Entry) -> dict[str, str]:
     """Lists of settings add up, and otherwise the contender has the last word."""
-    merged = {"LOAD_SECONDS": "70"}
+    merged = {"LOAD_SECONDS": "70", "LOAD_PROBES": os.environ.get("LOAD_PROBES", "on")}
     for name, value in [*row.variables.items(), *contender.variables.items()]:
         joins = name.endswith("_SETTINGS") and name in merged
         merged[name] = f"{merged[name]};{value}" if joins else str(value)

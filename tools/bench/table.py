@@ -11,6 +11,7 @@ COLUMNS = [
     ("p99", "p99_ms", "{:,.1f}"),
     ("max", "max_ms", "{:,.0f}"),
     ("late %", "late_percent", "{:.2f}"),
+    ("from 0 s", "whole_run_late_percent", "{:.2f}"),
     ("tps", "tps", "{:,.0f}"),
     ("write s", "longest_write_s", "{:.1f}"),
     ("sync s", "longest_sync_s", "{:.1f}"),
@@ -21,7 +22,10 @@ COLUMNS = [
     ("CPU %", "cpu_percent", "{:.1f}"),
     ("RSS", "resident_mb", "{:.0f}"),
 ]
-WITH_SPREAD = ["p99_ms", "late_percent"]
+WITH_SPREAD = ["p99_ms", "late_percent", "tps"]
+
+# The share of late transactions, in percent, that passes for noise.
+NOISE = 0.1
 
 
 def values(runs: list[Figures], key: str) -> list[float]:
@@ -34,7 +38,7 @@ def best_other(contenders: dict[str, list[Figures]]) -> str | None:
             values(contenders[name], "p99_ms")
         )
 
-    others = [name for name in contenders if name not in ("floor", "daemon", "ckptd")]
+    others = [name for name in contenders if name not in ("floor", "observe", "daemon", "ckptd")]
     return min(others, key=rank) if others else None
 
 
@@ -54,6 +58,8 @@ def section(title: str, contenders: dict[str, list[Figures]]) -> str:
         rows.append([CONTENDERS[name].title, *(cell(runs, key, form) for _, key, form in COLUMNS)])
 
     lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
+    if "stock" in contenders and median(values(contenders["stock"], "late_percent")) <= NOISE:
+        lines += ["Stock does not stall here, so this row says nothing about latency.", ""]
     for run in contenders.get("ckptd", []):
         if run["fio_iops"] is not None:
             lines += [

@@ -21,6 +21,9 @@ class Transaction:
     latency_ms: float
     ran: bool = True
 
+    def is_late(self) -> bool:
+        return self.latency_ms > LATE_MS or not self.ran
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -39,6 +42,7 @@ class Run:
     checkpoints: list[Checkpoint]
     probes: str | None
     prices: Figures
+    whole_run_late_percent: float
 
     @cached_property
     def latencies(self) -> list[float]:
@@ -48,7 +52,7 @@ class Run:
         return self.latencies[math.ceil(len(self.latencies) * percent / 100) - 1]
 
     def late(self) -> int:
-        return sum(t.latency_ms > LATE_MS or not t.ran for t in self.transactions)
+        return sum(t.is_late() for t in self.transactions)
 
 
 def read_transactions(path: Path, origin: float) -> list[Transaction]:
@@ -122,6 +126,7 @@ def read_run(label: str, directory: Path) -> Run:
         read_checkpoints(directory / "server.log", run["start"], end),
         status["probes"]["state"] if status else None,
         read_prices(directory, run),
+        100 * mean(t.is_late() for t in transactions),
     )
 
 
@@ -135,6 +140,7 @@ def figures(run: Run) -> Figures:
         "transactions": len(run.transactions),
         "late": run.late(),
         "late_percent": 100 * run.late() / len(run.transactions),
+        "whole_run_late_percent": run.whole_run_late_percent,
         "tps": sum(t.ran for t in run.transactions) / (run.end - run.begin),
         "checkpoints": sum(c.finished for c in run.checkpoints),
         "longest_write_s": max(
