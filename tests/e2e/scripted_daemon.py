@@ -1,13 +1,16 @@
 """Stands in for ckptd on pace.sock, so that a test chooses each lease.
 
-scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON.
+scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, with its time.
 
     write_waits, sync_waits   how often to say "wait" before each grant; -1 is for ever
+    inode=N                   say "wait" only about that file
     write_bytes               the size of a grant
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
     write_target, nap_usec    as in a lease
     lag=SECONDS               take so long over each answer in the write phase
     garble=N                  answer questions with the Nth kind of nonsense
+    stall=1                   answer nothing
+    fault=PATH                garble or stall only while that file exists
     release=PATH              stop saying "wait" once that file exists
 """
 
@@ -33,10 +36,14 @@ def serve(peer, options):
     while message := peer.recv(256):
         report = dict(zip(FIELDS, REPORT.unpack(message)))
         question = report["question"] = QUESTIONS[report["question"]]
-        print(json.dumps(report), flush=True)
+        print(json.dumps({**report, "time": time.time()}), flush=True)
+        faulty = "fault" not in options or os.path.exists(options["fault"])
+        if faulty and "stall" in options:
+            continue
 
         waits = int(options.get(f"{question}_waits", 0))
         granted = 0 <= waits <= waited or os.path.exists(options.get("release", ""))
+        granted |= report["inode"] != int(options.get("inode", report["inode"]))
         if question:
             waited = 0 if granted else waited + 1
         size = int(options.get("write_bytes", 1 << 30)) if granted else 0
@@ -45,7 +52,7 @@ def serve(peer, options):
         advice = (int(options.get("nap_usec", 0)), int(options.get("write_target", 0)))
         lease = LEASE.pack(*head, report["sequence"], usec, size, *advice)
 
-        if question and "garble" in options:
+        if question and faulty and "garble" in options:
             lease = [
                 lease[:-1],
                 lease + b"x",
