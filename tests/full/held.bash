@@ -50,12 +50,6 @@ small_wal_segments() {
     as_postgres "$PG_BIN/pg_resetwal" --wal-segsize=1 "$PGDATA" >/dev/null
 }
 
-if ((PG_MAJOR == 14)); then
-    checkpoint_begin() {
-        spawn backup sql "SELECT pg_start_backup('test', false, false)"
-    }
-fi
-
 sql_is() {
     [[ $(sql "$1" 2>/dev/null) == t ]]
 }

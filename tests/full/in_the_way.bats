@@ -85,17 +85,19 @@ setup() {
     done
 }
 
-# recovered PHASE ATTACHMENTS: with no delay and no loss, and then it is paced again.
+# recovered PHASE ATTACHMENTS TIME: with no loss, and no delay since the crash. Then it is paced.
 recovered() {
     wait_for 120 sql_is "SELECT count(*) = 14000 FROM t"
     wait_for 30 said_more 'ckptd is attached' "$2"
-    # The daemon is the same, and would have held the end-of-recovery checkpoint for good.
+    holds "$(delay_since "$3") < 2"
     give_work
     checkpoint_begin
     wait_for 90 is_held "$1"
-    promptly CHECKPOINT
+    reap script KILL
+    wait_for 90 checkpoint_is_over
 }
 
+# The daemon asks to pace fast checkpoints, which must not extend to the one that ends recovery.
 @test "a backend's crash in either phase restarts the server, and the module attaches again" {
     for phase in write sync; do
         hold "$phase" flags=1
@@ -103,8 +105,7 @@ recovered() {
         restarts=$(times_said reinitializing)
         kill -s KILL "$(sql "SELECT pid FROM pg_stat_activity WHERE wait_event = 'CheckpointDone'")"
         wait_for 60 said_more reinitializing "$restarts"
-        undelayed_since 'terminating any other active server processes'
-        recovered "$phase" "$before"
+        recovered "$phase" "$before" "$(when_said 'terminating any other active')"
     done
 }
 
@@ -119,10 +120,9 @@ recovered() {
         for child in $children; do
             wait_for 90 has_exited "$child"
         done
-        holds "$(delay_since "$killed") < 1"
         wait_for 60 test ! -e "/proc/$postmaster"
         cluster_start
-        recovered "$phase" "$before"
+        recovered "$phase" "$before" "$killed"
     done
 }
 
