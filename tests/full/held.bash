@@ -86,8 +86,8 @@ favour() {
 
 # script KEY=VALUE...: starts one in place of any other, and the server if need be.
 script() {
-    [[ -e $PGDATA/postmaster.pid ]] || cluster_start
     reap script KILL
+    [[ -e $PGDATA/postmaster.pid ]] || cluster_start
     : >"$LAB/script.log"
     local before
     before=$(times_said 'ckptd is attached')
@@ -165,7 +165,7 @@ lift_ceiling() {
 
 # Standbys
 
-# follow_primary: makes $PGDATA a standby of the cluster "primary", which is not started.
+# follow_primary: makes $PGDATA a standby of the cluster "primary", and does not start it.
 follow_primary() {
     install -d -o postgres -g postgres -m 700 "$PGDATA"
     as_postgres "$PG_BIN/pg_basebackup" --host="$LAB/pg-primary" --pgdata="$PGDATA" \

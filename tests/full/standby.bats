@@ -24,6 +24,12 @@ give_work() {
     fi
 }
 
+# The query that asked for the restartpoint has a snapshot, which replay would wait 30 s for.
+cancel_backup() {
+    sql_is "SELECT pg_cancel_backend(pid) FROM pg_stat_activity WHERE wait_event = 'CheckpointDone'"
+    wait_for 30 has_exited "$(pid_of backup)"
+}
+
 @test "the daemon paces a restartpoint that the standby starts by itself" {
     cluster_set "max_wal_size = 64MB" "checkpoint_completion_target = 0.0001"
     stingy_daemon
@@ -82,6 +88,7 @@ extra_lag() {
     on stock cluster_start
     for phase in write sync; do
         hold "$phase"
+        cancel_backup
         on stock has_replayed
         on primary sql "DO \$\$ BEGIN FOR i IN 1..300 LOOP
             CREATE TABLE v AS SELECT 1; DROP TABLE v; END LOOP; END \$\$"
@@ -103,6 +110,7 @@ extra_lag() {
             "CREATE DATABASE d"
         for object in "DATABASE d" "TABLESPACE s"; do
             hold "$phase"
+            cancel_backup
             on primary sql "DROP $object"
             has_replayed
             promptly CHECKPOINT
@@ -139,6 +147,7 @@ promote_during() {
 @test "a standby's shutdown is not delayed in either phase, even if fast checkpoints are paced" {
     for phase in write sync; do
         hold "$phase" flags=1
+        cancel_backup
         # This gives the shutdown a restartpoint of its own to make.
         give_work
         cluster_stop
