@@ -130,13 +130,14 @@ END
     SECRET=$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')
     primary() { PGPORT=${PORTS[5]} on primary "$@"; }
 
+    # Both load the module, since a rewind copies the settings. The daemon watches only the standby.
+    cluster_preload_module
     mv "$PGDATA" "$LAB/primary"
     on primary cluster_start
     on primary sql "ALTER ROLE postgres PASSWORD '$SECRET'"
     follow_primary
     : >"$PGDATA/postgresql.auto.conf"
     on primary cluster_stop
-    cluster_preload_module
     stingy_daemon
 
     export PGPORT=${PORTS[6]}
