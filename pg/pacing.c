@@ -151,7 +151,8 @@ static struct pace_lease wait_for_lease(enum pace_question question, uint64_t *d
     while (lease.bytes == 0 && may_wait()) {
         if (asked && connection_receive(&lease, STEP_MSEC)) {
             asked = false;
-            ask_at_usec = monotonic_usec() + Max(lease.usec, STEP_MSEC * 1000);
+            /* Only a question shows that the daemon has failed, so a long wait is cut up. */
+            ask_at_usec = monotonic_usec() + Min(Max(lease.usec, STEP_MSEC * 1000), REPORT_USEC);
         } else if (asked) {
             lease.bytes = 0; /* it may hold a stale or a senseless answer */
         } else if (monotonic_usec() >= ask_at_usec) {

@@ -3,6 +3,7 @@
 scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, with its time.
 
     write_waits, sync_waits   how often to say "wait" before each grant; -1 is for ever
+    wait_usec                 the length of a wait
     inode=N                   say "wait" only about that file
     write_bytes               the size of a grant
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
@@ -47,7 +48,7 @@ def serve(peer, options):
         if question:
             waited = 0 if granted else waited + 1
         size = int(options.get("write_bytes", 1 << 30)) if granted else 0
-        usec = 1_000_000 if granted else 20_000
+        usec = 1_000_000 if granted else int(options.get("wait_usec", 20_000))
         head = (report["magic"], 1, int(options.get("flags", 0)))
         advice = (int(options.get("nap_usec", 0)), int(options.get("write_target", 0)))
         lease = LEASE.pack(*head, report["sequence"], usec, size, *advice)

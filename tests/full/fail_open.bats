@@ -122,3 +122,14 @@ last_said_attached() {
         goes_wrong sync 'makes no sense' garble="$kind"
     done
 }
+
+@test "a daemon that orders the longest wait and then falls silent costs under a second" {
+    hold sync fault="$LAB/fault" stall=1 wait_usec=1000000
+    touch "$LAB/fault"
+    wait_for 90 checkpoint_is_over
+    mended=$EPOCHREALTIME
+    rm "$LAB/fault"
+    wait_for 30 reported ".[-1] | .phase == 0 and .time > $mended"
+    # The last question went unanswered, so the daemon's last word was on the one before.
+    holds "$(delay_since "$(reports 'map(select(.question))[-2].time')") < 1"
+}
