@@ -1,15 +1,34 @@
+PG_CONFIG ?= pg_config
+
+# The module leans on the checkpointer's internals, which any major version may change: see server.h.
+KNOWN_MAJORS = 14 15 16 17 18
+MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
+
 MODULE_big = ckptd
-OBJS = checkpoint.o connection.o deferral.o hooks.o module.o pacing.o redirect.o
+ifneq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
+OBJS = checkpoint.o connection.o deferral.o hooks.o module.o pacing.o redirect.o shutdown.o start.o
+else
+OBJS = module.o passive.o
+endif
 PGFILEDESC = "ckptd - lets the ckptd daemon pace checkpoints"
 
 # Only the entry points are exported, so no name here can collide with another module's.
 SHLIB_LINK = -Wl,--version-script=$(srcdir)/exports.map
 PG_CFLAGS = -std=gnu11 -Wextra -Wno-unused-parameter -Wshadow $(if $(WERROR),-Werror)
+PG_CPPFLAGS = -idirafter $(srcdir)/fallback
 
-PG_CONFIG ?= pg_config
+# conda-forge's PGXS does not work this out for itself.
+VPATH := $(dir $(firstword $(MAKEFILE_LIST)))
+
 override with_llvm = no
 PGXS := $(shell $(PG_CONFIG) --pgxs)
 include $(PGXS)
 
+# PGXS names the compiler that built the server, which need not be installed here.
+ifeq ($(shell command -v $(firstword $(CC))),)
+CC = cc
+endif
+# Of the server's warnings, this one takes gcc 14.
+override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 override CFLAGS += -Wno-declaration-after-statement
 $(OBJS): $(wildcard $(srcdir)/*.h)

@@ -4,7 +4,6 @@
 
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
-#include "access/xlogrecovery.h"
 #include "miscadmin.h"
 #include "postmaster/bgwriter.h"
 #include "postmaster/interrupt.h"
@@ -14,6 +13,8 @@
 #include "utils/timestamp.h"
 
 #include "checkpoint.h"
+#include "server.h"
+#include "shutdown.h"
 
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
 struct checkpointer_shared {
@@ -109,7 +110,7 @@ struct budget checkpoint_budget(const struct checkpoint *checkpoint)
 
 bool checkpoint_may_be_critical(void)
 {
-    return ShutdownRequestPending || RecoveryInProgress();
+    return shutdown_is_requested() || RecoveryInProgress();
 }
 
 static bool archive_switch_is_due(void)
@@ -132,7 +133,7 @@ static bool archive_switch_is_due(void)
 
 bool checkpointer_has_other_duty(void)
 {
-    return ShutdownRequestPending || ConfigReloadPending || ProcSignalBarrierPending ||
+    return shutdown_is_requested() || ConfigReloadPending || ProcSignalBarrierPending ||
            (shared->ckpt_flags & CHECKPOINT_IMMEDIATE) || !PostmasterIsAlive() ||
            archive_switch_is_due();
 }

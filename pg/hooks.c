@@ -20,6 +20,7 @@
 #include "module.h"
 #include "pacing.h"
 #include "redirect.h"
+#include "shutdown.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {
@@ -111,6 +112,8 @@ static void install_hooks(void)
     if (!checkpoint_shared_state_is_sane()) {
         ereport(LOG, errmsg("ckptd stays passive: the checkpointer's shared memory is not laid out "
                             "as expected"));
+    } else if (!shutdown_is_watched()) {
+        ereport(LOG, errmsg("ckptd stays passive: it could not tell when a shutdown begins"));
     } else if (!redirect_imports(hooks, lengthof(hooks))) {
         ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
     } else {
@@ -140,6 +143,7 @@ static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity,
 
 void hooks_arm(void)
 {
+    shutdown_watch();
     if (!redirect_imports(&(struct redirection){"epoll_wait", first_epoll_wait}, 1))
         ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
 }

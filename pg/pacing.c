@@ -8,7 +8,6 @@
 #include <poll.h>
 
 #include "postmaster/bgwriter.h"
-#include "postmaster/interrupt.h"
 #include "utils/wait_event.h"
 
 #include "checkpoint.h"
@@ -17,6 +16,7 @@
 #include "module.h"
 #include "pacing.h"
 #include "schedule.h"
+#include "shutdown.h"
 
 /* How soon a wait notices a reason to end, and how often it absorbs sync requests. */
 #define STEP_MSEC 10
@@ -54,7 +54,7 @@ static void enter_phase(enum pace_phase phase)
     if (state.report.phase == PACE_PHASE_SYNC && phase != PACE_PHASE_SYNC)
         state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
-        bool may_pace = ckptd_enabled && !ShutdownRequestPending;
+        bool may_pace = ckptd_enabled && !shutdown_is_requested();
         state.schedule =
             (struct schedule){.buffers = may_pace ? checkpoint_unwritten_buffers() : 0};
         state.report = (struct pace_report){.files_expected = state.report.files_synced};

@@ -275,6 +275,20 @@ flushes_by() {
     holds "$(delay sync) > 2 && $(delay sync) < 0.95 * 30 - 21 + 0.5"
 }
 
+# Prints WRITES|FSYNCS, of relation files.
+backend_io() {
+    if ((PG_MAJOR < 17)); then
+        sql "SELECT buffers_backend, buffers_backend_fsync FROM pg_stat_bgwriter"
+    else
+        sql "SELECT sum(writes + extends), sum(fsyncs) FROM pg_stat_io
+             WHERE backend_type = 'client backend' AND object = 'relation'"
+    fi
+}
+
+backends_wrote_over() {
+    (($(backend_io | cut -d '|' -f 1) > $1))
+}
+
 @test "a held checkpointer absorbs sync requests, so no backend syncs for itself" {
     cluster_set "shared_buffers = 2MB"
     hold sync
@@ -286,7 +300,8 @@ flushes_by() {
     reap script KILL
     wait_for 60 checkpoint_is_over
     sql CHECKPOINT
-    [[ $(sql "SELECT buffers_backend > 480, buffers_backend_fsync FROM pg_stat_bgwriter") == "t|0" ]]
+    wait_for 20 backends_wrote_over 480
+    [[ $(backend_io) == *"|0" ]]
 }
 
 @test "every file is still fsynced, and one that was replaced during the wait as well" {

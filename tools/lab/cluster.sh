@@ -23,6 +23,10 @@ cluster_create() {
     as_postgres "$PG_BIN/initdb" --no-sync --auth=trust --locale=C >/dev/null
     cluster_set "listen_addresses = ''" "log_checkpoints = on" "log_timezone = 'UTC'" \
         "log_line_prefix = '%n '"
+    # Spread checkpoints are asked for through this function, which 14 has under another name.
+    ((PG_MAJOR >= 15)) || as_postgres "$PG_BIN/postgres" --single -F -c exit_on_error=on \
+        -c log_checkpoints=off postgres >/dev/null <<<"CREATE FUNCTION pg_backup_start(text, bool) \
+            RETURNS pg_lsn LANGUAGE sql AS 'SELECT pg_start_backup(\$1, \$2, false)'"
 }
 
 # cluster_copy FROM TO. Writing 8 kB at a time keeps large folios out of the page cache: with

@@ -1,0 +1,35 @@
+/*
+ * What differs between PostgreSQL 14 and 18. Before adding a major to KNOWN_MAJORS in the Makefile,
+ * check these in its source, since the compiler cannot:
+ *
+ *   checkpointer.c  the head of CheckpointerShmemStruct, the signal for a shutdown, and that it
+ *                   naps only in a spread checkpoint or restartpoint that is on schedule
+ *   md.c, bufmgr.c  that it holds no lock under DataFileFlush or DataFileSync
+ *   sync.c          that requests may be absorbed just before a file's fsync
+ *   auxprocess.c    when PostmasterContext is deleted
+ */
+#pragma once
+
+#include <signal.h>
+
+#if PG_VERSION_NUM >= 150000
+#include "access/xlogrecovery.h"
+#define HAS_SHMEM_REQUEST_HOOK 1
+#else
+#define HAS_SHMEM_REQUEST_HOOK 0
+#define MarkGUCPrefixReserved  EmitWarningsOnPlaceholders
+#endif
+
+/* By the type that a new process has when it deletes PostmasterContext. */
+#if PG_VERSION_NUM >= 170000
+#define MAY_NEED_HOOKS(type) ((type) == B_CHECKPOINTER || (type) == B_BG_WRITER)
+#else
+#define MAY_NEED_HOOKS(type) ((type) == B_INVALID)
+#endif
+
+/* A signal that asks for the shutdown checkpoint without setting ShutdownRequestPending. */
+#if PG_VERSION_NUM >= 180000
+#define PRIVATE_SHUTDOWN_SIGNAL SIGINT
+#else
+#define PRIVATE_SHUTDOWN_SIGNAL 0
+#endif

@@ -1,0 +1,61 @@
+/* Gets the module its shared memory, and a foothold in the checkpointer. */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "utils/memutils.h"
+
+#include "checkpoint.h"
+#include "deferral.h"
+#include "hooks.h"
+#include "module.h"
+#include "server.h"
+
+static shmem_startup_hook_type next_shmem_startup_hook;
+
+#if HAS_SHMEM_REQUEST_HOOK
+static shmem_request_hook_type next_shmem_request_hook;
+
+static void on_shmem_request(void)
+{
+    if (next_shmem_request_hook)
+        next_shmem_request_hook();
+    deferral_request_memory();
+}
+#endif
+
+static void on_shmem_startup(void)
+{
+    if (next_shmem_startup_hook)
+        next_shmem_startup_hook();
+    checkpoint_find_shared_state();
+    deferral_find_memory();
+}
+
+/*
+ * No hook runs when the checkpointer starts, but every child of the postmaster deletes
+ * PostmasterContext. Its type at that moment rules out the backends.
+ */
+static void on_child_start(void *unused)
+{
+    if (IsUnderPostmaster && MAY_NEED_HOOKS(MyBackendType))
+        hooks_arm();
+}
+
+void module_start(void)
+{
+    static MemoryContextCallback child_start = {.func = on_child_start};
+
+    if (!PostmasterContext)
+        return; /* single-user mode has no checkpointer */
+
+#if HAS_SHMEM_REQUEST_HOOK
+    next_shmem_request_hook = shmem_request_hook;
+    shmem_request_hook = on_shmem_request;
+#else
+    deferral_request_memory();
+#endif
+    next_shmem_startup_hook = shmem_startup_hook;
+    shmem_startup_hook = on_shmem_startup;
+    MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
+}
