@@ -80,8 +80,8 @@ held_in() {
 
 @test "early-writeback starts on what is dirty when a checkpoint begins, and not before" {
     serve "policy = early-writeback"
-    dirty_pages "$PGDATA/base/5/99999" 200 2
-    chown postgres "$PGDATA/base/5/99999"
+    dirty_pages "$PGDATA/base/1/99999" 200 2
+    chown postgres "$PGDATA/base/1/99999"
     trace "$(pid_of ckptd)" --trace=sync_file_range
     dirty_buffers
     run ! grep sync_file_range "$LAB/trace"
