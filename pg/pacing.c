@@ -28,7 +28,7 @@
 #define OPENING_WAKE_MSEC 100
 
 /* An answer is read at the next wake, and its advice must last until the one after that. */
-#define DEFERRING_WAKE_MSEC 400
+#define DEFERRING_WAKE_MSEC 300
 
 static struct {
     struct checkpoint checkpoint;

@@ -138,8 +138,9 @@ checkpointer() {
     for kind in 0 1 2 3 4 5; do
         script garble="$kind"
         before=$(grep -c 'makes no sense' "$PGHOST/server.log" || true)
-        dirty_buffers 2000
-        checkpoint_spread
+        # So short a checkpoint may by chance never nap, and then it asks nothing.
+        is_asked() { dirty_buffers 2000 && checkpoint_spread && reported 'any(.question)'; }
+        wait_for 60 is_asked
         (($(grep -c 'makes no sense' "$PGHOST/server.log") > before))
     done
 }
@@ -159,7 +160,8 @@ checkpointer() {
     sql CHECKPOINT
     dirty_buffers
     cluster_stop
-    reported 'any(.phase == 2) and all(.question == null)'
+    wait_for 20 reported 'any(.phase == 2)'
+    reported 'all(.question == null)'
 }
 
 @test "opting in paces CHECKPOINT, but still not shutdown" {
@@ -171,7 +173,8 @@ checkpointer() {
     script flags=1 write_waits=-1 sync_waits=-1
     dirty_buffers
     cluster_stop
-    reported 'any(.phase == 2) and all(.question == null)'
+    wait_for 20 reported 'any(.phase == 2)'
+    reported 'all(.question == null)'
 }
 
 @test "naps are cut short to meet the daemon's target, and stretched if it asks" {
@@ -213,11 +216,11 @@ flushes_by() {
 }
 
 @test "the background writer leaves its flushes to the daemon only while that answers" {
-    evict() {
-        until (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 200)); do
-            sql "TRUNCATE t" "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
-        done
+    has_evicted() {
+        sql "TRUNCATE t" "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+        (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 200))
     }
+    evict() { wait_for 90 has_evicted; }
     cluster_set "shared_buffers = 4MB" "bgwriter_lru_maxpages = 1000" "bgwriter_delay = 10ms" \
         "bgwriter_flush_after = 8kB"
     script flags=2

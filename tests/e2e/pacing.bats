@@ -120,7 +120,9 @@ held_in() {
     # Each slice begins where the last one ended, until the file's end is reached.
     awk -F ', ' -v size="$(stat --format=%s "$PGDATA/base/5/1")" \
         '$2 != end { exit } { end = $2 + $3 } end >= size { exit } END { exit end < size }' "$LAB/calls"
-    run ! grep "$PGDATA" <(ls -l "/proc/$(pid_of ckptd)/fd")
+    # It opens the directories for a moment, twice a second.
+    holds_nothing() { [[ -z $(find "/proc/$(pid_of ckptd)/fd" -lname "$PGDATA*") ]]; }
+    wait_for 20 holds_nothing
 }
 
 @test "any error that may mean lost pages is critical, and a shortage of memory is not" {

@@ -15,6 +15,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     release=PATH              stop saying "wait" once that file exists
 """
 
+import contextlib
 import json
 import os
 import socket
@@ -32,9 +33,17 @@ LEASE = struct.Struct("=IHHIIQII")
 QUESTIONS = [None, "write", "sync"]
 
 
+def receive(peer):
+    """A checkpointer that has gone may have left reports behind, and an error before them."""
+    try:
+        return peer.recv(256)
+    except ConnectionResetError:
+        return peer.recv(256)
+
+
 def serve(peer, options):
     waited = 0
-    while message := peer.recv(256):
+    while message := receive(peer):
         report = dict(zip(FIELDS, REPORT.unpack(message)))
         question = report["question"] = QUESTIONS[report["question"]]
         print(json.dumps({**report, "time": time.time()}), flush=True)
@@ -64,7 +73,8 @@ def serve(peer, options):
             ][int(options["garble"])]
         if report["phase"] == 1:
             time.sleep(float(options.get("lag", 0)))
-        peer.send(lease)
+        with contextlib.suppress(ConnectionError):
+            peer.send(lease)
 
 
 def main():
@@ -77,10 +87,7 @@ def main():
     listener.listen()
     while True:
         with listener.accept()[0] as peer:
-            try:
-                serve(peer, options)
-            except ConnectionError:
-                pass
+            serve(peer, options)
 
 
 main()
