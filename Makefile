@@ -24,7 +24,7 @@ BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror)
 SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 libs = $(shell pkg-config --libs $(1))
-DAEMON_LIBS = $(call libs,libbpf libsystemd inih jansson) -lm -pthread
+DAEMON_LIBS = $(call libs,libbpf libseccomp libsystemd inih jansson) -lm -pthread
 
 DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
 CKPTCTL := $(wildcard tools/ckptctl/*.c) daemon/text.c

@@ -39,7 +39,7 @@ int listener_open(struct listener *listener, sd_event *event, const char *direct
     snprintf(path, sizeof(listener->address.sun_path), "%s/%s", directory, name);
     unlink(path); /* the directory's lock is ours, so this is a dead daemon's */
 
-    /* The unit denies chmod, so the mode is set through the umask. */
+    /* The filter denies chmod, so the mode is set through the umask. */
     CLEANUP(close_fd) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     mode_t old_mask = umask(~mode & 0777);
     bool bound =

@@ -11,6 +11,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "confine.h"
 #include "device.h"
 #include "drain.h"
 #include "log.h"
@@ -29,6 +30,12 @@
 
 /* How long a job may keep the daemon from leaving in good order. */
 #define EXIT_WAIT_USEC (2 * USEC_PER_SEC)
+
+#ifdef __SANITIZE_ADDRESS__
+#define CHECKS_FOR_LEAKS true
+#else
+#define CHECKS_FOR_LEAKS false
+#endif
 
 static void run_discovery(void *job)
 {
@@ -242,7 +249,11 @@ static int start_event_loop(struct manager *m)
 
 static int start(struct manager *m, bool verbose)
 {
-    int r;
+    int r = confine(CHECKS_FOR_LEAKS); /* before any thread, which inherits this */
+    if (r < 0)
+        return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
+                           strerror(-r));
+
     if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
         (r = start_probes(m, verbose)) < 0 ||
         (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0)

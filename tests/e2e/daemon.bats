@@ -54,6 +54,19 @@ as_nobody() {
     refused "join the group ckptd" as_nobody "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" status
 }
 
+@test "every thread of the daemon is under its seccomp filter, and it will not run without" {
+    need_block_device
+    CKPTD=$BUILD/ckptd daemon_start
+    inherited=$(grep -oP '^Seccomp_filters:\s*\K.*' /proc/self/status)
+    tasks=/proc/$(pid_of ckptd)/task
+    [[ $(sort "$tasks"/*/comm | xargs) == "ckptd discovery drain store" ]]
+    [[ $(grep -hoP '^Seccomp_filters:\s*\K.*' "$tasks"/*/status | sort -u) == $((inherited + 1)) ]]
+    daemon_stop
+
+    refused "cannot load the seccomp filter" timeout 20 strace --output=/dev/null \
+        --inject=seccomp,prctl:error=ENOSYS "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+}
+
 @test "ckptctl with no daemon says how to start one" {
     refused "systemctl start ckptd" ctl status
     daemon_start
