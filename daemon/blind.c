@@ -24,8 +24,8 @@ static double seconds_since_epoch(struct timespec time)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
-static int list_changed(struct blind_pass *pass, int place_fd, const char *directory, int depth,
-                        double since)
+static int list_changed(struct blind_pass *pass, const struct place *place, int place_fd,
+                        const char *directory, int depth, double since)
 {
     int fd = place_open_directory(place_fd, directory);
     if (fd < 0)
@@ -40,11 +40,12 @@ static int list_changed(struct blind_pass *pass, int place_fd, const char *direc
                        : snprintf(file.path, sizeof(file.path), "%s/%s", directory, entry->d_name);
         if (entry->d_name[0] == '.' || (size_t)length >= sizeof(file.path) ||
             strcmp(file.path, "pg_wal") == 0 || is_temporary_file(file.path) ||
+            !place_may_hold(place, file.path) ||
             fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
             continue;
 
         if (S_ISDIR(st.st_mode) && depth < MAX_DEPTH) {
-            list_changed(pass, place_fd, file.path, depth + 1, since);
+            list_changed(pass, place, place_fd, file.path, depth + 1, since);
         } else if (S_ISREG(st.st_mode) && st.st_size > 0 &&
                    seconds_since_epoch(st.st_ctim) >= since) {
             file.inode = st.st_ino;
@@ -72,7 +73,7 @@ int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh)
         since = seconds_since_epoch(pass->listed_at) - OLDEST_DIRTY_SECONDS;
 
     CLEANUP(close_fd) int fd = place_open(place);
-    int r = fd < 0 ? fd : list_changed(pass, fd, ".", 1, since);
+    int r = fd < 0 ? fd : list_changed(pass, place, fd, ".", 1, since);
     if (pass->files)
         qsort(pass->files, pass->file_count, sizeof(*pass->files), compare_inodes);
     return r;

@@ -96,6 +96,7 @@ static void resolve_site(struct site *site, pid_t pid, uid_t owner)
     place.path = format_message("%s/pg_wal", site->data_directory);
     add_place(site, place);
     place.is_wal = false;
+    place.is_tablespace = true;
     if (fd >= 0)
         add_tablespaces(site, place, fd);
 }
@@ -140,7 +141,7 @@ static bool is_known(const struct discovery *discovery, struct file_id id)
 static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
 {
     char path[48], directory[PATH_MAX] = "";
-    struct stat process;
+    struct stat process, lock;
     struct file_id id = {0};
 
     int r = working_directory_of(pid, &id);
@@ -154,13 +155,16 @@ static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
         return;
 
     snprintf(path, sizeof(path), "%d/cwd/postmaster.pid", pid);
-    if (faccessat(proc_fd, path, F_OK, AT_SYMLINK_NOFOLLOW | AT_EACCESS) < 0)
+    if (fstatat(proc_fd, path, &lock, AT_SYMLINK_NOFOLLOW) < 0)
         return;
     snprintf(path, sizeof(path), "%d/cwd", pid);
     if (readlinkat(proc_fd, path, directory, sizeof(directory) - 1) < 0)
         return;
+
+    /* Anyone can start a set-user-id program under that name, in a directory such as /tmp. */
     snprintf(path, sizeof(path), "%d", pid);
-    if (fstatat(proc_fd, path, &process, 0) < 0)
+    if (fstatat(proc_fd, path, &process, 0) < 0 || !S_ISREG(lock.st_mode) ||
+        lock.st_uid != process.st_uid)
         return;
     if (discovery->site_count == MAX_CLUSTERS) {
         note(&discovery->problem, format_message("only %d clusters are watched", MAX_CLUSTERS));

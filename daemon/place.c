@@ -92,6 +92,11 @@ int place_open(const struct place *place)
     return st.st_dev == place->id.device && st.st_ino == place->id.inode ? take_fd(&fd) : -ESTALE;
 }
 
+bool place_may_hold(const struct place *place, const char *path)
+{
+    return !place->is_tablespace || fnmatch("PG_[0-9]*_[0-9]*", path, 0) == 0;
+}
+
 int place_open_directory(int place_fd, const char *path)
 {
     return open_resolving(place_fd, path, O_RDONLY | O_DIRECTORY, STRICTLY_BELOW);
@@ -100,6 +105,9 @@ int place_open_directory(int place_fd, const char *path)
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size)
 {
+    if (!place_may_hold(place, path))
+        return -ENOENT;
+
     /* O_PATH opens nothing, so a FIFO or a device is looked at without being touched. */
     CLEANUP(close_fd) int handle = open_resolving(place_fd, path, O_PATH, STRICTLY_BELOW);
     if (handle < 0)

@@ -13,7 +13,7 @@ struct place {
     char *path; /* as the cluster sees it */
     pid_t pid;  /* whose root directory the path starts from; zero for our own */
     uid_t owner;
-    bool is_wal;
+    bool is_wal, is_tablespace;
 
     struct file_id id;
     dev_t disk;
@@ -27,12 +27,15 @@ int place_resolve(struct place *place);
 /* Returns an O_PATH descriptor, or -ESTALE if the path now leads to another directory. */
 int place_open(const struct place *place);
 
+/* A tablespace's link may lead anywhere, and only the PG_* directories there are PostgreSQL's. */
+bool place_may_hold(const struct place *place, const char *path);
+
 /* For reading its entries. `path` is below `place_fd`, and no link is followed. */
 int place_open_directory(int place_fd, const char *path);
 
 /*
  * Opens a file read-only. Returns -ENOENT unless it is a regular file of the cluster's user, with
- * that inode, reached through no link.
+ * that inode, reached through no link, at a path that the place may hold.
  */
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size);

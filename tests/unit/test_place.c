@@ -87,6 +87,16 @@ TEST(another_file_or_another_users_is_not_opened)
     assert_int_equal(try_open(f, "1", inode), -ENOENT);
 }
 
+TEST(in_a_tablespace_only_postgresqls_directory_is_opened)
+{
+    struct fixture *f = *state;
+
+    f->place.is_tablespace = true;
+    assert_int_equal(mkdir("data/PG_15_202209061", 0700), 0);
+    assert_int_equal(try_open(f, "PG_15_202209061/1", create("data/PG_15_202209061/1")), O_RDONLY);
+    assert_int_equal(try_open(f, "PG_VERSION", create("data/PG_VERSION")), -ENOENT);
+}
+
 TEST(a_replaced_directory_is_noticed)
 {
     struct fixture *f = *state;
@@ -114,6 +124,8 @@ int main(void)
         cmocka_unit_test_setup_teardown(a_fifo_is_not_opened, set_up, tear_down),
         cmocka_unit_test_setup_teardown(another_file_or_another_users_is_not_opened, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(in_a_tablespace_only_postgresqls_directory_is_opened,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_replaced_directory_is_noticed, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
