@@ -15,7 +15,7 @@
 #define SAVE_USEC (10 * USEC_PER_SEC)
 
 struct store {
-    char *path, *problem;
+    char *path, *spare_path, *problem;
     json_t *root; /* NULL if the file must be left alone */
     bool is_unsaved;
     uint64_t next_save_usec;
@@ -30,32 +30,50 @@ static json_t *devices(const struct store *store)
     return json_object_get(store->root, "devices");
 }
 
-static void load(struct store *store)
+/* Returns NULL, or a new string: why the file must be left alone. */
+static char *read_file(struct store *store, bool *was_damaged)
 {
     CLEANUP(close_file) FILE *file = fopen(store->path, "re");
-    CLEANUP(free_memory) char *problem = NULL;
     json_error_t error = {0};
 
-    if (!file && errno != ENOENT)
-        problem = format_message("cannot read %s: %s", store->path, strerror(errno));
-    store->root = file ? json_loadf(file, 0, &error) : NULL;
+    if (!file && errno == ENOENT)
+        return NULL;
+    json_auto_t *root = file ? json_loadf(file, 0, &error) : NULL;
+    if (!file || ferror(file))
+        return format_message("cannot read %s: %s", store->path, strerror(errno));
 
-    json_int_t format = json_integer_value(json_object_get(store->root, "format"));
-    if (format == FORMAT && json_is_object(devices(store)))
-        return;
-    json_decref(store->root);
-    store->root = NULL;
+    json_int_t format = json_integer_value(json_object_get(root, "format"));
+    if (format > FORMAT)
+        return format_message("%s is from a later ckptd", store->path);
+    if (format == FORMAT && json_is_object(json_object_get(root, "devices"))) {
+        store->root = json_incref(root);
+        return NULL;
+    }
 
-    if (format > FORMAT) {
-        problem = format_message("%s is from a later ckptd", store->path);
-    } else if (file) {
-        CLEANUP(free_memory) char *aside = format_message("%s.damaged", store->path);
-        if (rename(store->path, aside) < 0)
-            problem = format_message("%s is damaged, and cannot be moved: %s", store->path,
-                                     strerror(errno));
-        else
-            log_at(LOG_WARNING, "%s is damaged (%s), and has been moved to %s", store->path,
-                   error.text[0] ? error.text : "it has no format or no devices", aside);
+    /* If the spare is damaged too, the first to be set aside stays. */
+    CLEANUP(free_memory) char *aside = format_message("%s.damaged", store->path);
+    if (*was_damaged)
+        return NULL;
+    if (rename(store->path, aside) < 0)
+        return format_message("%s is damaged, and cannot be moved: %s", store->path,
+                              strerror(errno));
+    log_at(LOG_WARNING, "%s is damaged (%s), and has been moved to %s", store->path,
+           error.text[0] ? error.text : "it has no format or no devices", aside);
+    *was_damaged = true;
+    return NULL;
+}
+
+static void load(struct store *store)
+{
+    bool was_damaged = false;
+    CLEANUP(free_memory) char *problem = read_file(store, &was_damaged);
+
+    /* A rename needs no room, so this holds on a full disk too. */
+    if (was_damaged && rename(store->spare_path, store->path) == 0) {
+        problem = read_file(store, &was_damaged);
+        store->is_unsaved = !problem;
+        if (store->root)
+            log_at(LOG_INFO, "%s has taken its place", store->spare_path);
     }
 
     if (problem) {
@@ -63,7 +81,7 @@ static void load(struct store *store)
         char *advice = format_message(
             "%s; it is left alone, and what is learned now will not be kept", problem);
         log_if_changed(&store->problem, advice, NULL);
-    } else {
+    } else if (!store->root) {
         store->root = must(json_pack("{s:i, s:{}}", "format", FORMAT, "devices"));
     }
 }
@@ -77,6 +95,7 @@ int store_open(sd_event *event, const char *state_dir, struct store **out)
 
     struct store *store = *out = must(calloc(1, sizeof(*store)));
     store->path = format_message("%s/capacity.json", state_dir);
+    store->spare_path = format_message("%s.spare", store->path);
     store->worker = worker;
     load(store);
     return 0;
@@ -131,18 +150,28 @@ void store_put(struct store *store, const char *identity, const struct knowledge
     store->is_unsaved = true;
 }
 
-/* The rename comes last, so a crash leaves either file whole. */
+/* The rename comes last, so a crash or a full disk leaves either file whole. Returns an errno. */
+static int replace(const char *path, const char *draft, const char *text)
+{
+    CLEANUP(close_fd)
+    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
+
+    if (fd >= 0 && dprintf(fd, "%s\n", text) >= 0 && fsync(fd) == 0 && rename(draft, path) == 0)
+        return 0;
+    int error = errno;
+    unlink(draft);
+    return error;
+}
+
+/* The spare goes first, so it is never the older of the two. */
 static void run_save(void *job)
 {
     struct store *store = job;
     CLEANUP(free_memory) char *draft = format_message("%s.new", store->path);
-    CLEANUP(close_fd)
-    int fd = open(draft, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0600);
 
-    store->error = 0;
-    if (fd < 0 || dprintf(fd, "%s\n", store->text) < 0 || fsync(fd) < 0 ||
-        rename(draft, store->path) < 0)
-        store->error = errno;
+    store->error = replace(store->spare_path, draft, store->text);
+    if (!store->error)
+        store->error = replace(store->path, draft, store->text);
 }
 
 static void finish_save(void *job)
@@ -184,6 +213,7 @@ bool store_close(struct store *store, uint64_t limit_usec)
     worker_free(store->worker);
     json_decref(store->root);
     free(store->path);
+    free(store->spare_path);
     free(store->problem);
     free(store);
     return true;

@@ -1,4 +1,4 @@
-/* Keeps what has been learned about each device in STATE_DIR/capacity.json. */
+/* Keeps what has been learned about each device in STATE_DIR/capacity.json, and in a spare. */
 #pragma once
 
 #include <systemd/sd-event.h>

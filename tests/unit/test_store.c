@@ -1,5 +1,7 @@
 #include <fcntl.h>
+#include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "daemon/clock.h"
 #include "daemon/log.h"
@@ -37,6 +39,7 @@ static int tear_down(void **state)
     sd_event_unref(f->event);
     unlinkat(f->fd, "capacity.json", 0);
     unlinkat(f->fd, "capacity.json.damaged", 0);
+    unlinkat(f->fd, "capacity.json.spare", 0);
     close(f->fd);
     return rmdir(f->directory);
 }
@@ -47,11 +50,43 @@ static void restart(struct fixture *f)
     assert_int_equal(store_open(f->event, f->directory, &f->store), 0);
 }
 
+/* No file can grow past `bytes` while the store saves and opens again. */
+static void restart_with_room_for(struct fixture *f, rlim_t bytes)
+{
+    struct rlimit usual;
+
+    signal(SIGXFSZ, SIG_IGN);
+    getrlimit(RLIMIT_FSIZE, &usual);
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, usual.rlim_max});
+    bool closed = store_close(f->store, now_usec() + 60 * USEC_PER_SEC);
+    int r = store_open(f->event, f->directory, &f->store);
+    setrlimit(RLIMIT_FSIZE, &usual);
+    assert_true(closed && r == 0);
+}
+
+static void write_file(struct fixture *f, const char *name, const char *text)
+{
+    CLEANUP(close_fd) int fd = openat(f->fd, name, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    assert_true(dprintf(fd, "%s", text) >= 0);
+}
+
 static void start_with(struct fixture *f, const char *text)
 {
-    CLEANUP(close_fd) int fd = openat(f->fd, "capacity.json", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    assert_true(dprintf(fd, "%s", text) >= 0);
+    write_file(f, "capacity.json", text);
     restart(f);
+}
+
+static void start_having_saved(struct fixture *f)
+{
+    restart(f);
+    store_put(f->store, "disk", &learned);
+    restart(f);
+}
+
+static bool knows(const struct fixture *f, const char *identity)
+{
+    struct knowledge known;
+    return store_get(f->store, identity, &known);
 }
 
 static const char *contents(struct fixture *f, int directory_fd, const char *path)
@@ -112,6 +147,58 @@ TEST(a_damaged_file_is_set_aside)
     assert_string_equal(contents(f, f->fd, "capacity.json.damaged"), "{\"format\": 1, \"devi");
 }
 
+TEST(a_torn_file_loses_nothing_even_twice)
+{
+    struct fixture *f = *state;
+
+    start_having_saved(f);
+    for (int i = 0; i < 2; i++) {
+        start_with(f, i ? "" : "{\"format\": 1, \"devi");
+        assert_true(knows(f, "disk"));
+        restart(f);
+    }
+    assert_true(knows(f, "disk"));
+}
+
+TEST(a_full_disk_loses_nothing_that_was_stored)
+{
+    struct fixture *f = *state;
+
+    start_having_saved(f);
+    store_put(f->store, "later", &learned);
+    restart_with_room_for(f, 40);
+    assert_true(knows(f, "disk") && !knows(f, "later"));
+    assert_int_equal(faccessat(f->fd, "capacity.json.new", F_OK, 0), -1);
+
+    write_file(f, "capacity.json", "{");
+    for (int i = 0; i < 2; i++) {
+        restart_with_room_for(f, 0);
+        assert_true(knows(f, "disk"));
+    }
+}
+
+TEST(with_the_spare_damaged_too_it_learns_afresh)
+{
+    struct fixture *f = *state;
+
+    write_file(f, "capacity.json.spare", "[");
+    start_with(f, "{");
+    assert_null(store_problem(f->store));
+    start_having_saved(f);
+    assert_true(knows(f, "disk"));
+    assert_string_equal(contents(f, f->fd, "capacity.json.damaged"), "{");
+}
+
+TEST(deleting_the_file_is_enough_to_learn_afresh)
+{
+    struct fixture *f = *state;
+
+    start_having_saved(f);
+    unlinkat(f->fd, "capacity.json", 0);
+    restart(f);
+    assert_false(knows(f, "disk"));
+}
+
 TEST(a_later_format_is_left_alone)
 {
     struct fixture *f = *state;
@@ -131,6 +218,13 @@ int main(void)
         cmocka_unit_test_setup_teardown(what_has_been_forgotten_is_dropped, set_up, tear_down),
         cmocka_unit_test_setup_teardown(figures_that_no_disk_has_are_not_used, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_damaged_file_is_set_aside, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_torn_file_loses_nothing_even_twice, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_full_disk_loses_nothing_that_was_stored, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(with_the_spare_damaged_too_it_learns_afresh, set_up,
+                                        tear_down),
+        cmocka_unit_test_setup_teardown(deleting_the_file_is_enough_to_learn_afresh, set_up,
+                                        tear_down),
         cmocka_unit_test_setup_teardown(a_later_format_is_left_alone, set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
