@@ -50,7 +50,11 @@ int listener_open(struct listener *listener, sd_event *event, const char *direct
         return log_failure(-errno, "cannot listen on %s: %s", path, strerror(errno));
 
     listener->source = watch_socket(event, take_fd(&fd), on_connection, listener);
-    return listener->source ? 0 : log_failure(-ENOMEM, "cannot watch %s", path);
+    if (!listener->source)
+        return log_failure(-ENOMEM, "cannot watch %s", path);
+
+    /* Those who only connect, however fast, take turns with ckptd.sock's clients, after pacing. */
+    return sd_event_source_set_priority(listener->source, SD_EVENT_PRIORITY_IDLE);
 }
 
 void listener_close(struct listener *listener)
