@@ -31,8 +31,9 @@ CKPTCTL := $(wildcard tools/ckptctl/*.c) daemon/text.c
 EMUDISK := $(wildcard tools/emudisk/*.c)
 SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
+FUZZ    := $(wildcard tests/fuzz/fuzz_*.c)
 
-.PHONY: all packages demo bench bench-quick test test-full test-programs lint install uninstall clean FORCE
+.PHONY: all packages demo bench bench-quick test test-full test-programs fuzzers lint install uninstall clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -51,7 +52,7 @@ build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
 
 build/bpf/probes.skel.h: build/bpf/probes.bpf.o
 	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
-build/obj/daemon/probes.o build/sanitized/daemon/probes.o: build/bpf/probes.skel.h
+$(foreach kind,obj sanitized fuzz,build/$(kind)/daemon/probes.o): build/bpf/probes.skel.h
 
 build/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -60,6 +61,10 @@ build/obj/%.o: %.c
 build/sanitized/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(WARNINGS) $(SANITIZE) -MMD -MP -c -o $@ $<
+
+build/fuzz/%.o: %.c
+	@mkdir -p $(@D)
+	$(CLANG) $(BASE_FLAGS) $(SANITIZE) -fsanitize=fuzzer-no-link -MMD -MP -c -o $@ $<
 
 build/ckptd: $(DAEMON:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
@@ -87,6 +92,12 @@ build/sanitized/ckptd: $(DAEMON:%.c=build/sanitized/%.o)
 build/sanitized/test_%: build/sanitized/tests/unit/test_%.o \
 		$(patsubst %.c,build/sanitized/%.o,$(filter-out daemon/main.c,$(DAEMON)))
 	$(CC) $(SANITIZE) -o $@ $^ $(DAEMON_LIBS) $(call libs,cmocka)
+
+build/fuzz/fuzz_%: build/fuzz/tests/fuzz/fuzz_%.o build/fuzz/tests/fuzz/fixture.o \
+		$(patsubst %.c,build/fuzz/%.o,$(filter-out daemon/main.c,$(DAEMON)))
+	$(CLANG) $(SANITIZE) -fsanitize=fuzzer -o $@ $^ $(DAEMON_LIBS)
+
+fuzzers: $(FUZZ:tests/fuzz/%.c=build/fuzz/%)
 
 # The hundreds of scenarios need the speed. A few run under the sanitizers, through the program.
 build/test_scenarios: build/obj/tests/sim/test_scenarios.o $(filter-out %/main.o,$(SIM:%.c=build/obj/%.o))
@@ -125,7 +136,7 @@ test:
 
 test-full:
 	@tools/need-packages build demo test full
-	@$(BUILD_QUIETLY) test-programs
+	@$(BUILD_QUIETLY) test-programs fuzzers
 	@tests/run unit sim e2e guest full full-guest
 
 lint: build/bpf/probes.skel.h
@@ -162,5 +173,5 @@ endif
 clean:
 	rm -rf build
 
--include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized,\
+-include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized fuzz,\
 	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(SIM) $(wildcard tests/*/*.c))))))

@@ -77,6 +77,7 @@ static bool begin_cluster(struct parser *parser, char *name)
 
     if ((name[0] == '"' || name[0] == '\'') && !unquote(parser, name))
         return false;
+    name = trim(name);
     if (!*name)
         return REFUSE(parser, "a cluster needs a name, as in [cluster main]");
     if (strlen(name) >= MAX_NAME_BYTES || strpbrk(name, "\"'"))

@@ -45,7 +45,7 @@ static const char *parse_socket_directory(const char *text, void *field)
 static void print_path(FILE *out, const void *field)
 {
     const char *path = *(char *const *)field;
-    if (!strpbrk(path, " \t;#")) {
+    if (!strpbrk(path, " \t\v\f;#")) {
         fputs(path, out);
         return;
     }

@@ -50,6 +50,8 @@ TEST(a_dump_reads_back_as_itself)
     assert_gives(clean, clean);
     assert_gives("[daemon]\npolicy = observe\n[cluster a]\ndata_directory = /a\n",
                  "/a\npolicy = observe");
+    assert_gives("[cluster ' a ']\ndata_directory = '/a\f'\n",
+                 "[cluster a]\ndata_directory = \"/a\f\"");
 }
 
 TEST(a_file_as_people_save_it_reads_like_a_clean_one)
@@ -64,6 +66,24 @@ TEST(a_file_as_people_save_it_reads_like_a_clean_one)
                  "policy = Observe ; for now\r\n"
                  "max_rate = 65536 KB/s",
                  clean);
+}
+
+TEST(a_unit_is_read_as_meant_or_named_as_the_cause)
+{
+    const char *cases[][2] = {
+        {"commit_latency_target = 50ms", "commit_latency_target = 50ms\n"},
+        {"commit_latency_target = \"2 s\" # slow", "commit_latency_target = 2s\n"},
+        {"commit_latency_target = 1.5s", "a whole number of ms or s, such as 20ms, not \"1.5s\""},
+        {"commit_latency_target = 1min", "a whole number of ms or s, such as 20ms, not \"1min\""},
+        {"max_rate = '64 mb'", "max_rate = 64MB\n"},
+        {"max_rate = 1,000kB", "a whole number of kB, MB or GB a second"},
+        {"max_rate = 64Mbit/s", "a whole number of kB, MB or GB a second"},
+        {"fsync_ratio = 0,5", "such as 0.5, not \"0,5\""},
+    };
+    for (size_t i = 0; i < LENGTH(cases); i++) {
+        CLEANUP(free_memory) char *text = format_message("[daemon]\r\n%s\r\n", cases[i][0]);
+        assert_gives(text, cases[i][1]);
+    }
 }
 
 TEST(each_mistake_is_refused_with_its_line_and_cause)
@@ -123,6 +143,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dump_reads_back_as_itself),
         cmocka_unit_test(a_file_as_people_save_it_reads_like_a_clean_one),
+        cmocka_unit_test(a_unit_is_read_as_meant_or_named_as_the_cause),
         cmocka_unit_test(each_mistake_is_refused_with_its_line_and_cause),
         cmocka_unit_test(long_values_are_kept_whole_or_refused),
         cmocka_unit_test(utf16_is_named_as_the_cause),

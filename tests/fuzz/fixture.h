@@ -1,0 +1,21 @@
+/* What the fuzzers share. They keep their files in $TMPDIR, and leave it to the caller to remove.
+ */
+#pragma once
+
+#include <assert.h>
+
+#include "daemon/cleanup.h"
+#include "daemon/manager.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+const char *scratch_directory(void);
+
+/* A daemon without probes or a timer. This process works in its one cluster's data directory. */
+struct manager *fixture_daemon(void);
+
+/* Returns a socket that does not block. */
+int fixture_connect(const char *name, int type);
+
+/* Runs the daemon's event loop until it has nothing to do. */
+void fixture_settle(void);
