@@ -28,6 +28,9 @@
 /* sd-event's default would be 250 ms. */
 #define TIMER_ACCURACY_USEC 500
 
+/* A link in a data directory may lead to a mount that hangs. */
+#define START_WAIT_USEC (10 * USEC_PER_SEC)
+
 /* How long a job may keep the daemon from leaving in good order. */
 #define EXIT_WAIT_USEC (2 * USEC_PER_SEC)
 
@@ -53,12 +56,13 @@ static void finish_discovery(void *job)
     discovery_free(&m->discovery);
 }
 
-static void prepare_discovery(struct manager *m, uint64_t now)
+static void start_discovery(struct manager *m, uint64_t now)
 {
     discovery_prepare(&m->discovery, &m->config);
     m->discovery_is_stale = false;
     m->discovered_usec = now;
     m->next_discovery_usec = now + DISCOVERY_USEC;
+    worker_start(m->discoverer, run_discovery, finish_discovery, m);
 }
 
 void manager_discover_soon(struct manager *m)
@@ -78,10 +82,8 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     struct manager *m = userdata;
     uint64_t now = now_usec(), pause = IDLE_STEP_USEC;
 
-    if (now >= m->next_discovery_usec && worker_is_idle(m->discoverer)) {
-        prepare_discovery(m, now);
-        worker_start(m->discoverer, run_discovery, finish_discovery, m);
-    }
+    if (now >= m->next_discovery_usec && worker_is_idle(m->discoverer))
+        start_discovery(m, now);
     survey_if_due(m);
 
     devices_prune(m);
@@ -260,9 +262,9 @@ static int start(struct manager *m, bool verbose)
         return r;
 
     /* The first discovery is waited for, so that the first status is complete. */
-    prepare_discovery(m, now_usec());
-    run_discovery(m);
-    finish_discovery(m);
+    start_discovery(m, now_usec());
+    if (!worker_finish(m->discoverer, now_usec() + START_WAIT_USEC))
+        log_at(LOG_WARNING, "the search for clusters is still running; does a mount hang?");
 
     if ((r = pace_socket_open(m)) < 0 || (r = api_socket_open(m)) < 0)
         return r;

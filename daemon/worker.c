@@ -47,10 +47,9 @@ static int on_wake(sd_event_source *source, int fd, uint32_t events, void *userd
     struct worker *worker = userdata;
     eventfd_t unused;
 
-    if (eventfd_read(fd, &unused) == 0) {
-        wait_for(&worker->finished);
+    /* worker_finish may have concluded the job already. */
+    if (eventfd_read(fd, &unused) == 0 && sem_trywait(&worker->finished) == 0)
         conclude(worker);
-    }
     return 0;
 }
 

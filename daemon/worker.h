@@ -14,7 +14,7 @@ int worker_new(sd_event *event, const char *name, struct worker **out);
 bool worker_is_idle(const struct worker *worker);
 void worker_start(struct worker *worker, job_function *run, job_function *done, void *job);
 
-/* For when the event loop has ended. False if its job is still running at that monotonic time. */
+/* Waits outside the event loop. False if its job is still running at that monotonic time. */
 bool worker_finish(struct worker *worker, uint64_t limit_usec);
 
 /* It must be idle. */

@@ -67,6 +67,19 @@ as_nobody() {
         --inject=seccomp,prctl:error=ENOSYS "$BUILD/ckptd" --config "$LAB/ckptd.ini"
 }
 
+@test "whatever the umask, no other user can change the daemon's files, and no request its state" {
+    umask 0
+    daemon_start
+    mode=600
+    ! getent group ckptd >/dev/null || mode=660
+    [[ $(cd "$LAB" && stat --format=%a run run/{ckptd.sock,pace.sock,lock} state | xargs) == \
+        "755 $mode 666 600 700" ]]
+    printf '{"method":"%s","policy":"observe"}\n' set reload stop | ask |
+        jq --slurp --exit-status 'map(.error | test("unknown method")) == [true, true, true]'
+    status_is '.clusters[0].policy == "adaptive"'
+    daemon_stop
+}
+
 @test "ckptctl with no daemon says how to start one" {
     refused "systemctl start ckptd" ctl status
     daemon_start

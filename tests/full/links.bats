@@ -100,3 +100,13 @@ warned_of() {
     opens_only data/base/5/1 space/PG_15_202209061/5/1
     warned_of "pg_wal: it does not belong to the cluster's user"
 }
+
+@test "a link that takes for ever to follow does not keep the daemon from starting" {
+    plant pg_wal "$LAB/home"
+    spawn ckptd strace --daemonize --follow-forks --output=/dev/null --trace-path="$LAB/home" \
+        --inject=fstatfs:delay_enter=25s:when=1 "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    wait_for 60 status_is '.clusters == []'
+    grep -q "does a mount hang" "$LAB/ckptd.log"
+    wait_for 60 status_is '.clusters | length == 1'
+    daemon_stop
+}
