@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A seeded run of each fuzzer in tests/fuzz. FUZZ_SEED picks another, and FUZZ_SCALE makes it longer.
+# A seeded run of each fuzzer in tests/fuzz. FUZZ_SEED picks another; FUZZ_SCALE makes it longer.
 
 load ../helpers
 

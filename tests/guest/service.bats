@@ -18,6 +18,34 @@ teardown() {
     lab_close
 }
 
+# as_user GROUP COMMAND...
+as_user() {
+    setpriv --reuid=nobody --regid="$1" --clear-groups "${@:2}"
+}
+
+is_confined() {
+    local process mask
+    process=/proc/$(systemctl show --value -p MainPID ckptd)
+    [[ $(stat --format=%U "$process") == ckptd ]]
+    systemd-analyze security --threshold=25 ckptd.service | tail -n 1 | sed 's/^/# /' >&3
+    ((PIPESTATUS[0] == 0))
+    # CAP_DAC_READ_SEARCH, CAP_SYS_PTRACE, CAP_PERFMON and CAP_BPF
+    mask=$(printf %016x $((1 << 2 | 1 << 19 | 1 << 38 | 1 << 39)))
+    [[ $(grep -oP '^Cap(Prm|Eff|Bnd):\s*\K.*' "$process/status" | sort -u) == "$mask" ]]
+
+    diff <(stat --format='%a %U:%G %n' /etc/ckptd{,/*} /run/ckptd{,/*} /var/lib/ckptd) - <<END
+755 root:root /etc/ckptd
+644 root:root /etc/ckptd/ckptd.ini
+755 ckptd:ckptd /run/ckptd
+660 ckptd:ckptd /run/ckptd/ckptd.sock
+600 ckptd:ckptd /run/ckptd/lock
+666 ckptd:ckptd /run/ckptd/pace.sock
+700 ckptd:ckptd /var/lib/ckptd
+END
+    as_user ckptd ckptctl status >/dev/null
+    refused "join the group ckptd" as_user nogroup ckptctl status
+}
+
 @test "the service finds a running cluster, and status shows its checkpoint being paced" {
     disk_create 320
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/main"
@@ -28,8 +56,7 @@ teardown() {
 
     cmp conf/ckptd.ini /etc/ckptd/ckptd.ini
     systemctl start ckptd
-    [[ $(ps -o user= -p "$(systemctl show --value -p MainPID ckptd)") == ckptd ]]
-    [[ $(stat --format='%G %a' /run/ckptd/ckptd.sock) == "ckptd 660" ]]
+    is_confined
     status_is '.probes | .state == "on" and (.signals | all(. == "proven"))'
     status_is ".clusters | map([.name, .data_directory]) == [[\"main\", \"$PGDATA\"]]"
     wait_for 30 status_is '.clusters[0].module == "attached"'
