@@ -30,9 +30,10 @@ plant() {
     chown --no-dereference postgres "$PGDATA/$1"
 }
 
-# An O_PATH descriptor opens nothing, and a listing is no file.
+# An O_PATH descriptor opens nothing, a listing is no file, and state_dir is the daemon's own.
 opened() {
-    grep -vE 'O_PATH|O_DIRECTORY' "$LAB/trace" | grep -oP "= [0-9]+<$LAB/\K[^>]*" | sort -u | xargs
+    grep -vE "O_PATH|O_DIRECTORY|$LAB/state/" "$LAB/trace" |
+        grep -oP "= [0-9]+<$LAB/\K[^>]*" | sort -u | xargs
 }
 
 has_opened() {
