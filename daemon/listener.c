@@ -39,7 +39,7 @@ int listener_open(struct listener *listener, sd_event *event, const char *direct
     snprintf(path, sizeof(listener->address.sun_path), "%s/%s", directory, name);
     unlink(path); /* the directory's lock is ours, so this is a dead daemon's */
 
-    /* The unit denies chmod, so the mode is set through the umask. */
+    /* The filter denies chmod, so the mode is set through the umask. */
     CLEANUP(close_fd) int fd = socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     mode_t old_mask = umask(~mode & 0777);
     bool bound =
@@ -50,7 +50,11 @@ int listener_open(struct listener *listener, sd_event *event, const char *direct
         return log_failure(-errno, "cannot listen on %s: %s", path, strerror(errno));
 
     listener->source = watch_socket(event, take_fd(&fd), on_connection, listener);
-    return listener->source ? 0 : log_failure(-ENOMEM, "cannot watch %s", path);
+    if (!listener->source)
+        return log_failure(-ENOMEM, "cannot watch %s", path);
+
+    /* Those who only connect, however fast, take turns with ckptd.sock's clients, after pacing. */
+    return sd_event_source_set_priority(listener->source, SD_EVENT_PRIORITY_IDLE);
 }
 
 void listener_close(struct listener *listener)

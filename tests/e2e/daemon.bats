@@ -54,6 +54,32 @@ as_nobody() {
     refused "join the group ckptd" as_nobody "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" status
 }
 
+@test "every thread of the daemon is under its seccomp filter, and it will not run without" {
+    need_block_device
+    CKPTD=$BUILD/ckptd daemon_start
+    inherited=$(grep -oP '^Seccomp_filters:\s*\K.*' /proc/self/status)
+    tasks=/proc/$(pid_of ckptd)/task
+    [[ $(sort "$tasks"/*/comm | xargs) == "ckptd discovery drain store" ]]
+    [[ $(grep -hoP '^Seccomp_filters:\s*\K.*' "$tasks"/*/status | sort -u) == $((inherited + 1)) ]]
+    daemon_stop
+
+    refused "cannot load the seccomp filter" timeout 20 strace --output=/dev/null \
+        --inject=seccomp,prctl:error=ENOSYS "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+}
+
+@test "whatever the umask, no other user can change the daemon's files, and no request its state" {
+    umask 0
+    daemon_start
+    mode=600
+    ! getent group ckptd >/dev/null || mode=660
+    [[ $(cd "$LAB" && stat --format=%a run run/{ckptd.sock,pace.sock,lock} state | xargs) == \
+        "755 $mode 666 600 700" ]]
+    printf '{"method":"%s","policy":"observe"}\n' set reload stop | ask |
+        jq --slurp --exit-status 'map(.error | test("unknown method")) == [true, true, true]'
+    status_is '.clusters[0].policy == "adaptive"'
+    daemon_stop
+}
+
 @test "ckptctl with no daemon says how to start one" {
     refused "systemctl start ckptd" ctl status
     daemon_start
