@@ -137,7 +137,7 @@ test:
 test-full:
 	@tools/need-packages build demo test full
 	@$(BUILD_QUIETLY) test-programs fuzzers
-	@tests/run unit sim e2e guest full full-guest
+	@tests/run unit sim e2e guest full servers full-guest
 
 lint: build/bpf/probes.skel.h
 	@BPF_FLAGS='$(BPF_FLAGS)' tools/lint $(BASE_FLAGS)

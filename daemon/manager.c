@@ -284,13 +284,13 @@ static void stop(struct manager *m)
 
     /* A job that is stuck on a frozen device is left to the kernel, with all that it may use. */
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
+    if (!store_close(m->store, limit))
+        return;
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
         if (!worker_finish(device->worker, limit))
             return;
     if (m->discoverer && !worker_finish(m->discoverer, limit))
-        return;
-    if (!store_close(m->store, limit))
         return;
 
     devices_prune(m);

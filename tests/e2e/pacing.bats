@@ -116,7 +116,7 @@ held_in() {
 
     grep -oP 'sync_file_range\(\K.*' "$LAB/trace" >"$LAB/calls"
     run ! grep -vE '^[0-9]+<.*/base/5/1>, [0-9]+, [0-9]+, SYNC_FILE_RANGE_WRITE[) ]' "$LAB/calls"
-    run ! grep -E ' (fsync|fdatasync|syncfs|sync|pwrite64)\(|O_WRONLY|O_RDWR' "$LAB/trace"
+    run ! grep -E ' (fsync|fdatasync|syncfs|sync|pwrite64)\(|O_WRONLY|O_RDWR' <(grep -v "$LAB/state/" "$LAB/trace")
     # Each slice begins where the last one ended, until the file's end is reached.
     awk -F ', ' -v size="$(stat --format=%s "$PGDATA/base/5/1")" \
         '$2 != end { exit } { end = $2 + $3 } end >= size { exit } END { exit end < size }' "$LAB/calls"
