@@ -1,7 +1,15 @@
 /*
- * emudisk MOUNTPOINT SIZE_MB: a FUSE filesystem with two files. "disk" is held in memory and
- * answers with a model's timing; put a loop device on it. Writing a model's description to
+ * emudisk MOUNTPOINT SIZE_MB [--faults]: a FUSE filesystem with two files. "disk" is held in memory
+ * and answers with a model's timing; put a loop device on it. Writing a model's description to
  * "control" selects it, and reading "control" gives the traffic so far.
+ *
+ * With --faults a write is stored when it is answered, not when it arrives. That costs a second
+ * copy, which a timed run is spared. "control" then also takes these:
+ *
+ *   snapshot PATH                    saves what a power cut would leave; not onto this disk
+ *   fail reads|writes OFFSET BYTES   those that touch the range get EIO, and change nothing
+ *   freeze                           answers nothing
+ *   mend                             ends every failure, and the freeze
  */
 #define FUSE_USE_VERSION 34
 
@@ -18,6 +26,7 @@
 #include <sys/prctl.h>
 #include <time.h>
 
+#include "medium.h"
 #include "model.h"
 
 enum {
@@ -31,9 +40,14 @@ enum {
 
 struct emulator {
     struct disk disk;
-    char *data;
-    uint64_t size_bytes;
-    uint64_t reads, read_bytes, writes, written_bytes;
+    struct medium medium;
+    bool has_faults, is_frozen;
+    uint64_t reads, read_bytes, writes, written_bytes, failures;
+};
+
+struct pending {
+    struct disk_request request;
+    char payload[]; /* a write's, with --faults */
 };
 
 static uint64_t now_nsec(void)
@@ -49,7 +63,7 @@ static struct stat attributes(const struct emulator *emulator, fuse_ino_t inode)
         .st_ino = inode,
         .st_mode = inode == FUSE_ROOT_ID ? S_IFDIR | 0700 : S_IFREG | 0600,
         .st_nlink = 1,
-        .st_size = inode == INODE_DISK ? (off_t)emulator->size_bytes : 0,
+        .st_size = inode == INODE_DISK ? (off_t)emulator->medium.size_bytes : 0,
     };
 }
 
@@ -86,21 +100,25 @@ static void on_open(fuse_req_t req, fuse_ino_t inode, struct fuse_file_info *fil
     fuse_reply_open(req, file);
 }
 
-static bool submit(fuse_req_t req, bool is_write, size_t size, off_t offset)
+/* `buffer` is NULL for a read. */
+static bool submit(fuse_req_t req, const char *buffer, size_t size, off_t offset)
 {
     struct emulator *emulator = fuse_req_userdata(req);
-    if ((uint64_t)offset + size > emulator->size_bytes) {
+    if ((uint64_t)offset + size > emulator->medium.size_bytes) {
         fuse_reply_err(req, EINVAL);
         return false;
     }
-    struct disk_request *request = malloc(sizeof(*request));
-    if (!request) {
+    bool defers = buffer && emulator->has_faults;
+    struct pending *pending = malloc(sizeof(*pending) + (defers ? size : 0));
+    if (!pending) {
         fuse_reply_err(req, ENOMEM);
         return false;
     }
-    *request = (struct disk_request){
-        .is_write = is_write, .offset = (uint64_t)offset, .bytes = size, .owner = req};
-    disk_submit(&emulator->disk, request, now_nsec());
+    pending->request = (struct disk_request){
+        .is_write = buffer != NULL, .offset = (uint64_t)offset, .bytes = size, .owner = req};
+    disk_submit(&emulator->disk, &pending->request, now_nsec());
+    if (buffer)
+        memcpy(defers ? pending->payload : emulator->medium.data + offset, buffer, size);
     return true;
 }
 
@@ -109,31 +127,56 @@ static void on_read(fuse_req_t req, fuse_ino_t inode, size_t size, off_t offset,
 {
     struct emulator *emulator = fuse_req_userdata(req);
     if (inode == INODE_CONTROL) {
-        char text[160];
-        size_t length = (size_t)snprintf(text, sizeof(text),
-                                         "reads %" PRIu64 "\nread_bytes %" PRIu64
-                                         "\nwrites %" PRIu64 "\nwritten_bytes %" PRIu64 "\n",
-                                         emulator->reads, emulator->read_bytes, emulator->writes,
-                                         emulator->written_bytes);
+        char text[192];
+        size_t length =
+            (size_t)snprintf(text, sizeof(text),
+                             "reads %" PRIu64 "\nread_bytes %" PRIu64 "\nwrites %" PRIu64
+                             "\nwritten_bytes %" PRIu64 "\nfailures %" PRIu64 "\n",
+                             emulator->reads, emulator->read_bytes, emulator->writes,
+                             emulator->written_bytes, emulator->failures);
         size_t start = MIN((size_t)offset, length);
         fuse_reply_buf(req, text + start, MIN(size, length - start));
-    } else if (submit(req, false, size, offset)) {
+    } else if (submit(req, NULL, size, offset)) {
         emulator->reads++;
         emulator->read_bytes += size;
     }
 }
 
-static void select_model(fuse_req_t req, const char *buffer, size_t size)
+/* Returns 0, a negative errno, or 1 if the text is not about faults. */
+static int command_fault(struct emulator *emulator, const char *text)
+{
+    if (strncmp(text, "snapshot ", 9) == 0)
+        return medium_save(&emulator->medium, text + 9);
+    if (strncmp(text, "fail ", 5) == 0)
+        return medium_add_fault(&emulator->medium, text + 5);
+    if (strcmp(text, "freeze") == 0) {
+        emulator->is_frozen = true;
+    } else if (strcmp(text, "mend") == 0) {
+        emulator->is_frozen = false;
+        emulator->medium.fault_count = 0;
+    } else {
+        return 1;
+    }
+    return 0;
+}
+
+static void command(fuse_req_t req, const char *buffer, size_t size)
 {
     struct emulator *emulator = fuse_req_userdata(req);
     char text[256], error[512];
 
-    snprintf(text, sizeof(text), "%.*s", (int)size, buffer);
-    if (disk_params_parse(text, &emulator->disk.params, error, sizeof(error))) {
+    snprintf(text, sizeof(text), "%.*s", (int)(size - (size && buffer[size - 1] == '\n')), buffer);
+    int r = emulator->has_faults ? command_fault(emulator, text) : 1;
+    if (r < 0)
+        snprintf(error, sizeof(error), "%s: %s", text, strerror(-r));
+    else if (r > 0)
+        r = disk_params_parse(text, &emulator->disk.params, error, sizeof(error)) ? 0 : -EINVAL;
+
+    if (r == 0) {
         fuse_reply_write(req, size);
     } else {
         fprintf(stderr, "emudisk: %s\n", error);
-        fuse_reply_err(req, EINVAL);
+        fuse_reply_err(req, -r);
     }
 }
 
@@ -142,23 +185,39 @@ static void on_write(fuse_req_t req, fuse_ino_t inode, const char *buffer, size_
 {
     struct emulator *emulator = fuse_req_userdata(req);
     if (inode == INODE_CONTROL) {
-        select_model(req, buffer, size);
-    } else if (submit(req, true, size, offset)) {
-        memcpy(emulator->data + offset, buffer, size);
+        command(req, buffer, size);
+    } else if (submit(req, buffer, size, offset)) {
         emulator->writes++;
         emulator->written_bytes += size;
     }
 }
 
-static void answer_due(struct emulator *emulator)
+static void answer(struct emulator *emulator, const struct pending *pending)
 {
+    const struct disk_request *request = &pending->request;
+
+    if (medium_fails(&emulator->medium, request->is_write, request->offset, request->bytes)) {
+        emulator->failures++;
+        fuse_reply_err(request->owner, EIO);
+    } else if (request->is_write) {
+        if (emulator->has_faults)
+            medium_store(&emulator->medium, pending->payload, request->offset, request->bytes);
+        fuse_reply_write(request->owner, request->bytes);
+    } else {
+        fuse_reply_buf(request->owner, emulator->medium.data + request->offset, request->bytes);
+    }
+}
+
+/* Returns when it should be called again. */
+static uint64_t answer_due(struct emulator *emulator)
+{
+    if (emulator->is_frozen)
+        return DISK_NEVER;
     for (struct disk_request *request; (request = disk_take_due(&emulator->disk, now_nsec()));) {
-        if (request->is_write)
-            fuse_reply_write(request->owner, request->bytes);
-        else
-            fuse_reply_buf(request->owner, emulator->data + request->offset, request->bytes);
+        answer(emulator, (struct pending *)request);
         free(request);
     }
+    return disk_next_event_nsec(&emulator->disk);
 }
 
 static void serve_until_unmounted(struct emulator *emulator, struct fuse_session *session)
@@ -167,9 +226,7 @@ static void serve_until_unmounted(struct emulator *emulator, struct fuse_session
     struct pollfd channel = {.fd = fuse_session_fd(session), .events = POLLIN};
 
     while (!fuse_session_exited(session)) {
-        answer_due(emulator);
-
-        uint64_t next = disk_next_event_nsec(&emulator->disk), now = now_nsec();
+        uint64_t next = answer_due(emulator), now = now_nsec();
         uint64_t wait = next > now ? next - now : 0;
         struct timespec timeout = {(time_t)(wait / 1000000000), (long)(wait % 1000000000)};
         if (ppoll(&channel, 1, next == DISK_NEVER ? NULL : &timeout, NULL) <= 0)
@@ -209,15 +266,14 @@ int main(int argc, char **argv)
         .write = on_write,
     };
     char *end = NULL;
-    struct emulator emulator = {.size_bytes = argc == 3 ? strtoull(argv[2], &end, 10) << 20 : 0};
-    if (emulator.size_bytes == 0 || *end != '\0') {
-        fprintf(stderr, "usage: emudisk MOUNTPOINT SIZE_MB\n");
+    struct emulator emulator = {.has_faults = argc == 4 && strcmp(argv[3], "--faults") == 0};
+    uint64_t size_bytes = argc == 3 || emulator.has_faults ? strtoull(argv[2], &end, 10) << 20 : 0;
+    if (size_bytes == 0 || *end != '\0') {
+        fprintf(stderr, "usage: emudisk MOUNTPOINT SIZE_MB [--faults]\n");
         return 2;
     }
 
-    emulator.data = mmap(NULL, emulator.size_bytes, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (emulator.data == MAP_FAILED || disk_init(&emulator.disk, emulator.size_bytes) < 0) {
+    if (!medium_init(&emulator.medium, size_bytes) || disk_init(&emulator.disk, size_bytes) < 0) {
         fprintf(stderr, "emudisk: not enough memory for %s MB\n", argv[2]);
         return 1;
     }
@@ -233,5 +289,6 @@ int main(int argc, char **argv)
     fuse_session_unmount(session);
     fuse_session_destroy(session);
     disk_free(&emulator.disk);
+    medium_free(&emulator.medium);
     return 0;
 }

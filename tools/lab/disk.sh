@@ -1,12 +1,13 @@
 # shellcheck shell=bash
 # The emulated disk: emudisk, a loop device on it, and a filesystem at $LAB/mnt.
 
-# disk_create SIZE_MB [ext4|xfs]: sets DISK. It answers at once until disk_model is called.
+# disk_create SIZE_MB [ext4|xfs [--faults]]: sets DISK. It answers at once until disk_model is called.
 disk_create() {
     [[ -c /dev/fuse && -c /dev/loop-control ]] ||
         fail "The emulated disk needs /dev/fuse and loop devices: modprobe -a fuse loop" || return
     mkdir -p "$LAB/fuse" "$LAB/mnt"
-    spawn emudisk "$BUILD/emudisk" "$LAB/fuse" "$1"
+    spawn emudisk "$BUILD/emudisk" "$LAB/fuse" "$1" "${@:3}"
+    DISK_HAS_FAULTS=${3:-}
     wait_for 20 test -e "$LAB/fuse/disk" || fail "$(cat "$LAB/emudisk.log")" || return
 
     DISK=$(losetup --find --show --direct-io=on --sector-size 4096 "$LAB/fuse/disk")
@@ -29,6 +30,24 @@ disk_model() {
     echo "$*" >"$LAB/fuse/control" || fail "$(tail -n 1 "$LAB/emudisk.log")"
 }
 
+# disk_fault snapshot PATH | fail reads|writes OFFSET BYTES | freeze | mend: needs --faults.
+disk_fault() {
+    disk_model "$@"
+}
+
+# disk_fail_file FILE: writes fail in the blocks that it has now, so WAL and the journal are spared.
+disk_fail_file() {
+    local first count
+    while read -r first count; do
+        disk_fault fail writes $((first * 4096)) $((count * 4096)) || return
+    done < <(filefrag -e -b4096 "$1" | awk -F '[:.]+' '/^ *[0-9]+:/ { print $4, $6 }')
+}
+
+# disk_remount [OPTION]: empties the page cache, which still holds pages that failed to be written.
+disk_remount() {
+    wait_for 30 umount --quiet "$LAB/mnt" && mount -o "noatime${1:+,$1}" "$DISK" "$LAB/mnt"
+}
+
 # disk_limit_dirty BYTES: a strict limit on dirty memory, for this device alone.
 disk_limit_dirty() {
     touch "$LAB/dirty_limit"
@@ -36,7 +55,7 @@ disk_limit_dirty() {
     echo "$1" >"$(disk_sysfs)/bdi/max_bytes"
 }
 
-# disk_counter reads|read_bytes|writes|written_bytes
+# disk_counter reads|read_bytes|writes|written_bytes|failures
 disk_counter() {
     awk -v name="$1" '$1 == name { print $2 }' "$LAB/fuse/control"
 }
@@ -52,6 +71,7 @@ disk_destroy() {
     [[ -e $LAB/emudisk.pid ]] || return 0
     if mountpoint -q "$LAB/fuse"; then
         disk_model instant
+        [[ -z ${DISK_HAS_FAULTS:-} ]] || disk_fault mend
         if mountpoint -q "$LAB/mnt"; then
             wait_for 30 umount --quiet "$LAB/mnt" || return
         fi
