@@ -43,9 +43,9 @@ disk_fail_file() {
     done < <(filefrag -e -b4096 "$1" | awk -F '[:.]+' '/^ *[0-9]+:/ { print $4, $6 }')
 }
 
-# disk_remount [OPTION]: empties the page cache, which still holds pages that failed to be written.
+# Empties the page cache, which still holds pages that failed to be written.
 disk_remount() {
-    wait_for 30 umount --quiet "$LAB/mnt" && mount -o "noatime${1:+,$1}" "$DISK" "$LAB/mnt"
+    wait_for 30 umount --quiet "$LAB/mnt" && mount -o noatime "$DISK" "$LAB/mnt"
 }
 
 # disk_limit_dirty BYTES: a strict limit on dirty memory, for this device alone.
