@@ -78,7 +78,8 @@ def run(seed):
     psql = connect()
     for text in series(seed, {}):
         print(ask(psql, text), flush=True)
-        time.sleep(0.05)
+        # Any faster, and a checkpoint that pauses at each file would meet more files each time.
+        time.sleep(0.25)
 
 
 def check(seed, acknowledged):

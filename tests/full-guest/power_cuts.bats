@@ -21,6 +21,7 @@ teardown() {
 start_ledger() {
     sql "CREATE TABLE ledger (id int, v int)"
     spawn ledger python3 "$BATS_TEST_DIRNAME/ledger.py" run "$TEST_SEED"
+    wait_for 120 test -s "$LAB/ledger.log"
 }
 
 acknowledged() {
