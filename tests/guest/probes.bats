@@ -145,10 +145,15 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     trace "$(pid_of ckptd)" --trace=sync_file_range
     kill -s CONT "$(pid_of ckptd)"
     # The last few pages are no danger, and are left to wait.
-    wait_for 90 grep -q "1>, $((80 * 524288))," "$LAB/trace"
+    calls() { grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace" | sed -n 1,60p; }
+    has_swept() { (($(calls | wc -l) == 60)); }
+    wait_for 90 has_swept
     reap strace
-    diff <(grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace" | head -n 80) \
-        <(seq --format='%.0f, 262144, SYNC_FILE_RANGE_WRITE' 0 524288 $((79 * 524288)))
+    # The sweep goes on from wherever it was, and wraps around.
+    first=$(($(calls | sed -n '1s/,.*//p') / 524288))
+    diff <(calls) <(for ((i = first; i < first + 60; i++)); do
+        echo "$((i % 100 * 524288)), 262144, SYNC_FILE_RANGE_WRITE"
+    done)
 }
 
 @test "without BTF or privileges, auto carries on and on refuses, each saying what to do" {
