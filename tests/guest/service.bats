@@ -52,7 +52,7 @@ END
     quick_checkpoints
     cluster_set "shared_preload_libraries = 'ckptd'" "checkpoint_completion_target = 0.008"
     cluster_start
-    server_said 'ckptd is detached'
+    wait_for 30 server_said 'ckptd is detached'
 
     cmp conf/ckptd.ini /etc/ckptd/ckptd.ini
     systemctl start ckptd
