@@ -50,3 +50,11 @@ mend_and_close() {
     [[ ! -e $LAB/fuse/control ]] || disk_fault mend
     lab_close
 }
+
+setup() {
+    lab_open
+}
+
+teardown() {
+    mend_and_close
+}

@@ -4,14 +4,6 @@
 load ../helpers
 load faults
 
-setup() {
-    lab_open
-}
-
-teardown() {
-    mend_and_close
-}
-
 # The pages that `change` dirties wait in the kernel, for the drain or for the fsync.
 prepare() {
     small_cluster_on "$1"

@@ -4,14 +4,6 @@
 load ../helpers
 load faults
 
-setup() {
-    lab_open
-}
-
-teardown() {
-    mend_and_close
-}
-
 free_mb() {
     sync --file-system "$LAB/mnt"
     df --block-size=1M --output=avail "$LAB/mnt" | tail -n 1
