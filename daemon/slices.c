@@ -3,6 +3,7 @@
 #include <sys/param.h>
 
 #include "cleanup.h"
+#include "clock.h"
 #include "cluster.h"
 #include "drain.h"
 
@@ -12,6 +13,8 @@
 
 #define AUDITED_FILES 64
 
+#define SEGMENT_CHUNKS 4096
+
 /* A copy of what the worker needs: the backlog may be replaced while it runs. */
 struct item {
     struct root *root;
@@ -19,6 +22,7 @@ struct item {
     uint32_t last_chunk;
     size_t first, count; /* in the job's chunks */
     int error;
+    bool lost_marks;
 };
 
 struct job {
@@ -44,7 +48,20 @@ static int write_chunks(const struct job *job, const struct item *item, int fd)
     return 0;
 }
 
-static int run_item(const struct job *job, const struct item *item, int place_fd)
+/* A truncated file's marks. The bound is for files that are not PostgreSQL's. */
+static void forget_past_end(const struct job *job, const struct item *item, uint64_t size)
+{
+    uint32_t chunks[SEGMENT_CHUNKS];
+    size_t count = 0;
+
+    for (uint64_t end = item->last_chunk + UINT64_C(1);
+         end > howmany(size, CHUNK_BYTES) && count < LENGTH(chunks);)
+        chunks[count++] = (uint32_t)--end;
+    if (count > 0)
+        probes_forget_chunks(job->probes, item->file.id, chunks, count);
+}
+
+static int run_item(const struct job *job, struct item *item, int place_fd)
 {
     const struct dirty_file *file = &item->file;
     uint64_t size = 0;
@@ -55,12 +72,10 @@ static int run_item(const struct job *job, const struct item *item, int place_fd
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
 
-    /* A segment has 4096 chunks. The bound is for files that are not PostgreSQL's. */
-    uint64_t past_end = howmany(size, CHUNK_BYTES);
-    for (uint64_t chunk = item->last_chunk + UINT64_C(1), left = 4096; chunk > past_end && left;
-         left--)
-        probes_forget_chunks(job->probes, file->id, &(uint32_t){(uint32_t)--chunk}, 1);
-    return write_chunks(job, item, fd);
+    forget_past_end(job, item, size);
+    int r = write_chunks(job, item, fd);
+    item->lost_marks = r < 0;
+    return r;
 }
 
 /* No descriptor outlives the job: it would pin a dropped table's space, and the mount. */
@@ -88,6 +103,8 @@ static void finish_job(void *argument)
     for (size_t i = 0; i < job->item_count; i++) {
         if (was_run)
             drain_note_result(job->items[i].root, job->items[i].error);
+        if (job->items[i].lost_marks)
+            job->items[i].root->blind.unknown_since_usec = now_usec(); /* so it is swept blind */
         was_run &= job->items[i].error == 0;
         root_unref(job->items[i].root);
     }

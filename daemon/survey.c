@@ -88,7 +88,7 @@ static bool count_in_flight(const struct io_in_flight *io, void *context)
     return true;
 }
 
-static void read_statistics(struct manager *m, uint64_t now)
+static void read_statistics(struct manager *m, bool prunes, uint64_t now)
 {
     struct device *device;
     struct root *root;
@@ -100,7 +100,7 @@ static void read_statistics(struct manager *m, uint64_t now)
         device->oldest_read_usec = device->oldest_write_usec = 0;
         is_busy |= device->counters.in_flight > 0;
     }
-    if (is_busy || now - m->pruned_usec >= PRUNING_USEC)
+    if (is_busy || prunes)
         probes_visit_in_flight(m->probes, count_in_flight, m);
     m->flusher_is_near = system_flusher_is_near();
     m->statistics_usec = now;
@@ -137,7 +137,7 @@ void survey_if_due(struct manager *m)
         return;
     bool prunes = now - m->pruned_usec >= PRUNING_USEC;
     if (prunes || now - m->statistics_usec >= STATISTICS_USEC)
-        read_statistics(m, now);
+        read_statistics(m, prunes, now);
     if (is_due(m, false, now))
         survey(m, now);
     if (prunes) {

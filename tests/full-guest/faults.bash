@@ -47,7 +47,7 @@ mend_and_close() {
         tail -n 12 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
         dmesg | tail -n 8
     fi
-    [[ ! -e $LAB/fuse/control ]] || disk_fault mend
+    [[ ! -e $LAB/fuse/control ]] || disk_model mend
     lab_close
 }
 

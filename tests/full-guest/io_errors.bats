@@ -57,7 +57,7 @@ conclude() {
 recover() {
     reap ckptd
     cluster_stop immediate
-    disk_fault mend
+    disk_model mend
     disk_remount
     cluster_start
 }
@@ -77,7 +77,7 @@ fails_before_the_fsync() {
     change
     sync # has the kernel's flusher write, and collects no error
     has_failed_since 0
-    disk_fault mend
+    disk_model mend
     begin
     conclude stock
     stock_panicked
@@ -90,7 +90,7 @@ fails_before_the_fsync() {
     change
     wait_for 60 has_failed_since "$failures"
     wait_for 60 status_is '.clusters[0] | .drained_bytes > 0 and .writeback_bytes == 0'
-    disk_fault mend
+    disk_model mend
     disk_model instant
     begin
     conclude drain
@@ -104,7 +104,7 @@ fails_before_the_fsync() {
     disk_fail_file "$WIDE"
     wait_for 120 has_failed_since "$failures"
     is_held
-    disk_fault mend
+    disk_model mend
     daemon_configure "probes = on"
     kill -s HUP "$(pid_of ckptd)"
     conclude held
@@ -233,7 +233,7 @@ break_allocation() {
     leaf=$(debugfs -R "stat ${file#"$LAB/mnt"}" "$DISK" 2>/dev/null | grep -oP '\(ETB0\):\K[0-9]+')
     cluster_start
     grow 500
-    disk_fault fail reads $((leaf * 4096)) 4096
+    disk_model fail reads $((leaf * 4096)) 4096
     wait_for 30 is_unreadable "$leaf"
     dmesg --clear
 }
@@ -252,7 +252,7 @@ drain_into_the_alert() {
     attach
     wait_for 60 status_is '.alerts | any(.severity == "critical")'
     pages_were_discarded
-    disk_fault mend
+    disk_model mend
 }
 
 # This is the risk that docs/safety.md describes. If the kernel closes it, that page can change.
@@ -267,7 +267,7 @@ drain_into_the_alert() {
     break_allocation
     sync
     pages_were_discarded
-    disk_fault mend
+    disk_model mend
     begin
     conclude flusher-first
     grep -q 'checkpoint complete' "$LAB/flusher-first"

@@ -110,7 +110,7 @@ cut_after_a_checkpoint() {
     wait_for 120 has_acknowledged $(($(acknowledged) + 12))
     checkpoint_spread
     COMMITS=$(acknowledged)
-    disk_fault snapshot "$1"
+    disk_model snapshot "$1"
 }
 
 @test "the same check fails if one table's fsync is skipped, or if a commit is missing" {

@@ -74,7 +74,7 @@ rides_out_a_freeze() {
     wait_for 60 has_written $((writes + 100))
 
     # From here on a write to the filesystem could wait for the journal, and hang the test.
-    disk_fault freeze
+    disk_model freeze
     wait_for 30 status_is '.devices[0].limit == "frozen"'
     sleep 2 # for a slice that had begun
     drained=$(status '.clusters[0].drained_bytes')
@@ -92,7 +92,7 @@ rides_out_a_freeze() {
     [[ $1 == off ]] || status_is '.devices[0].oldest_write_usec > 30e6'
     (($(grep -c 'has completed no request' "$LAB/ckptd.log") == warnings))
 
-    disk_fault mend
+    disk_model mend
     wait_for 30 status_is '.devices[0].limit != "frozen"'
     wait_for 120 status_is ".clusters[0].drained_bytes > $drained"
 }

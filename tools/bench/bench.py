@@ -91,11 +91,11 @@ class Bench:
         return {name: each for name, each in runs.items() if each}
 
     def cells(self, name: str) -> list[Cell]:
-        if name in [*plan.SETS, "quick"] and name != "headline":
-            return plan.cells_of(name, {})
         if name == "headline":
             best = {row: table.best_other(self.figures(row)) for row in plan.HEADLINE_ROWS}
             return plan.cells_of(name, {row: each for row, each in best.items() if each})
+        if name in [*plan.SETS, "quick"]:
+            return plan.cells_of(name, {})
         row, _, contender = name.partition("/")
         if row not in self.rows or contender not in plan.CONTENDERS:
             sys.exit(

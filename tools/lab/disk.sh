@@ -26,20 +26,16 @@ disk_sysfs() {
 }
 
 # disk_model MODEL [PARAMETER=VALUE...]
+# With --faults, also: snapshot PATH | fail reads|writes OFFSET BYTES | freeze | mend
 disk_model() {
     echo "$*" >"$LAB/fuse/control" || fail "$(tail -n 1 "$LAB/emudisk.log")"
-}
-
-# disk_fault snapshot PATH | fail reads|writes OFFSET BYTES | freeze | mend: needs --faults.
-disk_fault() {
-    disk_model "$@"
 }
 
 # disk_fail_file FILE: writes fail in the blocks that it has now, so WAL and the journal are spared.
 disk_fail_file() {
     local first count
     while read -r first count; do
-        disk_fault fail writes $((first * 4096)) $((count * 4096)) || return
+        disk_model fail writes $((first * 4096)) $((count * 4096)) || return
     done < <(filefrag -e -b4096 "$1" | awk -F '[:.]+' '/^ *[0-9]+:/ { print $4, $6 }')
 }
 
@@ -71,7 +67,7 @@ disk_destroy() {
     [[ -e $LAB/emudisk.pid ]] || return 0
     if mountpoint -q "$LAB/fuse"; then
         disk_model instant
-        [[ -z ${DISK_HAS_FAULTS:-} ]] || disk_fault mend
+        [[ -z ${DISK_HAS_FAULTS:-} ]] || disk_model mend
         if mountpoint -q "$LAB/mnt"; then
             wait_for 30 umount --quiet "$LAB/mnt" || return
         fi
