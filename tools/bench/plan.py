@@ -122,7 +122,10 @@ HEADLINE_CONTENDERS = ["stock", "backend-flush", "daemon", "ckptd"]
 RUNS = (1, 2, 3)
 
 # These measure the CPU, which varies by a tenth from run to run. Each names ckptd's contender.
-NOISY_ROWS = {"fast-disk": "ckptd", "cpu-bound": "observe"}
+NOISY_ROWS = {"flat-out": "ckptd", "fast-disk": "ckptd", "cpu-bound": "observe"}
+
+# Much below this the background writer flushes every page, and stock stalls on no disk.
+STALLING_TPS = 600
 
 
 def unseen_rows(seed: int) -> dict[str, Entry]:
@@ -136,9 +139,8 @@ def unseen_rows(seed: int) -> dict[str, Entry]:
         seek, cache = between(900, 3000), between(8e6, 48e6)
         disk = f"raid seek_usec={seek} bytes_per_second={between(1.5e8, 4e8)} cache_bytes={cache}"
         faults = [f" burst_bytes={cache // 4}", " pause_usec=30000 pause_every_usec=3000000"]
-        return disk + (draw.choice(faults) if is_faulty else ""), between(
-            0.9e6 / seek, 1.3e6 / seek
-        )
+        disk += draw.choice(faults) if is_faulty else ""
+        return disk, max(STALLING_TPS, between(0.9e6 / seek, 1.3e6 / seek))
 
     iops = between(1500, 4000)
     volume = (
