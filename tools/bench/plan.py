@@ -124,7 +124,7 @@ RUNS = (1, 2, 3)
 # These measure the CPU, which varies by a tenth from run to run. Each names ckptd's contender.
 NOISY_ROWS = {"flat-out": "ckptd", "fast-disk": "ckptd", "cpu-bound": "observe"}
 
-# Much below this the background writer flushes every page, and stock stalls on no disk.
+# Much below this the background writer can flush every page, and then stock need not stall.
 STALLING_TPS = 600
 
 
