@@ -147,7 +147,7 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     # The last few pages are no danger, and are left to wait.
     calls() { grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace" | sed -n 1,60p; }
     has_swept() { (($(calls | wc -l) == 60)); }
-    wait_for 90 has_swept
+    wait_for 90 has_swept || fail "$(head -n 20 "$LAB/trace")"
     reap strace
     # The sweep goes on from wherever it was, and wraps around.
     first=$(($(calls | sed -n '1s/,.*//p') / 524288))
