@@ -132,7 +132,8 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
 @test "the drain writes what the probes mark, in order, and what was dirty before them" {
     disk_create 320
     pretend_cluster "$LAB/mnt/data"
-    dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=64 oflag=direct status=none
+    # Unsynced, the allocation would make ext4's next journal commit write the file's dirty pages.
+    dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=64 oflag=direct conv=fsync status=none
     written=$(disk_counter written_bytes)
     dirty_pages "$PGDATA/base/5/1" 200 40
     daemon_configure "probes = on"
@@ -147,7 +148,7 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     # The last few pages are no danger, and are left to wait.
     calls() { grep -oP 'base/5/1>, \K[0-9]+, [0-9]+, \w+' "$LAB/trace" | sed -n 1,60p; }
     has_swept() { (($(calls | wc -l) == 60)); }
-    wait_for 90 has_swept || fail "$(head -n 20 "$LAB/trace")"
+    wait_for 90 has_swept || fail "$(cut -d , -f 2- "$LAB/trace")"
     reap strace
     # The sweep goes on from wherever it was, and wraps around.
     first=$(($(calls | sed -n '1s/,.*//p') / 524288))
