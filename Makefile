@@ -27,7 +27,8 @@ libs = $(shell pkg-config --libs $(1))
 DAEMON_LIBS = $(call libs,libbpf libseccomp libsystemd inih jansson) -lm -pthread
 
 DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
-CKPTCTL := $(wildcard tools/ckptctl/*.c) daemon/text.c
+CKPTCTL := $(wildcard tools/ckptctl/*.c daemon/core/*.c) \
+	$(addprefix daemon/,fields.c stall_record.c text.c trace.c)
 EMUDISK := $(wildcard tools/emudisk/*.c)
 SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
@@ -52,7 +53,8 @@ build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
 
 build/bpf/probes.skel.h: build/bpf/probes.bpf.o
 	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
-$(foreach kind,obj sanitized fuzz,build/$(kind)/daemon/probes.o): build/bpf/probes.skel.h
+$(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/,probes.o probe_maps.o)): \
+	 build/bpf/probes.skel.h
 
 build/obj/%.o: %.c
 	@mkdir -p $(@D)
@@ -70,7 +72,10 @@ build/ckptd: $(DAEMON:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(DAEMON_LIBS)
 
 build/ckptctl: $(CKPTCTL:%.c=build/obj/%.o)
-	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,jansson)
+	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,jansson) -lm
+
+build/sanitized/ckptctl: $(CKPTCTL:%.c=build/sanitized/%.o)
+	$(CC) $(SANITIZE) -o $@ $^ $(call libs,jansson) -lm
 
 build/emudisk: $(EMUDISK:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,fuse3)
@@ -106,7 +111,7 @@ build/test_scenarios: build/obj/tests/sim/test_scenarios.o $(filter-out %/main.o
 build/sanitized/sim: $(SIM:%.c=build/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ -lm
 
-test-programs: all build/emudisk build/test_scenarios build/sanitized/ckptd build/sanitized/sim \
+test-programs: all build/emudisk build/test_scenarios build/sanitized/ckptd build/sanitized/ckptctl build/sanitized/sim \
 	 $(UNIT:tests/unit/%.c=build/sanitized/%)
 
 # These install what they lack before they build, so the building is left to another make.

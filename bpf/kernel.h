@@ -22,6 +22,7 @@ struct hlist_head {
 
 struct super_block {
     __u32 s_dev;
+    struct block_device *s_bdev;
 };
 
 struct inode {
@@ -180,6 +181,13 @@ static __always_inline const struct dentry *inode_dentry(const struct inode *ino
     if (bpf_core_field_exists(older->d_u.d_alias))
         return (const void *)(alias - bpf_core_field_offset(older->d_u.d_alias));
     return (const void *)(alias - bpf_core_field_offset(newer->d_alias));
+}
+
+/* Zero if there is none. */
+static __always_inline __u32 disk_under(const struct inode *inode)
+{
+    const struct gendisk *disk = BPF_CORE_READ(inode, i_sb, s_bdev, bd_disk);
+    return (__u32)(BPF_CORE_READ(disk, major) << MINORBITS | BPF_CORE_READ(disk, first_minor));
 }
 
 static __always_inline long syscall_number(const struct pt_regs *regs)

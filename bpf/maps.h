@@ -19,6 +19,31 @@
 #define PROBE_MORE_CHUNKS   262144
 #define PROBE_MAX_IN_FLIGHT 16384
 #define PROBE_MAX_FLUSHES   4096
+#define PROBE_MAX_SENDERS   1024
+#define PROBE_MAX_FSYNCS    256
+
+#define PROBE_COMM_BYTES 16
+
+/* An fsync that is quicker than this is not worth naming. */
+#define PROBE_NAMED_FSYNC_NSEC 1000000
+
+/* The first bucket ends at 64 microseconds, and four more make a doubling. The last has no end. */
+#define PROBE_BUCKETS 81
+
+static inline __attribute__((always_inline)) __u32 probe_bucket(__u64 usec)
+{
+    __u64 bucket = 1, rest = usec >> 4;
+
+    if (rest < 4)
+        return 0;
+    for (__u32 shift = 16; shift > 0; shift /= 2)
+        if (rest >> shift >= 4) {
+            rest >>= shift;
+            bucket += 4 * (__u64)shift;
+        }
+    bucket += rest - 4;
+    return bucket < PROBE_BUCKETS ? (__u32)bucket : PROBE_BUCKETS - 1;
+}
 
 struct probe_latency {
     __u64 count;
@@ -39,6 +64,8 @@ struct probe_root {
     __u64 lost_bytes; /* dirtied while a map was full */
     struct probe_latency writeback;
     struct probe_latency flush;
+    __u64 throttled_jiffies; /* for which the kernel has held those who write there */
+    __u64 flush_buckets[PROBE_BUCKETS];
 };
 
 struct probe_file {
@@ -47,6 +74,18 @@ struct probe_file {
     __u32 generation;
     __u32 depth;
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
+};
+
+struct probe_flush {
+    __u64 start_nsec;
+    struct probe_key root;
+    __u64 inode_address;
+};
+
+/* A file's longest since the daemon last looked. */
+struct probe_fsync {
+    __u64 nsec;
+    struct probe_file file;
 };
 
 /* Requests are compared with the one before them of the same kind, to see how far apart they lie.
@@ -67,6 +106,7 @@ struct probe_device {
     struct probe_latency io[2]; /* reads, then writes */
     __u64 seeks, near_seeks, gap_bytes, streamed_bytes;
     __u64 last_end[PROBE_KINDS];
+    __u64 buckets[2][PROBE_BUCKETS];
 };
 
 /* A bio in flight, keyed by its address. */
@@ -77,4 +117,24 @@ struct probe_io {
     __u32 bytes;
     __u32 gap_bytes; /* zero if it is no seek */
     __u32 is_write;
+    __u64 thread; /* that sent it, with its process in the upper half */
+    char name[PROBE_COMM_BYTES];
+};
+
+enum probe_deed {
+    PROBE_DID_READ,
+    PROBE_DID_WRITE,
+    PROBE_DID_DIRTY /* a file that is no watched cluster's */
+};
+
+struct probe_sender_key {
+    struct probe_key root; /* as in probe_io */
+    __u32 disk, process;
+    __u64 deed;
+};
+
+/* What one process has done to a disk since the daemon last looked. */
+struct probe_sender {
+    __u64 count, bytes;
+    char name[PROBE_COMM_BYTES];
 };

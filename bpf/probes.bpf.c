@@ -18,6 +18,9 @@ const volatile __u32 page_shift = 12;
 const volatile __u32 o_dsync = 0;
 const volatile long sys_fsync = 0, sys_fdatasync = 0, sys_pwrite = 0;
 
+/* Which of balance_dirty_pages's arguments is the pause. */
+const volatile __u32 pause_argument = 0;
+
 #define BLOCKS_PER_CHUNK (1u << (PROBE_CHUNK_SHIFT - PROBE_BLOCK_SHIFT))
 
 /* A bio of 256 folios of 2 MB each, which is the most there can be. */
@@ -35,16 +38,15 @@ const volatile long sys_fsync = 0, sys_fdatasync = 0, sys_pwrite = 0;
         __type(value, value_type);                                                                 \
     } name SEC(".maps")
 
-struct flush {
-    __u64 start_nsec;
-    struct probe_key root;
-};
-
 HASH_MAP(roots, struct probe_key, struct probe_root, PROBE_MAX_ROOTS, BPF_F_NO_PREALLOC);
 HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES, BPF_F_NO_PREALLOC);
 HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES, BPF_F_NO_PREALLOC);
 HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT, 0);
-HASH_MAP(flushes, __u32, struct flush, PROBE_MAX_FLUSHES, 0);
+HASH_MAP(flushes, __u32, struct probe_flush, PROBE_MAX_FLUSHES, 0);
+
+/* The daemon empties these every second. They only explain, so what does not fit is dropped. */
+HASH_MAP(senders, struct probe_sender_key, struct probe_sender, PROBE_MAX_SENDERS, 0);
+HASH_MAP(fsyncs, struct probe_key, struct probe_fsync, PROBE_MAX_FSYNCS, 0);
 
 /*
  * Reading a map costs as much as it could hold, so the daemon reads the large one only once the
@@ -66,11 +68,33 @@ static __always_inline bool is_regular(__u32 mode)
     return (mode & 0170000) == 0100000;
 }
 
-static __always_inline void record(struct probe_latency *latency, __u64 start_nsec, __u32 bytes)
+static __always_inline void record(struct probe_latency *latency, __u64 nsec, __u32 bytes)
 {
     __sync_fetch_and_add(&latency->count, 1);
     __sync_fetch_and_add(&latency->bytes, bytes);
-    __sync_fetch_and_add(&latency->total_nsec, bpf_ktime_get_ns() - start_nsec);
+    __sync_fetch_and_add(&latency->total_nsec, nsec);
+}
+
+static __always_inline void count_in(__u64 buckets[PROBE_BUCKETS], __u64 nsec)
+{
+    __u64 bucket = probe_bucket(nsec / 1000);
+
+    asm volatile("" : "+r"(bucket)); /* or the compiler drops the check that the verifier needs */
+    if (bucket < PROBE_BUCKETS)
+        __sync_fetch_and_add(&buckets[bucket], 1);
+}
+
+static __always_inline void credit(const struct probe_sender_key *key,
+                                   const struct probe_sender *deed)
+{
+    struct probe_sender *sender = bpf_map_lookup_elem(&senders, key);
+
+    if (!sender) {
+        bpf_map_update_elem(&senders, key, deed, BPF_NOEXIST);
+        return;
+    }
+    __sync_fetch_and_add(&sender->count, 1);
+    __sync_fetch_and_add(&sender->bytes, deed->bytes);
 }
 
 /*
@@ -189,6 +213,20 @@ static long clear_chunk(__u32 index, struct span *span)
     return span->next >= span->end;
 }
 
+/* The kernel's flusher will write this page, and by then nothing tells whose it was. */
+static __noinline int note_stranger(const struct inode *inode, __u64 bytes)
+{
+    struct probe_sender_key key = {.disk = disk_under(inode), .deed = PROBE_DID_DIRTY};
+    if (!bpf_map_lookup_elem(&devices, &key.disk))
+        return 0;
+
+    struct probe_sender deed = {.count = 1, .bytes = bytes};
+    key.process = (__u32)(bpf_get_current_pid_tgid() >> 32);
+    bpf_get_current_comm(deed.name, sizeof(deed.name));
+    credit(&key, &deed);
+    return 0;
+}
+
 SEC("tp_btf/writeback_dirty_folio")
 int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *mapping)
 {
@@ -201,17 +239,19 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
 
     struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev}, root_key = key;
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
+    __u64 bytes = 1ull << (page_shift + folio_order(folio));
     enum entry entry = ENTERED;
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
         root_key.inode = file->root_inode;
     } else {
         const struct probe_root *root = find_root(inode, &root_key, NULL);
-        if (!root || root->is_wal || (entry = enter_file(inode, &key)) == NOT_OURS)
+        if (!root)
+            return note_stranger(inode, bytes);
+        if (root->is_wal || (entry = enter_file(inode, &key)) == NOT_OURS)
             return 0;
     }
 
-    __u64 bytes = 1ull << (page_shift + folio_order(folio));
     struct span span = span_of(key, folio->index << page_shift, bytes);
     if (entry == ENTERED)
         bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
@@ -288,6 +328,8 @@ int BPF_PROG(on_queue, const struct bio *bio)
     }
     io.gap_bytes = gap_before(last_end, bio->bi_iter.bi_sector << SECTOR_SHIFT, io.bytes);
     io.start_nsec = bpf_ktime_get_ns();
+    io.thread = bpf_get_current_pid_tgid();
+    bpf_get_current_comm(io.name, sizeof(io.name));
     bpf_map_update_elem(&in_flight, &address, &io, BPF_ANY);
     return 0;
 }
@@ -300,10 +342,19 @@ static __always_inline void complete(const struct bio *bio)
         return;
 
     struct probe_io io = *found;
+    __u64 nsec = bpf_ktime_get_ns() - io.start_nsec;
     bpf_map_delete_elem(&in_flight, &address);
+
+    struct probe_sender deed = {.count = 1, .bytes = io.bytes};
+    __builtin_memcpy(deed.name, io.name, sizeof(deed.name));
+    credit(&(struct probe_sender_key){io.root, io.disk, (__u32)(io.thread >> 32),
+                                      io.is_write ? PROBE_DID_WRITE : PROBE_DID_READ},
+           &deed);
+
     struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
     if (device) {
-        record(&device->io[io.is_write & 1], io.start_nsec, io.bytes);
+        record(&device->io[io.is_write & 1], nsec, io.bytes);
+        count_in(device->buckets[io.is_write & 1], nsec);
         if (io.gap_bytes == 0)
             __sync_fetch_and_add(&device->streamed_bytes, io.bytes);
         else
@@ -315,7 +366,7 @@ static __always_inline void complete(const struct bio *bio)
     }
     struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;
     if (root)
-        record(&root->writeback, io.start_nsec, io.bytes);
+        record(&root->writeback, nsec, io.bytes);
 }
 
 static long complete_next(__u32 index, const struct bio **next)
@@ -347,7 +398,8 @@ int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *b
 static __always_inline void begin_flush(const struct file *file)
 {
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct flush flush = {.root.device = BPF_CORE_READ(inode, i_sb, s_dev)};
+    struct probe_flush flush = {.root.device = BPF_CORE_READ(inode, i_sb, s_dev),
+                                .inode_address = (__u64)inode};
     if (!is_regular(BPF_CORE_READ(inode, i_mode)) || !find_root(inode, &flush.root, NULL))
         return;
 
@@ -356,16 +408,35 @@ static __always_inline void begin_flush(const struct file *file)
     bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
 }
 
+/* Runs for a slow fsync of a data file, and so is kept out of the hot path. */
+static __noinline int name_fsync(const struct inode *inode, __u64 nsec)
+{
+    struct probe_key key = key_of(inode), root = key;
+    const struct probe_fsync *known = bpf_map_lookup_elem(&fsyncs, &key);
+    struct probe_fsync fsync = {.nsec = nsec};
+
+    if ((known && known->nsec >= nsec) || !find_root(inode, &root, &fsync.file))
+        return 0;
+    fsync.file.root_inode = root.inode;
+    bpf_map_update_elem(&fsyncs, &key, &fsync, BPF_ANY);
+    return 0;
+}
+
 static __always_inline void end_flush(void)
 {
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    const struct flush *flush = bpf_map_lookup_elem(&flushes, &thread);
+    const struct probe_flush *flush = bpf_map_lookup_elem(&flushes, &thread);
     if (!flush)
         return;
 
+    __u64 nsec = bpf_ktime_get_ns() - flush->start_nsec;
     struct probe_root *root = bpf_map_lookup_elem(&roots, &flush->root);
-    if (root)
-        record(&root->flush, flush->start_nsec, 0);
+    if (root) {
+        record(&root->flush, nsec, 0);
+        count_in(root->flush_buckets, nsec);
+        if (!root->is_wal && nsec >= PROBE_NAMED_FSYNC_NSEC)
+            name_fsync((const struct inode *)flush->inode_address, nsec);
+    }
     bpf_map_delete_elem(&flushes, &thread);
 }
 
@@ -406,5 +477,24 @@ int BPF_PROG(on_return, const struct pt_regs *regs)
 {
     if (may_flush(syscall_number(regs)))
         end_flush();
+    return 0;
+}
+
+/* Fires as the kernel puts a writer to sleep. It does not name the file, but the system call does.
+ */
+SEC("raw_tp/balance_dirty_pages")
+int on_throttle(const __u64 *arguments)
+{
+    long pause = (long)read_word(arguments, pause_argument);
+    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
+    if (pause <= 0 || syscall_number(regs) != sys_pwrite)
+        return 0;
+
+    const struct file *file = syscall_file(regs);
+    const struct inode *inode = BPF_CORE_READ(file, f_inode);
+    struct probe_key key = key_of(inode);
+    struct probe_root *root = find_root(inode, &key, NULL);
+    if (root)
+        __sync_fetch_and_add(&root->throttled_jiffies, pause);
     return 0;
 }

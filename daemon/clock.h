@@ -3,10 +3,21 @@
 #include <stdint.h>
 #include <time.h>
 
+static inline uint64_t usec_on(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+}
+
 /* The clock of the probes and of the event loop. */
 static inline uint64_t now_usec(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    return usec_on(CLOCK_MONOTONIC);
+}
+
+/* Since 1970, for what people see and what outlasts a reboot. */
+static inline uint64_t calendar_usec(void)
+{
+    return usec_on(CLOCK_REALTIME);
 }

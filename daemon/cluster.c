@@ -4,9 +4,12 @@
 
 #include "cleanup.h"
 #include "clock.h"
+#include "commits.h"
 #include "device.h"
+#include "files.h"
 #include "log.h"
 #include "pace_socket.h"
+#include "pauses.h"
 
 struct root *root_find(struct manager *m, struct file_id id)
 {
@@ -35,6 +38,11 @@ void root_unref(struct root *root)
     blind_free(&root->pass);
     free(root->place.path);
     free(root);
+}
+
+void root_mark_unknown(struct root *root)
+{
+    root->blind.unknown_since_usec = now_usec();
 }
 
 bool root_is_halted(const struct root *root)
@@ -76,7 +84,8 @@ static int add_root(struct cluster *cluster, const struct place *place)
     struct root *root = must(malloc(sizeof(*root)));
     *root = (struct root){.references = 1, .cluster = cluster, .device = device, .place = *place};
     root->place.path = must(strdup(place->path));
-    root->blind.unknown_since_usec = place->is_wal ? 0 : now_usec();
+    if (!place->is_wal)
+        root_mark_unknown(root);
     LIST_INSERT_HEAD(&m->roots, root, link);
     return 0;
 }
@@ -137,8 +146,21 @@ static void configure(struct cluster *cluster)
             settings = &config->clusters[i].settings;
 
     /* One that a reload has left out is only observed, until the next discovery drops it. */
-    cluster->policies = settings ? settings->policy : 0;
+    cluster->configured_policies = settings ? settings->policy : 0;
     cluster->pace_fast_checkpoints = settings && settings->pace_fast_checkpoints;
+
+    uint64_t until = pause_end_usec(cluster);
+    if (!until != !cluster->paused_until_usec)
+        log_at(LOG_INFO, "cluster \"%s\" is %s", cluster->name,
+               until ? "paused" : "no longer paused");
+    cluster->paused_until_usec = until;
+    cluster->policies = until ? 0 : cluster->configured_policies;
+}
+
+struct policy_list cluster_policy_in_force(const struct cluster *cluster)
+{
+    return cluster->paused_until_usec ? (struct policy_list){"paused"}
+                                      : policies_as_text(cluster->policies);
 }
 
 static struct cluster *find_or_add_cluster(struct manager *m, const struct site *site)
@@ -156,7 +178,7 @@ static struct cluster *find_or_add_cluster(struct manager *m, const struct site 
     for (int number = 2; name_is_taken(m, cluster->name); number++)
         snprintf(cluster->name, sizeof(cluster->name), "%.50s-%d", name, number);
 
-    configure(cluster);
+    cluster->checkpoints.since_usec = now_usec();
     TAILQ_INSERT_TAIL(&m->clusters, cluster, link);
     log_at(LOG_INFO, "watching cluster \"%s\" in %s", cluster->name, site->data_directory);
     return cluster;
@@ -173,6 +195,8 @@ static void update_cluster(struct cluster *cluster, const struct site *site)
     cluster->owner = data.owner;
     free(cluster->data_directory);
     cluster->data_directory = must(strdup(site->data_directory));
+    cluster->checkpointer_pid = site->checkpointer;
+    configure(cluster);
 
     for (size_t i = 0; i < site->place_count; i++) {
         const struct place *place = &site->places[i];
@@ -192,7 +216,10 @@ static void remove_cluster(struct cluster *cluster)
 {
     log_at(LOG_INFO, "no longer watching cluster \"%s\"", cluster->name);
     pace_socket_detach(cluster);
+    commits_end(cluster);
+    files_forget(cluster);
     TAILQ_REMOVE(&cluster->manager->clusters, cluster, link);
+    json_decref(cluster->checkpoints.last);
     free(cluster->data_directory);
     free(cluster->problem);
     free(cluster);

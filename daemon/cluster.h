@@ -5,8 +5,11 @@
 
 void clusters_update(struct manager *manager, const struct discovery *discovery);
 
-/* Applies a new configuration's settings. */
+/* Applies a new configuration's settings, and the pauses. */
 void clusters_reconfigure(struct manager *manager);
+
+/* As records have it: "paused", or else as in ckptd.ini. */
+struct policy_list cluster_policy_in_force(const struct cluster *cluster);
 
 /* The seconds that the drain needs before the cluster's fsyncs, on its slowest device. */
 double cluster_sync_forecast(const struct cluster *cluster);
@@ -15,6 +18,9 @@ struct root *root_find(struct manager *manager, struct file_id id);
 struct root *root_of_file(struct manager *manager, const struct dirty_file *file);
 struct root *root_ref(struct root *root);
 void root_unref(struct root *root);
+
+/* Some of its dirty pages may be in no map, so it is to be swept blind. */
+void root_mark_unknown(struct root *root);
 
 bool root_is_halted(const struct root *root);
 bool root_is_drained(const struct root *root);

@@ -1,16 +1,25 @@
 #include "device.h"
 
+#include <string.h>
 #include <sys/param.h>
 
+#include "api_socket.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
 #include "drain.h"
 #include "log.h"
 #include "pace_socket.h"
+#include "trace.h"
 
 /* So much may be claimed before the device has been seen to write it. */
 #define MAX_UNSEEN_BYTES (UINT64_C(64) << 20)
+
+/* Long enough to even out a burst of writeback, and the fall in the backlog that goes with it. */
+#define DEMAND_SECONDS 10.0
+
+/* Of the device's time. The drain's own pace stays below this. */
+#define OVERLOAD 0.97
 
 struct device *device_find(struct manager *m, dev_t disk)
 {
@@ -141,6 +150,50 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
     }
 }
 
+static void trace(struct device *device, const struct sample *sample)
+{
+    const struct controller *c = &device->controller;
+    struct traced_step step = {calendar_usec(), *sample, c->charged, c->max_bytes_per_second,
+                               c->latency_target_usec};
+
+    if (!device->is_in_trace)
+        api_trace(device->manager, trace_device(device->name, &c->estimator.known));
+    device->is_in_trace = true;
+    api_trace(device->manager, trace_step(device->name, &step));
+}
+
+static void note_for_tick(struct device *device, const struct sample *sample)
+{
+    device->lately.completed =
+        tally_add(device->lately.completed, tally_add(sample->reads, sample->writes));
+    device->lately.traffic = work_add(device->lately.traffic, sample->traffic);
+    device->lately.frozen_usec =
+        MAX(device->lately.frozen_usec, device->controller.congestion.stalled_usec);
+}
+
+void device_tick(struct device *device, uint64_t interval_usec)
+{
+    const struct knowledge *known = &device->controller.estimator.known;
+    struct work all = work_add(device->lately.traffic, device->dirty), old = device->ticked_dirty;
+    double seconds = seconds_of(interval_usec);
+    double load = model_seconds(&known->model, all) - model_seconds(&known->model, old);
+
+    smooth(&device->wanted.iops, ((double)all.requests - (double)old.requests) / seconds, seconds,
+           DEMAND_SECONDS);
+    smooth(&device->wanted.bytes_per_second, ((double)all.bytes - (double)old.bytes) / seconds,
+           seconds, DEMAND_SECONDS);
+    smooth(&device->wanted.load, knowledge_is_measured(known) ? load / seconds : 0, seconds,
+           DEMAND_SECONDS);
+    device->ticked_dirty = device->dirty;
+    memset(&device->lately, 0, sizeof(device->lately));
+}
+
+bool device_is_overloaded(const struct device *device)
+{
+    return device->limit == LIMIT_OVERLOAD ||
+           (device->manager->probes && device->wanted.load > OVERLOAD);
+}
+
 uint64_t device_step(struct device *device)
 {
     const struct settings *settings = &device->manager->config.daemon.settings;
@@ -160,7 +213,10 @@ uint64_t device_step(struct device *device)
 
     device->controller.max_bytes_per_second = settings->max_rate;
     device->controller.latency_target_usec = settings->commit_latency_target;
+    if (api_is_traced(device->manager))
+        trace(device, &sample);
     struct decision decision = controller_step(&device->controller, &sample);
+    note_for_tick(device, &sample);
     if (decision.limit == LIMIT_FROZEN && device->limit != LIMIT_FROZEN)
         log_at(LOG_WARNING, "%s has completed no request for a second; the drain waits",
                device->name);

@@ -14,6 +14,11 @@ void devices_prune(struct manager *manager);
 /* Returns how soon it wants the next step. */
 uint64_t device_step(struct device *device);
 
+/* Takes in the traffic since the last tick, and forgets it. */
+void device_tick(struct device *device, uint64_t interval_usec);
+
+bool device_is_overloaded(const struct device *device);
+
 /* Charges the writeback that a checkpointer says it has started, as far as the device bears it out.
  */
 void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes);

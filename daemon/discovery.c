@@ -198,6 +198,44 @@ static void search(struct discovery *discovery)
     }
 }
 
+/* Its title is "postgres: [CLUSTER: ]checkpointer [performing ...]", padded with spaces or zeros.
+ */
+static bool is_checkpointer(int proc_fd, pid_t pid)
+{
+    char path[32], title[256];
+
+    snprintf(path, sizeof(path), "%d/cmdline", pid);
+    read_text(proc_fd, path, title, sizeof(title));
+    const char *rest = strstr(title, ": checkpointer");
+    if (!rest)
+        return false;
+    rest += strlen(": checkpointer");
+    rest += strspn(rest, " ");
+    return !*rest || strncmp(rest, "performing", strlen("performing")) == 0;
+}
+
+static void find_checkpointers(struct discovery *discovery)
+{
+    CLEANUP(close_dir) DIR *proc = opendir("/proc");
+    size_t missing = discovery->site_count;
+
+    for (struct dirent *entry; proc && missing > 0 && (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10), unused;
+        struct file_id id = {0};
+        if (pid <= 0 || !is_postgres(dirfd(proc), pid, &unused) ||
+            working_directory_of(pid, &id) < 0)
+            continue;
+
+        for (struct site *site = discovery->sites; site < discovery->sites + discovery->site_count;
+             site++)
+            if (!site->checkpointer && site->place_count > 0 &&
+                file_id_compare(site->places[0].id, id) == 0 && is_checkpointer(dirfd(proc), pid)) {
+                site->checkpointer = pid;
+                missing--;
+            }
+    }
+}
+
 void discovery_prepare(struct discovery *discovery, const struct config *config)
 {
     *discovery = (struct discovery){.search = config->cluster_count == 0};
@@ -213,6 +251,7 @@ void discovery_run(struct discovery *discovery)
         resolve_site(&discovery->sites[i], 0, (uid_t)-1);
     if (discovery->search)
         search(discovery);
+    find_checkpointers(discovery);
 }
 
 void discovery_free(struct discovery *discovery)

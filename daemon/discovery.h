@@ -12,6 +12,7 @@ struct site {
     char *data_directory;
     struct place *places; /* the data directory first; none if that is out of reach */
     size_t place_count;
+    pid_t checkpointer; /* zero if none runs */
     char *problem;
 };
 

@@ -141,7 +141,7 @@ static void finish_blind_job(void *argument)
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root))
-        root->blind.unknown_since_usec = now_usec();
+        root_mark_unknown(root);
     else if (blind_is_over(&root->pass) && job->error == 0 &&
              root->blind.unknown_since_usec <= began)
         root->blind.unknown_since_usec = 0;
@@ -166,7 +166,7 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
             continue;
         if (root->blind.active && !root_is_drained(root)) {
             root->blind.active = false;
-            root->blind.unknown_since_usec = now;
+            root_mark_unknown(root);
         }
         if (needs_listing(root, now) || (root->blind.active && decision->drain_cost > 0))
             chosen = root;

@@ -22,15 +22,6 @@ static bool stderr_is_journal(void)
     return strcmp(stream, ours) == 0;
 }
 
-char *format_message(const char *format, ...)
-{
-    va_list list;
-    va_start(list, format);
-    char *message = text_format(format, list);
-    va_end(list);
-    return message;
-}
-
 void log_at(int priority, const char *format, ...)
 {
     va_list list;

@@ -3,6 +3,8 @@
 
 #include <syslog.h>
 
+#include "text.h"
+
 __attribute__((format(printf, 2, 3))) void log_at(int priority, const char *format, ...);
 
 /* Logs an error, and returns `error`, a negative errno. */
@@ -15,6 +17,3 @@ __attribute__((format(printf, 2, 3))) void log_at(int priority, const char *form
 
 /* Keeps a copy of a lasting problem, or NULL, in `*known`, and logs it only when it is new. */
 void log_if_changed(char **known, const char *problem, const char *cluster);
-
-/* Returns a new string. */
-__attribute__((format(printf, 1, 2))) char *format_message(const char *format, ...);

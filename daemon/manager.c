@@ -8,14 +8,19 @@
 #include <systemd/sd-daemon.h>
 
 #include "api_socket.h"
+#include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "commits.h"
 #include "confine.h"
 #include "device.h"
 #include "drain.h"
+#include "fields.h"
+#include "files.h"
 #include "log.h"
 #include "pace_socket.h"
+#include "pauses.h"
 #include "survey.h"
 
 #define DISCOVERY_USEC (5 * USEC_PER_SEC)
@@ -24,6 +29,9 @@
 #define MIN_DISCOVERY_USEC (500 * USEC_PER_MSEC)
 
 #define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
+
+/* Of all that explains. A step is seldom on the dot, and this makes them about a second apart. */
+#define TICK_USEC (950 * USEC_PER_MSEC)
 
 /* sd-event's default would be 250 ms. */
 #define TIMER_ACCURACY_USEC 500
@@ -77,6 +85,18 @@ void manager_step_soon(struct manager *m)
         sd_event_source_set_time(m->timer, soon);
 }
 
+static void tick(struct manager *m, uint64_t interval_usec)
+{
+    struct device *device;
+
+    commits_tick(m, interval_usec);
+    LIST_FOREACH (device, &m->devices, link)
+        device_tick(device, interval_usec);
+    files_tick(m);
+    checkpoints_poll(m);
+    api_publish_sample(m);
+}
+
 static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
 {
     struct manager *m = userdata;
@@ -84,6 +104,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
 
     if (now >= m->next_discovery_usec && worker_is_idle(m->discoverer))
         start_discovery(m, now);
+    pauses_expire(m);
     survey_if_due(m);
 
     devices_prune(m);
@@ -92,7 +113,12 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
         uint64_t wanted = device_step(device);
         pause = MIN(pause, wanted);
     }
-    store_save_if_due(m->store, now);
+    if (now - m->ticked_usec >= TICK_USEC) {
+        tick(m, now - m->ticked_usec);
+        m->ticked_usec = now;
+    }
+    state_file_save_if_due(m->store, now);
+    state_file_save_if_due(m->pauses, now);
     return sd_event_source_set_time(timer, now + pause);
 }
 
@@ -110,19 +136,19 @@ static void keep_fixed_settings(const struct settings *running, struct settings 
     fresh->probes = running->probes;
 }
 
-static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+const char *manager_reload(struct manager *m)
 {
-    struct manager *m = userdata;
     struct config fresh = {0};
 
     free(m->reload_error);
     m->reload_error = config_read(m->config_path, &fresh);
     if (!m->reload_error)
         m->reload_error = config_check_directories(&fresh, m->config_path);
+    api_publish(m, "reload", OBJECT({"error", field_text(m->reload_error)}));
     if (m->reload_error) {
         config_free(&fresh);
         log_at(LOG_ERR, "%s (the old settings stay in force)", m->reload_error);
-        return 0;
+        return m->reload_error;
     }
 
     keep_fixed_settings(&m->config.daemon.settings, &fresh.daemon.settings);
@@ -133,6 +159,12 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
     m->discovery_is_stale = true;
     m->next_discovery_usec = 0;
     log_at(LOG_INFO, "reloaded %s", m->config_path);
+    return NULL;
+}
+
+static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+{
+    manager_reload(userdata);
     return 0;
 }
 
@@ -244,7 +276,8 @@ static int start_event_loop(struct manager *m)
                                TIMER_ACCURACY_USEC, on_timer, m)) < 0 ||
         (r = sd_event_source_set_enabled(m->timer, SD_EVENT_ON)) < 0 ||
         (r = sd_event_set_watchdog(m->event, true)) < 0 ||
-        (r = worker_new(m->event, "discovery", &m->discoverer)) < 0)
+        (r = worker_new(m->event, "discovery", &m->discoverer)) < 0 ||
+        (r = worker_new(m->event, "control", &m->poller)) < 0)
         return log_failure(r, "cannot start the event loop: %s", strerror(-r));
     return 0;
 }
@@ -258,14 +291,20 @@ static int start(struct manager *m, bool verbose)
 
     if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
         (r = start_probes(m, verbose)) < 0 ||
-        (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0)
+        (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0 ||
+        (r = pauses_open(m)) < 0 ||
+        (r = archive_open(m->event, m->config.daemon.settings.state_dir, &m->archive)) < 0)
         return r;
+
+    pauses_expire(m);
 
     /* The first discovery is waited for, so that the first status is complete. */
     start_discovery(m, now_usec());
     if (!worker_finish(m->discoverer, now_usec() + START_WAIT_USEC))
         log_at(LOG_WARNING, "the search for clusters is still running; does a mount hang?");
 
+    m->ticked_usec = now_usec();
+    checkpoints_poll(m);
     if ((r = pace_socket_open(m)) < 0 || (r = api_socket_open(m)) < 0)
         return r;
     log_at(LOG_INFO, "version %s is running, with probes %s", CKPTD_VERSION,
@@ -284,7 +323,10 @@ static void stop(struct manager *m)
 
     /* A job that is stuck on a frozen device is left to the kernel, with all that it may use. */
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
-    if (!store_close(m->store, limit))
+    bool is_clean = state_file_close(m->pauses, limit);
+    is_clean &= state_file_close(m->store, limit);
+    is_clean &= archive_close(m->archive, limit);
+    if (!is_clean || (m->poller && !worker_finish(m->poller, limit)))
         return;
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
@@ -296,6 +338,7 @@ static void stop(struct manager *m)
     devices_prune(m);
     drain_forget_halts(m);
     worker_free(m->discoverer);
+    worker_free(m->poller);
     dirty_set_free(&m->dirty);
     probes_close(m->probes);
     sd_event_source_unref(m->timer);
@@ -314,6 +357,7 @@ int manager_run(const char *config_path, struct config *config, bool verbose)
 
     m->config_path = config_path;
     m->config = *config;
+    m->pid = getpid();
     m->lock_fd = -1;
     TAILQ_INIT(&m->clusters);
 

@@ -9,10 +9,13 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
+#include "archive.h"
 #include "blind.h"
 #include "config.h"
+#include "control_file.h"
 #include "core/meter.h"
 #include "core/policy.h"
+#include "core/stall.h"
 #include "discovery.h"
 #include "pg/pace_protocol.h"
 #include "probes.h"
@@ -29,10 +32,14 @@ struct root {
     struct place place; /* never changes */
 
     struct meter writeback, flushes;
+    struct histogram flush_histogram;
     uint64_t dirty_bytes, writeback_bytes, lost_bytes;
     struct tally flushes_seen; /* by the device's controller */
     int error;                 /* from the last attempt to drain */
     bool is_due_in_full;       /* a policy wants all of it written back at once */
+
+    struct root_counters ticked; /* of pg_wal, at the last tick */
+    uint64_t running_flush_usec; /* the age of a slow one then */
 
     struct blind_pass pass; /* a job's, while one runs */
     struct {
@@ -43,6 +50,13 @@ struct root {
         double found_cost, previous_cost;
         uint64_t changed_bytes;
     } blind;
+};
+
+/* Whoever has lately dirtied the most on a device, outside the watched clusters. */
+struct stranger {
+    char name[PROCESS_NAME_BYTES];
+    double dirty_bytes;
+    bool is_written; /* that accounts for the last tick's writes of unwatched files */
 };
 
 struct device {
@@ -69,6 +83,19 @@ struct device {
     struct work drained_lately;
     uint64_t unseen_bytes; /* that checkpointers have claimed to write */
     uint64_t oldest_read_usec, oldest_write_usec;
+
+    /* What follows only explains, and steers nothing. */
+    struct {
+        struct tally completed;
+        struct work traffic;
+        uint64_t frozen_usec;
+    } lately;                        /* since the last tick */
+    struct work dirty, ticked_dirty; /* whether it is drained or not */
+    struct {
+        double iops, bytes_per_second, load;
+    } wanted; /* what it has done, and the growth of what it has yet to do */
+    struct stranger stranger;
+    bool is_in_trace;
 };
 
 /* A cluster's checkpointer, if its module is attached. */
@@ -81,6 +108,38 @@ struct checkpointer {
     uint64_t grants, waits;
 };
 
+struct checkpoints {
+    struct control control; /* as it first showed the latest */
+    uint64_t redo_lsn;      /* of the latest that needs no record any more */
+    uint64_t counts[PACE_CAUSES], delay_usec;
+    json_t *last;
+
+    struct histogram flushes; /* of WAL, since the last one ended */
+    uint64_t since_usec;
+};
+
+struct period {
+    struct histogram flushes;
+    uint64_t usec, slow_usec;
+    uint64_t longest_usec, dirty_bytes; /* the most */
+};
+
+struct commits {
+    struct stall_finder finder;
+    char device[DISK_NAME_BYTES];
+    struct tally stalls[VERDICTS];
+    uint64_t slow_usec, throttled_usec, latest_usec;
+    struct period current, previous; /* each becomes a point of the timeline */
+    uint64_t drained_bytes;          /* at the last point */
+};
+
+#define SLOW_FSYNCS 100
+
+struct slow_fsync {
+    char *path; /* NULL if the slot is free */
+    uint64_t usec, time_usec;
+};
+
 struct cluster {
     TAILQ_ENTRY(cluster) link;
     struct manager *manager;
@@ -90,11 +149,18 @@ struct cluster {
     struct file_id id;
     uid_t owner;
     char *problem;
+    pid_t checkpointer_pid; /* zero if none is known to run */
 
-    unsigned policies;
+    unsigned configured_policies;
+    unsigned policies;          /* none while it is paused */
+    uint64_t paused_until_usec; /* since 1970, or zero */
     bool pace_fast_checkpoints;
     uint64_t drained_bytes;
     struct checkpointer checkpointer;
+
+    struct checkpoints checkpoints;
+    struct commits commits;
+    struct slow_fsync slow_fsyncs[SLOW_FSYNCS];
 };
 
 /* A filesystem that has reported a write error. It outlasts its clusters, until a reload. */
@@ -105,6 +171,7 @@ struct halt {
 
 struct manager {
     sd_event *event;
+    pid_t pid;
     const char *config_path;
     struct config config;
     char *reload_error;
@@ -116,7 +183,11 @@ struct manager {
     struct dirty_set dirty;
     uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
     bool flusher_is_near;
-    struct store *store;
+
+    struct state_file *store, *pauses;
+    struct archive *archive;
+    struct worker *poller; /* of the control files */
+    uint64_t ticked_usec;
 
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;
@@ -138,6 +209,9 @@ struct manager {
 
 /* Takes over `config`. Errors are logged. */
 int manager_run(const char *config_path, struct config *config, bool verbose);
+
+/* Returns NULL, or why the old settings stay. */
+const char *manager_reload(struct manager *manager);
 
 /* Something suggests that a cluster has started. */
 void manager_discover_soon(struct manager *manager);

@@ -1,19 +1,24 @@
 #include "pace_socket.h"
 
+#include <string.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "api_socket.h"
+#include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
 #include "device.h"
 #include "drain.h"
+#include "fields.h"
 #include "listener.h"
 #include "log.h"
 #include "survey.h"
 
 /* No honest report is beyond these. */
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
+#define MAX_CALENDAR_USEC  (UINT64_C(1) << 53)
 #define MAX_REPORTED_BYTES (UINT64_C(1) << 40)
 
 /* The deadline of a checkpointer that has been silent for so long no longer presses on others. */
@@ -30,6 +35,13 @@ struct pace_socket {
 bool checkpointer_is_attached(const struct checkpointer *checkpointer)
 {
     return checkpointer->report.magic == PACE_MAGIC;
+}
+
+const char *checkpointer_phase(const struct checkpointer *checkpointer)
+{
+    static const char *const phases[PACE_PHASES] = {"idle", "write", "sync"};
+
+    return checkpointer_is_attached(checkpointer) ? phases[checkpointer->report.phase] : "unknown";
 }
 
 uint64_t checkpointer_deadline_usec(const struct checkpointer *checkpointer, uint64_t now)
@@ -61,6 +73,15 @@ static bool makes_sense(const struct pace_report *report)
             report->sync_delay_usec | report->fsync_usec | report->since_fsync_usec) <
                MAX_REPORTED_USEC &&
            (report->written_requests | report->written_bytes) < MAX_REPORTED_BYTES;
+}
+
+static bool summary_makes_sense(const struct pace_summary *summary)
+{
+    return summary->magic == PACE_SUMMARY_MAGIC && summary->version == PACE_VERSION &&
+           summary->cause < PACE_CAUSES && summary->redo_lsn <= INT64_MAX &&
+           summary->start_usec < MAX_CALENDAR_USEC &&
+           (summary->write_usec | summary->sync_usec | summary->total_usec |
+            summary->longest_fsync_usec | summary->delay_usec) < MAX_REPORTED_USEC;
 }
 
 /* A checkpointer does not say where it writes, so its data directory's device is the one asked. */
@@ -140,20 +161,32 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
 static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct cluster *cluster = userdata;
-    struct pace_report report;
+    union {
+        struct pace_report report;
+        struct pace_summary summary;
+    } message;
 
-    ssize_t size = recv(fd, &report, sizeof(report), MSG_TRUNC);
-    if (size < 0 && errno == EAGAIN)
+    ssize_t size = recv(fd, &message, sizeof(message), MSG_TRUNC);
+    if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
+        return 0; /* a checkpointer that has gone may have left its last summary behind */
+    if (size == sizeof(message.summary) && summary_makes_sense(&message.summary)) {
+        checkpoints_note_summary(cluster, &message.summary);
         return 0;
-    if (size != sizeof(report) || !makes_sense(&report)) {
+    }
+    if (size != sizeof(message.report) || !makes_sense(&message.report)) {
         pace_socket_detach(cluster);
         return 0;
     }
 
     if (!checkpointer_is_attached(&cluster->checkpointer))
         log_at(LOG_INFO, "the module of cluster \"%s\" has attached", cluster->name);
-    struct pace_lease lease = answer(cluster, &report);
-    if (send(fd, &lease, sizeof(lease), MSG_NOSIGNAL) < 0)
+    const char *before = checkpointer_phase(&cluster->checkpointer);
+    struct pace_lease lease = answer(cluster, &message.report);
+    const char *phase = checkpointer_phase(&cluster->checkpointer);
+    if (strcmp(phase, before) != 0)
+        api_publish(cluster->manager, "phase",
+                    OBJECT({"cluster", field_text(cluster->name)}, {"phase", field_text(phase)}));
+    if (send(fd, &lease, sizeof(lease), MSG_NOSIGNAL) < 0 && errno == EAGAIN)
         pace_socket_detach(cluster);
     return 0;
 }
@@ -205,6 +238,7 @@ static void on_client(void *context, int fd)
         return;
     }
     pace_socket_detach(cluster);
+    cluster->checkpointer_pid = peer.pid;
     cluster->checkpointer.source = watch_socket(m->event, fd, on_report, cluster);
 }
 

@@ -49,6 +49,10 @@ static int open_path(const struct place *place, struct stat *st)
 static const char *filesystem_name(const struct statfs *fs)
 {
     switch (fs->f_type) {
+    case EXT4_SUPER_MAGIC:
+        return "ext4";
+    case XFS_SUPER_MAGIC:
+        return "XFS";
     case TMPFS_MAGIC:
         return "tmpfs";
     case NFS_SUPER_MAGIC:
@@ -60,7 +64,7 @@ static const char *filesystem_name(const struct statfs *fs)
     case OVERLAYFS_SUPER_MAGIC:
         return "overlayfs";
     default:
-        return "a filesystem with no block device";
+        return NULL;
     }
 }
 
@@ -79,7 +83,8 @@ int place_resolve(struct place *place)
     place->is_ext4 = fs.f_type == EXT4_SUPER_MAGIC;
     place->id = (struct file_id){st.st_dev, st.st_ino};
     place->disk = disk_of(st.st_dev);
-    place->unusable_filesystem = place->disk ? NULL : filesystem_name(&fs);
+    place->filesystem = filesystem_name(&fs);
+    place->unusable_filesystem = place->disk ? NULL : place->filesystem ?: "a filesystem with no block device";
     return 0;
 }
 
@@ -116,7 +121,7 @@ int place_open_file(const struct place *place, int place_fd, const char *path, u
     struct stat st;
     if (fstat(handle, &st) < 0)
         return -errno;
-    if (!S_ISREG(st.st_mode) || st.st_uid != place->owner || st.st_ino != inode)
+    if (!S_ISREG(st.st_mode) || st.st_uid != place->owner || (inode && st.st_ino != inode))
         return -ENOENT;
     *size = (uint64_t)st.st_size;
 

@@ -18,7 +18,8 @@ struct place {
     struct file_id id;
     dev_t disk;
     bool is_ext4;
-    const char *unusable_filesystem; /* its name, if writeback cannot be steered there */
+    const char *filesystem;          /* its name, or NULL if it is none that ckptd knows */
+    const char *unusable_filesystem; /* what to call it, if writeback cannot be steered there */
 };
 
 /* Fills in the second group of fields from the first. (uid_t)-1 accepts any owner, and notes it. */
@@ -35,7 +36,7 @@ int place_open_directory(int place_fd, const char *path);
 
 /*
  * Opens a file read-only. Returns -ENOENT unless it is a regular file of the cluster's user, with
- * that inode, reached through no link, at a path that the place may hold.
+ * that inode unless it is zero, reached through no link, at a path that the place may hold.
  */
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size);

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include "core/backlog.h"
+#include "core/histogram.h"
 #include "sysfs.h"
 
 struct probes;
@@ -30,12 +31,17 @@ int probes_time_flushes(struct probes *probes, enum flush_timer timer);
 struct root_counters {
     struct tally writeback, flushes;
     uint64_t lost_bytes; /* dirtied while a map was full */
+    uint64_t throttled_usec;
+    struct histogram flush_histogram;
 };
 
 struct root_counters probes_read_root(struct probes *probes, struct file_id root);
 
 /* Fills in all but the number in flight. */
 void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *counters);
+
+void probes_read_disk_histograms(struct probes *probes, dev_t disk, struct histogram *reads,
+                                 struct histogram *writes);
 
 struct dirty_set {
     struct dirty_file *files; /* in order of their ids */
@@ -66,3 +72,38 @@ struct io_in_flight {
 void probes_visit_in_flight(struct probes *probes,
                             bool (*visit)(const struct io_in_flight *io, void *context),
                             void *context);
+
+/* The three below return a new array. The last two also empty their maps. */
+
+struct running_flush {
+    struct file_id root;
+    uint64_t age_usec;
+};
+
+struct running_flush *probes_read_flushes(struct probes *probes, size_t *count);
+
+enum deed {
+    DEED_READ,
+    DEED_WRITE,
+    DEED_DIRTY /* a file that is no watched cluster's */
+};
+
+#define PROCESS_NAME_BYTES 16
+
+struct sender {
+    dev_t disk;
+    pid_t process;
+    char name[PROCESS_NAME_BYTES]; /* of its thread */
+    enum deed deed;
+    struct file_id root; /* zero unless it has written back a watched file */
+    struct work work;
+};
+
+struct sender *probes_take_senders(struct probes *probes, size_t *count);
+
+struct timed_fsync {
+    struct dirty_file file; /* only which it is */
+    uint64_t usec;
+};
+
+struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count);

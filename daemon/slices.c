@@ -3,7 +3,6 @@
 #include <sys/param.h>
 
 #include "cleanup.h"
-#include "clock.h"
 #include "cluster.h"
 #include "drain.h"
 
@@ -104,7 +103,7 @@ static void finish_job(void *argument)
         if (was_run)
             drain_note_result(job->items[i].root, job->items[i].error);
         if (job->items[i].lost_marks)
-            job->items[i].root->blind.unknown_since_usec = now_usec(); /* so it is swept blind */
+            root_mark_unknown(job->items[i].root);
         was_run &= job->items[i].error == 0;
         root_unref(job->items[i].root);
     }

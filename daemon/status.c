@@ -3,66 +3,58 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "commits.h"
+#include "device.h"
+#include "explain.h"
+#include "fields.h"
+#include "files.h"
 #include "log.h"
 #include "pace_socket.h"
-#include "text.h"
+#include "pauses.h"
 
 #define DIRTIEST_FILES 5
 
 /* Below this many a second, a recent mean is only the ghost of old traffic. */
 #define RECENT_RATE 0.01
 
-static json_t *text(const char *bytes)
+/* A reply has a bucket for each doubling, and one for the rest. */
+static json_t *histogram_bounds(void)
 {
-    if (!bytes)
-        return json_null();
-    CLEANUP(free_memory) char *utf8 = text_as_utf8(bytes);
-    return json_string(utf8);
+    json_t *bounds = json_array();
+
+    for (size_t i = 0; i < BUCKETS - 1; i += BUCKETS_PER_DOUBLING)
+        json_array_append_new(bounds, field_count(histogram_bound_usec(i)));
+    return bounds;
 }
 
-static json_t *count(uint64_t value)
+static json_t *histogram_status(const struct histogram *histogram)
 {
-    return json_integer((json_int_t)value);
+    json_t *counts = json_array();
+    uint64_t count = 0;
+
+    for (size_t i = 0; i < BUCKETS; i++) {
+        count += histogram->counts[i];
+        if (i % BUCKETS_PER_DOUBLING == 0)
+            json_array_append_new(counts, field_count(count));
+    }
+    return counts;
 }
 
-static json_t *count_if(bool known, uint64_t value)
-{
-    return known ? count(value) : json_null();
-}
-
-static json_t *rounded_if(bool known, double value)
-{
-    return known ? json_integer(llround(value)) : json_null();
-}
-
-/* An object from pairs of a key and a value, which it takes over. */
-struct field {
-    const char *key;
-    json_t *value;
-};
-
-static json_t *object_from(const struct field *fields)
-{
-    json_t *object = json_object();
-    for (; fields->key; fields++)
-        json_object_set_new(object, fields->key, fields->value);
-    return object;
-}
-
-#define OBJECT(...) object_from((const struct field[]){__VA_ARGS__, {NULL, NULL}})
-
-static json_t *meter_status(struct meter meter)
+/* `histogram` may be NULL. */
+static json_t *meter_status(struct meter meter, const struct histogram *histogram)
 {
     bool recent = meter.count_rate > RECENT_RATE;
     return OBJECT(
-        {"count", count(meter.total.count)}, {"bytes", count(meter.total.bytes)},
-        {"total_usec", count(meter.total.latency_usec)},
-        {"per_second", rounded_if(true, meter.count_rate)},
-        {"bytes_per_second", rounded_if(true, meter.byte_rate)},
-        {"mean_usec", rounded_if(recent, recent ? meter.latency_rate / meter.count_rate : 0)});
+        {"count", field_count(meter.total.count)}, {"bytes", field_count(meter.total.bytes)},
+        {"total_usec", field_count(meter.total.latency_usec)},
+        {"per_second", field_rounded_if(true, meter.count_rate)},
+        {"bytes_per_second", field_rounded_if(true, meter.byte_rate)},
+        {"mean_usec", field_rounded_if(recent, recent ? meter.latency_rate / meter.count_rate : 0)},
+        {"histogram", histogram ? histogram_status(histogram) : json_null()});
 }
 
 static json_t *checkpoint_status(const struct checkpointer *checkpointer)
@@ -76,52 +68,21 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
         return json_null();
     return OBJECT(
         {"paced", json_boolean(report->exemption == PACE_EXEMPT_NO)},
-        {"exemption", text(exemptions[report->exemption])},
+        {"exemption", field_text(exemptions[report->exemption])},
         {"progress", json_real((double)report->progress / PACE_WHOLE)},
-        {"files_synced", count(report->files_synced)},
+        {"files_synced", field_count(report->files_synced)},
         {"elapsed_usec",
-         count(report->elapsed_usec + (running ? now - checkpointer->reported_usec : 0))},
-        {"deadline_usec", count_if(running, checkpointer_deadline_usec(checkpointer, now))},
-        {"write_delay_usec", count(report->write_delay_usec)},
-        {"sync_delay_usec", count(report->sync_delay_usec)});
-}
-
-static json_t *file_status(const struct root *root, const struct dirty_file *file)
-{
-    CLEANUP(free_memory) char *path = format_message("%s/%s", root->place.path, file->path);
-    uint64_t end_chunk = file->chunks[file->chunk_count - 1].index + UINT64_C(1);
-
-    return OBJECT({"path", text(path)}, {"dirty_bytes", count(file->work.bytes)},
-                  {"from_offset", count(file->chunks[0].index * CHUNK_BYTES)},
-                  {"to_offset", count(end_chunk * CHUNK_BYTES)});
-}
-
-static json_t *dirtiest_files(const struct cluster *cluster)
-{
-    struct manager *m = cluster->manager;
-    const struct dirty_file *top[DIRTIEST_FILES + 1] = {NULL};
-    json_t *files = json_array();
-
-    for (size_t i = 0; i < m->dirty.file_count; i++) {
-        const struct dirty_file *file = &m->dirty.files[i];
-        const struct root *root = root_of_file(m, file);
-        if (!root || root->cluster != cluster || file->work.bytes == 0)
-            continue;
-
-        size_t rank = DIRTIEST_FILES;
-        for (; rank > 0 && (!top[rank - 1] || top[rank - 1]->work.bytes < file->work.bytes); rank--)
-            top[rank] = top[rank - 1];
-        top[rank] = file;
-    }
-    for (size_t i = 0; i < DIRTIEST_FILES && top[i]; i++)
-        json_array_append_new(files, file_status(root_of_file(m, top[i]), top[i]));
-    return files;
+         field_count(report->elapsed_usec + (running ? now - checkpointer->reported_usec : 0))},
+        {"deadline_usec", field_count_if(running, checkpointer_deadline_usec(checkpointer, now))},
+        {"write_delay_usec", field_count(report->write_delay_usec)},
+        {"sync_delay_usec", field_count(report->sync_delay_usec)});
 }
 
 struct totals {
     uint64_t dirty_bytes, writeback_bytes, changed_bytes;
     bool incomplete;
     struct meter writeback, data_fsyncs, wal_flushes;
+    struct histogram data_histogram, wal_histogram;
 };
 
 static struct totals totals_of(const struct cluster *cluster)
@@ -134,6 +95,8 @@ static struct totals totals_of(const struct cluster *cluster)
             continue;
         struct meter *flushes = root->place.is_wal ? &sum.wal_flushes : &sum.data_fsyncs;
         *flushes = meter_sum(*flushes, root->flushes);
+        histogram_add(root->place.is_wal ? &sum.wal_histogram : &sum.data_histogram,
+                      &root->flush_histogram);
         sum.writeback = meter_sum(sum.writeback, root->writeback);
         sum.dirty_bytes += root->dirty_bytes;
         sum.writeback_bytes += root->writeback_bytes;
@@ -152,82 +115,147 @@ static json_t *device_names(const struct cluster *cluster)
     LIST_FOREACH (device, &cluster->manager->devices, link)
         LIST_FOREACH (root, &cluster->manager->roots, link)
             if (root->cluster == cluster && root->device == device) {
-                json_array_append_new(names, text(device->name));
+                json_array_append_new(names, field_text(device->name));
                 break;
             }
     return names;
 }
 
-static json_t *signal_status(const struct manager *m, enum signal signal, struct meter meter)
+static json_t *directories_of(const struct cluster *cluster)
 {
-    return m->proofs[signal] == PROOF_MISSING ? json_null() : meter_status(meter);
+    json_t *directories = json_array();
+    const struct root *root;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link) {
+        const struct place *place = &root->place;
+        if (root->cluster == cluster)
+            json_array_insert_new(
+                directories,
+                place->is_wal || place->is_tablespace ? json_array_size(directories) : 0,
+                OBJECT({"path", field_text(place->path)},
+                       {"role", field_text(place->is_wal          ? "wal"
+                                           : place->is_tablespace ? "tablespace"
+                                                                  : "data")},
+                       {"filesystem", field_text(place->filesystem)},
+                       {"device", field_text(root->device->name)}));
+    }
+    return directories;
+}
+
+static json_t *checkpoint_counts(const struct checkpoints *checkpoints)
+{
+    json_t *counts = json_array();
+
+    for (enum pace_cause each = 0; each < PACE_CAUSES; each++)
+        json_array_append_new(counts, OBJECT({"cause", field_text(cause_name(each))},
+                                             {"count", field_count(checkpoints->counts[each])}));
+    return counts;
+}
+
+static json_t *signal_status(const struct manager *m, enum signal signal, struct meter meter,
+                             const struct histogram *histogram)
+{
+    return m->proofs[signal] == PROOF_MISSING ? json_null() : meter_status(meter, histogram);
 }
 
 static json_t *cluster_status(const struct cluster *cluster)
 {
-    static const char *const phases[PACE_PHASES] = {"idle", "write", "sync"};
     const struct manager *m = cluster->manager;
     const struct checkpointer *checkpointer = &cluster->checkpointer;
     bool attached = checkpointer_is_attached(checkpointer);
     struct totals sum = totals_of(cluster);
+    struct explanation explanation = explain(cluster);
+    uint64_t until = cluster->paused_until_usec;
 
     if (!m->probes) {
         uint64_t everything = system_dirty_bytes();
         sum.dirty_bytes = MIN(sum.changed_bytes, everything);
     }
     return OBJECT(
-        {"name", text(cluster->name)}, {"data_directory", text(cluster->data_directory)},
-        {"policy", text(policies_as_text(cluster->policies).text)},
-        {"module", text(attached ? "attached" : "absent")},
-        {"phase", text(attached ? phases[checkpointer->report.phase] : "unknown")},
+        {"name", field_text(cluster->name)},
+        {"data_directory", field_text(cluster->data_directory)},
+        {"policy", field_text(policies_as_text(cluster->configured_policies).text)},
+        {"paused", json_boolean(until)},
+        {"paused_until_usec", field_count_if(until && until != NO_END, until)},
+        {"limited_by", field_text(explanation.word)},
+        {"explanation", field_text(explanation.sentence)},
+        {"checkpointer_pid",
+         field_count_if(cluster->checkpointer_pid, (uint64_t)cluster->checkpointer_pid)},
+        {"module", field_text(attached ? "attached" : "absent")},
+        {"phase", field_text(checkpointer_phase(checkpointer))},
         {"checkpoint", checkpoint_status(checkpointer)},
-        {"sync_forecast_usec", rounded_if(m->probes, cluster_sync_forecast(cluster) * 1e6)},
+        {"last_checkpoint", json_incref(cluster->checkpoints.last) ?: json_null()},
+        {"checkpoint_counts", checkpoint_counts(&cluster->checkpoints)},
+        {"total_delay_usec", field_count(cluster->checkpoints.delay_usec)},
+        {"commits", commits_status(cluster)}, {"stall", commits_running_stall(cluster)},
+        {"sync_forecast_usec", field_rounded_if(m->probes, cluster_sync_forecast(cluster) * 1e6)},
         {"flushes_deferred",
          json_boolean(checkpointer->advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
-        {"leases_granted", count(checkpointer->grants)},
-        {"leases_deferred", count(checkpointer->waits)}, {"dirty_bytes", count(sum.dirty_bytes)},
-        {"dirty_bytes_basis", text(!m->probes       ? "upper_bound"
-                                   : sum.incomplete ? "lower_bound"
-                                                    : "exact")},
-        {"dirtiest_files", m->probes ? dirtiest_files(cluster) : json_null()},
-        {"writeback_bytes", count_if(m->probes, sum.writeback_bytes)},
-        {"drained_bytes", count(cluster->drained_bytes)},
-        {"writeback", signal_status(m, SIGNAL_WRITEBACK, sum.writeback)},
-        {"data_fsyncs", signal_status(m, SIGNAL_DATA_FSYNCS, sum.data_fsyncs)},
-        {"wal_flushes", signal_status(m, SIGNAL_WAL_FLUSHES, sum.wal_flushes)},
-        {"devices", device_names(cluster)});
+        {"leases_granted", field_count(checkpointer->grants)},
+        {"leases_deferred", field_count(checkpointer->waits)},
+        {"dirty_bytes", field_count(sum.dirty_bytes)},
+        {"dirty_bytes_basis", field_text(!m->probes       ? "upper_bound"
+                                         : sum.incomplete ? "lower_bound"
+                                                          : "exact")},
+        {"dirtiest_files", m->probes ? files_dirtiest(cluster, DIRTIEST_FILES) : json_null()},
+        {"writeback_bytes", field_count_if(m->probes, sum.writeback_bytes)},
+        {"drained_bytes", field_count(cluster->drained_bytes)},
+        {"writeback", signal_status(m, SIGNAL_WRITEBACK, sum.writeback, NULL)},
+        {"data_fsyncs", signal_status(m, SIGNAL_DATA_FSYNCS, sum.data_fsyncs, &sum.data_histogram)},
+        {"wal_flushes", signal_status(m, SIGNAL_WAL_FLUSHES, sum.wal_flushes, &sum.wal_histogram)},
+        {"devices", device_names(cluster)}, {"directories", directories_of(cluster)});
 }
 
 static json_t *capacity_status(struct capacity capacity)
 {
     if (capacity.iops == 0 && capacity.bytes_per_second == 0)
         return json_null();
+    return OBJECT({"iops", field_rounded_if(capacity.iops > 0, capacity.iops)},
+                  {"bytes_per_second",
+                   field_rounded_if(capacity.bytes_per_second > 0, capacity.bytes_per_second)});
+}
+
+/* One standard deviation, of whichever cost the capacity rests on most. */
+static double capacity_error(const struct knowledge *known)
+{
+    return expm1(sqrt(fmax(0, known->small_request_bytes ? known->model.seek_variance
+                                                         : known->model.byte_variance)));
+}
+
+static json_t *demand_status(const struct device *device)
+{
     return OBJECT(
-        {"iops", rounded_if(capacity.iops > 0, capacity.iops)},
-        {"bytes_per_second", rounded_if(capacity.bytes_per_second > 0, capacity.bytes_per_second)});
+        {"iops", field_rounded_if(true, fmax(0, device->wanted.iops))},
+        {"bytes_per_second", field_rounded_if(true, fmax(0, device->wanted.bytes_per_second))});
 }
 
 static json_t *device_status(const struct device *device)
 {
-    static const char *const limits[LIMITS] = {"none",     "pace",     "queue",
-                                               "max_rate", "overload", "frozen"};
     const struct controller *controller = &device->controller;
     const struct knowledge *known = &controller->estimator.known;
-    bool probed = device->manager->probes;
+    bool probed = device->manager->probes, is_measured = knowledge_is_measured(known);
+    struct histogram reads, writes;
 
-    return OBJECT({"name", text(device->name)},
+    if (probed)
+        probes_read_disk_histograms(device->manager->probes, device->disk, &reads, &writes);
+    return OBJECT({"name", field_text(device->name)},
                   {"capacity", capacity_status(knowledge_capacity(known))},
-                  {"cache_bytes", count_if(known->cache_bytes > 0, known->cache_bytes)},
+                  {"capacity_error", field_share_if(is_measured, capacity_error(known))},
+                  {"use", field_share_if(is_measured && probed, controller->load)},
+                  {"demand", probed ? demand_status(device) : json_null()},
+                  {"overloaded", json_boolean(device_is_overloaded(device))},
+                  {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
                   {"standing_aside", json_boolean(controller->stands_aside)},
                   {"capacity_at_least", capacity_status(controller->estimator.at_least)},
-                  {"pace_iops", rounded_if(true, controller_pace_rate(controller))},
-                  {"limit", text(limits[device->limit])},
-                  {"drain_iops", rounded_if(true, device->drained.count_rate)},
-                  {"drain_bytes_per_second", rounded_if(true, device->drained.byte_rate)},
-                  {"reads", meter_status(device->reads)}, {"writes", meter_status(device->writes)},
-                  {"in_flight", count(device->counters.in_flight)},
-                  {"oldest_read_usec", count_if(probed, device->oldest_read_usec)},
-                  {"oldest_write_usec", count_if(probed, device->oldest_write_usec)});
+                  {"pace_iops", field_rounded_if(true, controller_pace_rate(controller))},
+                  {"limit", field_text(limit_name(device->limit))},
+                  {"drain_iops", field_rounded_if(true, device->drained.count_rate)},
+                  {"drain_bytes_per_second", field_rounded_if(true, device->drained.byte_rate)},
+                  {"reads", meter_status(device->reads, probed ? &reads : NULL)},
+                  {"writes", meter_status(device->writes, probed ? &writes : NULL)},
+                  {"in_flight", field_count(device->counters.in_flight)},
+                  {"oldest_read_usec", field_count_if(probed, device->oldest_read_usec)},
+                  {"oldest_write_usec", field_count_if(probed, device->oldest_write_usec)});
 }
 
 static json_t *probes_status(const struct manager *m)
@@ -236,15 +264,16 @@ static json_t *probes_status(const struct manager *m)
     json_t *signals = json_object();
 
     for (enum signal each = 0; each < SIGNALS; each++)
-        json_object_set_new(signals, signal_name(each), text(proofs[m->proofs[each]]));
-    return OBJECT({"state", text(m->probes ? "on" : "off")}, {"reason", text(m->probes_reason)},
-                  {"signals", signals});
+        json_object_set_new(signals, signal_name(each), field_text(proofs[m->proofs[each]]));
+    return OBJECT({"state", field_text(m->probes ? "on" : "off")},
+                  {"reason", field_text(m->probes_reason)}, {"signals", signals});
 }
 
 /* Takes over the message. */
 static void alert(json_t *alerts, const char *severity, char *message)
 {
-    json_array_append_new(alerts, OBJECT({"severity", text(severity)}, {"message", text(message)}));
+    json_array_append_new(
+        alerts, OBJECT({"severity", field_text(severity)}, {"message", field_text(message)}));
     free(message);
 }
 
@@ -271,10 +300,12 @@ static json_t *alerts_of(const struct manager *m)
         if (cluster->problem)
             alert(alerts, "warning",
                   format_message("cluster \"%s\": %s", cluster->name, cluster->problem));
-    if (m->discovery_problem)
-        alert(alerts, "warning", format_message("%s", m->discovery_problem));
-    if (store_problem(m->store))
-        alert(alerts, "warning", format_message("%s", store_problem(m->store)));
+
+    const char *problems[] = {m->discovery_problem, state_file_problem(m->store),
+                              state_file_problem(m->pauses), archive_problem(m->archive)};
+    for (size_t i = 0; i < LENGTH(problems); i++)
+        if (problems[i])
+            alert(alerts, "warning", format_message("%s", problems[i]));
     if (m->reload_error)
         alert(alerts, "warning", format_message("the last reload failed: %s", m->reload_error));
     return alerts;
@@ -290,7 +321,10 @@ json_t *status_of(struct manager *m)
         json_array_append_new(clusters, cluster_status(cluster));
     LIST_FOREACH (device, &m->devices, link)
         json_array_append_new(devices, device_status(device));
-    return OBJECT({"protocol", count(STATUS_PROTOCOL)}, {"version", text(CKPTD_VERSION)},
+    return OBJECT({"protocol", field_count(API_PROTOCOL)}, {"version", field_text(CKPTD_VERSION)},
+                  {"time_usec", field_count(calendar_usec())},
+                  {"commit_latency_target_usec",
+                   field_count(m->config.daemon.settings.commit_latency_target)},
                   {"probes", probes_status(m)}, {"clusters", clusters}, {"devices", devices},
-                  {"alerts", alerts_of(m)});
+                  {"alerts", alerts_of(m)}, {"histogram_bounds_usec", histogram_bounds()});
 }

@@ -1,10 +1,8 @@
-/* The answer to {"method":"status"}. docs/status.md explains each field. */
+/* The answer to {"method":"status"}. docs/socket.md explains each field. */
 #pragma once
 
 #include <jansson.h>
 
 #include "manager.h"
-
-#define STATUS_PROTOCOL 1
 
 json_t *status_of(struct manager *manager);

@@ -25,6 +25,7 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
 
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
     meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
+    root->flush_histogram = counters.flush_histogram;
     root->writeback_bytes = 0;
 
     if (counters.lost_bytes > root->lost_bytes) {
@@ -32,9 +33,9 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
             log_at(LOG_WARNING, "the probes' maps were full; %s is also swept without them",
                    root->place.path);
         root->lost_bytes = counters.lost_bytes;
-        root->blind.unknown_since_usec = now;
+        root_mark_unknown(root);
     } else if (!root_is_drained(root) &&
-               now - root->blind.unknown_since_usec > OLDEST_DIRTY_SECONDS * USEC_PER_SEC) {
+               now > root->blind.unknown_since_usec + OLDEST_DIRTY_SECONDS * USEC_PER_SEC) {
         root->blind.unknown_since_usec = 0;
     }
 }
@@ -66,9 +67,12 @@ static void read_backlogs(struct manager *m)
 
     LIST_FOREACH (device, &m->devices, link) {
         struct backlog *backlog = &device->backlog;
+        device->dirty = (struct work){0};
         backlog_replace(backlog, backlog->files, backlog->file_count);
-        for (size_t i = 0; i < backlog->file_count; i++)
+        for (size_t i = 0; i < backlog->file_count; i++) {
             root_of_file(m, backlog->files[i])->dirty_bytes += backlog->files[i]->work.bytes;
+            device->dirty = work_add(device->dirty, backlog->files[i]->work);
+        }
     }
 }
 

@@ -67,3 +67,12 @@ char *text_format(const char *format, va_list list)
     char *text;
     return must(vasprintf(&text, format, list) < 0 ? NULL : text);
 }
+
+char *format_message(const char *format, ...)
+{
+    va_list list;
+    va_start(list, format);
+    char *message = text_format(format, list);
+    va_end(list);
+    return message;
+}

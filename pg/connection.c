@@ -148,6 +148,11 @@ bool connection_send(struct pace_report *report)
     return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(HUNG_UP);
 }
 
+bool connection_tell(const struct pace_summary *summary)
+{
+    return connection_is_attached() && send(peer.fd, summary, sizeof(*summary), MSG_NOSIGNAL) >= 0;
+}
+
 /* False if there is none to take. Answers come in order, one for each report. */
 static bool take_answer(struct pace_lease *lease)
 {

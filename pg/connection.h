@@ -23,6 +23,9 @@ struct pace_lease connection_advice(void);
 /* Fills in the header and sends, connecting first if that is due. False if nothing was sent. */
 bool connection_send(struct pace_report *report);
 
+/* Neither waits, logs nor connects. False if nothing was sent. */
+bool connection_tell(const struct pace_summary *summary);
+
 /*
  * True once the latest report has been answered. A daemon that is late, gone or talking nonsense
  * is detached.

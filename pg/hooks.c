@@ -21,12 +21,14 @@
 #include "pacing.h"
 #include "redirect.h"
 #include "shutdown.h"
+#include "summary.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {
     if (*my_wait_event_info == WAIT_EVENT_CHECKPOINT_WRITE_DELAY) {
         timeout_msec = pacing_on_nap(timeout_msec);
     } else if (*my_wait_event_info == WAIT_EVENT_CHECKPOINTER_MAIN) {
+        summary_tell();
         int wake_msec = pacing_on_idle();
         timeout_msec = Min(timeout_msec, wake_msec);
     }
@@ -119,6 +121,7 @@ static void install_hooks(void)
     } else {
         ReserveExternalFD(); /* for the socket */
         ReserveExternalFD(); /* for sync_successor() */
+        summary_watch_log();
     }
 }
 

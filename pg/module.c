@@ -7,6 +7,7 @@
  *   checkpoint.c  what is read from PostgreSQL about the running checkpoint
  *   shutdown.c    how a shutdown is noticed
  *   deferral.c    how the background writer learns that it need not flush
+ *   summary.c     what the daemon is told of a finished checkpoint
  *   connection.c  the socket
  *   start.c       how the module gets into the checkpointer
  *   redirect.c    how a call is intercepted

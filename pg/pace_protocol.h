@@ -1,6 +1,7 @@
 /*
  * The messages on pace.sock (SOCK_SEQPACKET). The checkpointer sends a report, and the daemon
- * answers each one with a lease. Both ends are on one machine, so the byte order is the host's.
+ * answers each one with a lease. A summary gets no answer. Both ends are on one machine, so the
+ * byte order is the host's.
  *
  * A later version may only append fields, and the daemon answers in the version it was asked in.
  */
@@ -8,8 +9,9 @@
 
 #include <stdint.h>
 
-#define PACE_MAGIC   UINT32_C(0x636b7074)
-#define PACE_VERSION 1
+#define PACE_MAGIC         UINT32_C(0x636b7074)
+#define PACE_SUMMARY_MAGIC UINT32_C(0x636b7073)
+#define PACE_VERSION       1
 
 /* No lease lasts, and no wait is ordered for, longer than this. */
 #define PACE_MAX_LEASE_USEC UINT32_C(1000000)
@@ -104,5 +106,32 @@ struct pace_lease {
     uint32_t write_target; /* the share of the budget in which to write, or zero for PostgreSQL's */
 };
 
+/* Where several hold, it is the first of these. */
+enum pace_cause {
+    PACE_CAUSE_SHUTDOWN,
+    PACE_CAUSE_RECOVERY,
+    PACE_CAUSE_IMMEDIATE,
+    PACE_CAUSE_WAL,
+    PACE_CAUSE_TIME,
+    PACE_CAUSE_REQUEST, /* a spread one that somebody asked for */
+    PACE_CAUSE_UNKNOWN,
+    PACE_CAUSES
+};
+
+/* A finished checkpoint or restartpoint, in the figures that log_checkpoints prints. */
+struct pace_summary {
+    uint32_t magic;
+    uint16_t version;
+    uint16_t cause;
+    uint64_t redo_lsn;
+    uint64_t start_usec; /* since 1970 */
+    uint64_t write_usec, sync_usec, total_usec, longest_fsync_usec;
+    uint64_t delay_usec; /* that ckptd added */
+    uint32_t buffers, files;
+    uint32_t segments_added, segments_removed, segments_recycled;
+    uint32_t padding;
+};
+
+_Static_assert(sizeof(struct pace_summary) == 88, "version 1 is fixed");
 _Static_assert(sizeof(struct pace_report) == 112, "version 1 is fixed");
 _Static_assert(sizeof(struct pace_lease) == 32, "version 1 is fixed");

@@ -7,6 +7,7 @@
 #include <limits.h>
 #include <poll.h>
 
+#include "access/xlog.h"
 #include "postmaster/bgwriter.h"
 #include "utils/wait_event.h"
 
@@ -240,6 +241,13 @@ bool pacing_before_sync(const struct stat *file)
     }
     state.fsync_began_usec = monotonic_usec();
     return waits;
+}
+
+uint64_t pacing_delay_usec(void)
+{
+    return state.checkpoint.start == CheckpointStats.ckpt_start_t
+               ? state.report.write_delay_usec + state.report.sync_delay_usec
+               : 0;
 }
 
 void pacing_after_sync(void)

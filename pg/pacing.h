@@ -17,5 +17,8 @@ bool pacing_before_flush(uint64_t bytes);
 /* True if sync requests may have been absorbed meanwhile. */
 bool pacing_before_sync(const struct stat *file);
 
+/* What the waits have added to the latest checkpoint. */
+uint64_t pacing_delay_usec(void);
+
 /* Only reads the clock, and leaves errno alone. */
 void pacing_after_sync(void);

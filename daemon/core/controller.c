@@ -399,6 +399,13 @@ static uint64_t next_step_usec(const struct controller *c, double wanted, double
     return (uint64_t)(fmax(MIN_STEP_SECONDS, seconds) * (double)USEC_PER_SEC);
 }
 
+const char *limit_name(enum limit limit)
+{
+    static const char *const names[LIMITS] = {"none",     "pace",     "queue",
+                                              "max_rate", "overload", "frozen"};
+    return names[limit];
+}
+
 static enum limit limit_of(const struct controller *c, double wanted, bool is_late)
 {
     if (congestion_is_frozen(&c->congestion))

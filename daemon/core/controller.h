@@ -14,6 +14,8 @@ enum limit {
     LIMITS
 };
 
+const char *limit_name(enum limit limit);
+
 /* Users notice this much. */
 #define DEFAULT_LATENCY_TARGET_USEC (50 * USEC_PER_MSEC)
 

@@ -30,6 +30,7 @@ FIELDS = (
     "sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes device inode"
 ).split()
 LEASE = struct.Struct("=IHHIIQII")
+SUMMARY_BYTES = 88
 QUESTIONS = [None, "write", "sync"]
 
 
@@ -44,6 +45,8 @@ def receive(peer):
 def serve(peer, options):
     waited = 0
     while message := receive(peer):
+        if len(message) == SUMMARY_BYTES:
+            continue
         report = dict(zip(FIELDS, REPORT.unpack(message)))
         question = report["question"] = QUESTIONS[report["question"]]
         print(json.dumps({**report, "time": time.time()}), flush=True)

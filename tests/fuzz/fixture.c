@@ -8,6 +8,7 @@
 #include "daemon/cluster.h"
 #include "daemon/log.h"
 #include "daemon/pace_socket.h"
+#include "daemon/pauses.h"
 
 const char *scratch_directory(void)
 {
@@ -36,6 +37,7 @@ struct manager *fixture_daemon(void)
     TAILQ_INIT(&m.clusters);
     bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &m.config) &&
                    sd_event_new(&m.event) >= 0 && store_open(m.event, top, &m.store) == 0 &&
+                   pauses_open(&m) == 0 && archive_open(m.event, top, &m.archive) == 0 &&
                    pace_socket_open(&m) == 0 && api_socket_open(&m) == 0;
     assert(started);
     discovery_prepare(&m.discovery, &m.config);

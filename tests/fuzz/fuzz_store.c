@@ -21,9 +21,9 @@ static void use(const struct knowledge *known)
     assert(!isnan(decision.drain_cost) && decision.next_step_usec <= USEC_PER_SEC);
 }
 
-static struct store *open_store(sd_event *event)
+static struct state_file *open_store(sd_event *event)
 {
-    struct store *store = NULL;
+    struct state_file *store = NULL;
     store_open(event, scratch_directory(), &store);
     return must(store);
 }
@@ -39,7 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     bool is_ready = write(fd, data, size) == (ssize_t)size && sd_event_new(&event) >= 0;
     assert(is_ready);
 
-    struct store *store = open_store(event);
+    struct state_file *store = open_store(event);
     json_auto_t *root = json_loadb((const char *)data, size, 0, NULL);
     struct knowledge known;
     const char *identity, *used = NULL;
@@ -52,11 +52,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             used = identity;
         }
     }
-    store_close(store, now_usec() + 60 * USEC_PER_SEC);
+    state_file_close(store, now_usec() + 60 * USEC_PER_SEC);
     if (used) {
         store = open_store(event);
         assert(store_get(store, used, &known));
-        store_close(store, now_usec() + 60 * USEC_PER_SEC);
+        state_file_close(store, now_usec() + 60 * USEC_PER_SEC);
     }
     return 0;
 }

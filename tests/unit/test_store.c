@@ -19,7 +19,7 @@ struct fixture {
     char directory[32], text[2048];
     int fd;
     sd_event *event;
-    struct store *store;
+    struct state_file *store;
 };
 
 static int set_up(void **state)
@@ -35,7 +35,7 @@ static int tear_down(void **state)
 {
     CLEANUP(free_memory) struct fixture *f = *state;
 
-    store_close(f->store, now_usec() + 60 * USEC_PER_SEC);
+    state_file_close(f->store, now_usec() + 60 * USEC_PER_SEC);
     sd_event_unref(f->event);
     unlinkat(f->fd, "capacity.json", 0);
     unlinkat(f->fd, "capacity.json.damaged", 0);
@@ -46,7 +46,7 @@ static int tear_down(void **state)
 
 static void restart(struct fixture *f)
 {
-    assert_true(store_close(f->store, now_usec() + 60 * USEC_PER_SEC));
+    assert_true(state_file_close(f->store, now_usec() + 60 * USEC_PER_SEC));
     assert_int_equal(store_open(f->event, f->directory, &f->store), 0);
 }
 
@@ -58,7 +58,7 @@ static void restart_with_room_for(struct fixture *f, rlim_t bytes)
     signal(SIGXFSZ, SIG_IGN);
     getrlimit(RLIMIT_FSIZE, &usual);
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){bytes, usual.rlim_max});
-    bool closed = store_close(f->store, now_usec() + 60 * USEC_PER_SEC);
+    bool closed = state_file_close(f->store, now_usec() + 60 * USEC_PER_SEC);
     int r = store_open(f->event, f->directory, &f->store);
     setrlimit(RLIMIT_FSIZE, &usual);
     assert_true(closed && r == 0);
@@ -183,7 +183,7 @@ TEST(with_the_spare_damaged_too_it_learns_afresh)
 
     write_file(f, "capacity.json.spare", "[");
     start_with(f, "{");
-    assert_null(store_problem(f->store));
+    assert_null(state_file_problem(f->store));
     start_having_saved(f);
     assert_true(knows(f, "disk"));
     assert_string_equal(contents(f, f->fd, "capacity.json.damaged"), "{");
@@ -206,7 +206,7 @@ TEST(a_later_format_is_left_alone)
     start_with(f, "{\"format\": 2}");
     store_put(f->store, "disk", &learned);
     restart(f);
-    assert_non_null(strstr(store_problem(f->store), "from a later ckptd"));
+    assert_non_null(strstr(state_file_problem(f->store), "from a later ckptd"));
     assert_string_equal(contents(f, f->fd, "capacity.json"), "{\"format\": 2}");
 }
 

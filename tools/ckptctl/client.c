@@ -6,16 +6,17 @@
 #include <sys/un.h>
 
 #include "daemon/cleanup.h"
+#include "daemon/fields.h"
 #include "daemon/text.h"
 
 #define TIMEOUT_SECONDS 10
 
-static json_t *complain(const char *socket_path, const char *cause)
+static void *fail(char **error, const char *socket_path, const char *cause)
 {
-    CLEANUP(free_memory) char *path = text_as_printable(socket_path);
-    CLEANUP(free_memory) char *text = text_as_printable(cause);
+    int saved = errno;
 
-    fprintf(stderr, "ckptctl: %s: %s\n", path, text);
+    *error = format_message("%s: %s", socket_path, cause);
+    errno = saved;
     return NULL;
 }
 
@@ -37,36 +38,67 @@ static const char *explain(int error)
     }
 }
 
-json_t *client_call(const char *socket_path, const char *method)
+json_t *request_for(const char *method)
+{
+    return OBJECT({"method", field_text(method)});
+}
+
+FILE *client_open(const char *socket_path, json_t *request, char **error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
-    char request[64];
-    size_t length = (size_t)snprintf(request, sizeof(request), "{\"method\":\"%s\"}\n", method);
+    CLEANUP(free_memory) char *line = object_as_line(request);
 
+    json_decref(request);
     if (!*socket_path || strlen(socket_path) >= sizeof(address.sun_path))
-        return complain(socket_path, "a socket's path has from 1 to 107 bytes");
+        return fail(error, socket_path, "a socket's path has from 1 to 107 bytes");
     memcpy(address.sun_path, socket_path, strlen(socket_path));
 
     struct stat st;
     if (stat(socket_path, &st) == 0 && !S_ISSOCK(st.st_mode))
-        return complain(socket_path,
-                        "this is no socket; name the ckptd.sock in ckptd's runtime_dir");
+        return fail(error, socket_path,
+                    "this is no socket; name the ckptd.sock in ckptd's runtime_dir");
 
     CLEANUP(close_fd) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) < 0 ||
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        send(fd, request, length, MSG_NOSIGNAL) < 0)
-        return complain(socket_path, explain(errno));
+        send(fd, line, strlen(line), MSG_NOSIGNAL) < 0)
+        return fail(error, socket_path, explain(errno));
+    return must(fdopen(take_fd(&fd), "r"));
+}
 
-    CLEANUP(close_file) FILE *stream = must(fdopen(take_fd(&fd), "r"));
-    json_auto_t *reply = json_loadf(stream, JSON_DISABLE_EOF_CHECK, NULL);
+json_t *client_read(const char *socket_path, FILE *stream, char **error)
+{
+    CLEANUP(free_memory) char *line = NULL;
+    size_t room = 0;
+
+    clearerr(stream);
+    errno = 0;
+    ssize_t length = getline(&line, &room, stream);
     if (ferror(stream))
-        return complain(socket_path, explain(errno));
-    if (!json_is_integer(json_object_get(reply, "protocol")))
-        return complain(socket_path, "the answer is missing, or is not ckptd's");
+        return fail(error, socket_path, explain(errno));
+    if (length <= 0 || line[length - 1] != '\n')
+        return fail(error, socket_path,
+                    "ckptd has stopped, or closed the connection because this end fell behind");
+
+    json_auto_t *reply = json_loads(line, 0, NULL);
+    if (!json_is_object(reply))
+        return fail(error, socket_path, "the answer is not ckptd's");
 
     const char *refusal = json_string_value(json_object_get(reply, "error"));
-    return refusal ? complain(socket_path, refusal) : json_incref(reply);
+    if (!refusal)
+        return json_incref(reply);
+    *error = must(strdup(refusal));
+    return NULL;
+}
+
+json_t *client_call(const char *socket_path, json_t *request, char **error)
+{
+    CLEANUP(close_file) FILE *stream = client_open(socket_path, request, error);
+    json_auto_t *reply = stream ? client_read(socket_path, stream, error) : NULL;
+
+    if (reply && !json_is_integer(json_object_get(reply, "protocol")))
+        return fail(error, socket_path, "the answer is not ckptd's");
+    return json_incref(reply);
 }

@@ -1,63 +1,93 @@
 #include <getopt.h>
-#include <stdbool.h>
-#include <stdlib.h>
+#include <locale.h>
 #include <string.h>
 
-#include "client.h"
-#include "status_text.h"
+#include "commands.h"
+#include "daemon/cleanup.h"
+#include "daemon/text.h"
+#include "output.h"
 
-#define DEFAULT_SOCKET "/run/ckptd/ckptd.sock"
-#define EXIT_USAGE     2
+#define EXIT_USAGE 2
 
-static const char usage[] = "Usage: ckptctl [--socket PATH] status [--json]\n"
-                            "Shows what ckptd sees, and what it is doing about it.\n"
-                            "\n"
-                            "  --socket PATH   instead of " DEFAULT_SOCKET "\n"
-                            "  --json          print the daemon's answer, for programs\n"
-                            "  --help, --version\n"
-                            "\n"
-                            "Example: ckptctl status --json | jq '.clusters[].dirty_bytes'\n";
+static const struct command *const commands[] = {
+    &status_command, &watch_command,   &files_command, &history_command, &stalls_command,
+    &doctor_command, &report_command,  &pause_command, &resume_command,  &reload_command,
+    &check_command,  &metrics_command, &trace_command, &replay_command,
+};
+
+static bool takes(const struct command *command, enum option_id id)
+{
+    return id >= OPTION_JSON || (command && (command->options & TAKES(id)));
+}
+
+static void print_help(const struct command *command)
+{
+    if (command) {
+        printf("Usage: ckptctl %s [OPTION...]%s%s\n", command->name, command->operand ? " " : "",
+               command->operand ?: "");
+        paragraph("%s", command->details);
+    } else {
+        puts("Usage: ckptctl COMMAND [OPTION...]\nShows what ckptd sees, and what it is doing "
+             "about it.\n");
+        for (size_t i = 0; i < LENGTH(commands); i++)
+            printf("  %-10s%s\n", commands[i]->name, commands[i]->summary);
+    }
+    putchar('\n');
+    for (enum option_id id = 0; id < OPTIONS; id++)
+        if (takes(command, id))
+            option_describe(id);
+    printf("\nExample: %s\n", command ? command->example : "ckptctl stalls --help");
+}
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; name && i < LENGTH(commands); i++)
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+    return NULL;
+}
+
+/* `words` begin with the command's name. Returns NULL, or a new string. */
+static char *find_misuse(const struct command *command, char **words, const struct options *options)
+{
+    if (!command)
+        return words[0] ? format_message("unknown command \"%s\"", words[0])
+                        : format_message("a command is missing");
+    for (enum option_id id = 0; id < OPTIONS; id++)
+        if ((options->given & TAKES(id)) && !takes(command, id))
+            return format_message("%s does not take --%s", command->name, option_name(id));
+    if (command->operand && !words[1])
+        return format_message("%s needs a %s", command->name, command->operand);
+
+    const char *extra = words[command->operand ? 2 : 1];
+    return extra ? format_message(
+                       "unexpected \"%s\"%s", extra,
+                       takes(command, OPTION_CLUSTER) ? " (a cluster is named with --cluster)" : "")
+                 : NULL;
+}
 
 int main(int argc, char **argv)
 {
-    static const struct option options[] = {
-        {"socket", required_argument, NULL, 's'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {"version", no_argument, NULL, 'V'},
-        {0},
-    };
-    const char *socket_path = DEFAULT_SOCKET;
-    bool as_json = false, misused = false;
+    struct options options;
+    int status = EXIT_SUCCESS;
 
-    for (int option; (option = getopt_long(argc, argv, "h", options, NULL)) != -1;) {
-        if (option == 'h' || option == 'V') {
-            fputs(option == 'h' ? usage : "ckptctl " CKPTD_VERSION "\n", stdout);
-            return EXIT_SUCCESS;
-        }
-        socket_path = option == 's' ? optarg : socket_path;
-        as_json |= option == 'j';
-        misused |= option == '?';
-    }
-    if (misused || optind != argc - 1 || strcmp(argv[optind], "status") != 0) {
-        fputs(misused ? "Try ckptctl --help.\n"
-                      : "ckptctl: expected the command \"status\"; try ckptctl --help\n",
-              stderr);
-        return EXIT_USAGE;
-    }
+    setlocale(LC_CTYPE, "");
+    CLEANUP(free_memory) char *mistake = options_parse(argc, argv, &options);
+    const struct command *command = find_command(argv[optind]);
 
-    json_auto_t *status = client_call(socket_path, "status");
-    if (!status)
-        return EXIT_FAILURE;
-    if (as_json) {
-        json_dumpf(status, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
-        putchar('\n');
+    if (options.help) {
+        print_help(command);
+    } else if (options.version) {
+        puts("ckptctl " CKPTD_VERSION);
+    } else if (mistake || (mistake = find_misuse(command, &argv[optind], &options))) {
+        complain("%s; try ckptctl %s%s--help", mistake, command ? command->name : "",
+                 command ? " " : "");
+        return command && command->misuse_status ? command->misuse_status : EXIT_USAGE;
     } else {
-        status_print(status);
+        options.operand = argv[optind + 1];
+        status = command->run(&options);
     }
-    if (fflush(stdout) != 0) {
-        perror("ckptctl: cannot write the output");
-        return EXIT_FAILURE;
-    }
-    return EXIT_SUCCESS;
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return complain("cannot write the output: %s", strerror(errno));
+    return status;
 }

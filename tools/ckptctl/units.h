@@ -8,3 +8,14 @@ struct figure {
 /* In PostgreSQL's units, where a kB is 1024 bytes. */
 struct figure as_bytes(double bytes);
 struct figure as_duration(double usec);
+
+/* With no space, for a narrow column. */
+struct figure as_short_duration(double usec);
+
+/* Of microseconds since 1970, in local time: the date and the time, and each by itself. */
+struct figure as_time(double usec);
+struct figure as_date(double usec);
+struct figure as_clock(double usec);
+
+/* ISO 8601, to the millisecond. */
+struct figure as_utc(double usec);

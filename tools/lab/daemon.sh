@@ -8,7 +8,7 @@ daemon_configure() {
 }
 
 ctl() {
-    "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" "$@"
+    "${CKPTCTL:-$BUILD/ckptctl}" --socket "$LAB/run/ckptd.sock" "$@"
 }
 
 # status FILTER: applies a jq filter to the daemon's status.

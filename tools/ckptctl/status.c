@@ -1,61 +1,10 @@
-#include "status_text.h"
+#include "status.h"
 
-#include <stdarg.h>
-#include <stdbool.h>
-#include <string.h>
-
+#include "commands.h"
 #include "daemon/cleanup.h"
-#include "daemon/text.h"
-#include "units.h"
-
-#define COLUMNS 79
-#define INDENT  14
-
-static const char *string_at(const json_t *object, const char *key)
-{
-    const char *value = json_string_value(json_object_get(object, key));
-    return value ? value : "";
-}
-
-static bool is(const json_t *object, const char *key, const char *value)
-{
-    return strcmp(string_at(object, key), value) == 0;
-}
-
-static bool has(const json_t *object, const char *key)
-{
-    return json_object_get(object, key) && !json_is_null(json_object_get(object, key));
-}
-
-static double number_at(const json_t *object, const char *key)
-{
-    return json_number_value(json_object_get(object, key));
-}
-
-#define BYTES_AT(object, key)    as_bytes(number_at(object, key)).text
-#define DURATION_AT(object, key) as_duration(number_at(object, key)).text
-
-/* All output passes through here, to be made safe and folded. With no label, it is a heading. */
-__attribute__((format(printf, 2, 3))) static void row(const char *label, const char *format, ...)
-{
-    va_list list;
-
-    va_start(list, format);
-    CLEANUP(free_memory) char *raw = text_format(format, list);
-    va_end(list);
-    CLEANUP(free_memory) char *text = text_as_printable(raw);
-
-    const char *rest = text;
-    for (int column = label ? printf("  %-*s", INDENT - 2, label) : 0;; column = INDENT) {
-        size_t room = (size_t)(COLUMNS - column);
-        const char *end = strlen(rest) > room ? memrchr(rest, ' ', room + 1) : NULL;
-        if (!end)
-            break;
-        printf("%.*s\n%*s", (int)(end - rest), rest, INDENT, "");
-        rest = end + 1;
-    }
-    puts(rest);
-}
+#include "output.h"
+#include "values.h"
+#include "verdicts.h"
 
 static void print_probes(const json_t *status)
 {
@@ -63,10 +12,10 @@ static void print_probes(const json_t *status)
     const char *name;
     json_t *proof;
 
-    row(NULL, "ckptd %s, probes %s", string_at(status, "version"), string_at(probes, "state"));
+    heading("ckptd %s, probes %s", string_at(status, "version"), string_at(probes, "state"));
     if (is(probes, "state", "off")) {
         row("Because", "%s", string_at(probes, "reason"));
-        row("Missing", "dirty bytes by file, and the latency of writeback, fsyncs and WAL flushes; "
+        row("Missing", "dirty bytes by file, and the latency of writeback, fsyncs and commits; "
                        "files that change are swept whole instead");
     } else if (has(probes, "reason")) {
         row("Untested", "%s", string_at(probes, "reason"));
@@ -79,6 +28,8 @@ static void print_probes(const json_t *status)
 
 static const char *pacing_of(const json_t *cluster, const json_t *checkpoint)
 {
+    if (is_true(cluster, "paused"))
+        return "not paced: ckptd is paused";
     if (is(cluster, "policy", "observe"))
         return "not paced: the policy is observe";
     if (is(checkpoint, "exemption", "immediate"))
@@ -95,7 +46,10 @@ static void print_checkpoint(const json_t *cluster)
     const json_t *checkpoint = json_object_get(cluster, "checkpoint");
 
     if (is(cluster, "module", "absent")) {
-        row("Checkpoint", "unknown: the module is not attached");
+        const json_t *last = json_object_get(cluster, "last_checkpoint");
+        row("Checkpoint", "unknown: the module is not attached%s%s",
+            has(last, "id") ? "; one ended at " : "",
+            has(last, "id") ? as_clock(number_at(last, "time_usec")).text : "");
         return;
     }
     if (!has(cluster, "checkpoint")) {
@@ -125,13 +79,37 @@ static void print_latency(const char *label, const json_t *meter)
             number_at(meter, "per_second"));
 }
 
+static void print_commits(const json_t *cluster)
+{
+    const json_t *commits = json_object_get(cluster, "commits"),
+                 *stall = json_object_get(cluster, "stall");
+
+    if (has(commits, "p99_usec"))
+        row("Commits", "p99 %s, longest %s; %.0f WAL flushes a second",
+            DURATION_AT(commits, "p99_usec"), DURATION_AT(commits, "longest_usec"),
+            number_at(json_object_get(cluster, "wal_flushes"), "per_second"));
+    else if (has(cluster, "commits"))
+        row("Commits", "none lately");
+    if (has(cluster, "stall")) {
+        CLEANUP(free_memory) char *title = verdict_title(stall);
+        toned_row(TONE_BAD, "Stalling", "for %s: %s", DURATION_AT(stall, "duration_usec"), title);
+    }
+}
+
 static void print_cluster(const json_t *cluster)
 {
     const json_t *dirtiest = json_array_get(json_object_get(cluster, "dirtiest_files"), 0);
 
     putchar('\n');
-    row(NULL, "Cluster %s, policy %s", string_at(cluster, "name"), string_at(cluster, "policy"));
+    heading("Cluster %s, policy %s", string_at(cluster, "name"), string_at(cluster, "policy"));
     row("Directory", "%s", string_at(cluster, "data_directory"));
+    if (has(cluster, "paused_until_usec"))
+        toned_row(TONE_WARY, "Paused", "until %s",
+                  as_time(number_at(cluster, "paused_until_usec")).text);
+    else if (is_true(cluster, "paused"))
+        toned_row(TONE_WARY, "Paused", "until \"ckptctl resume\"");
+    row("Limit", "%s", string_at(cluster, "explanation"));
+    print_commits(cluster);
     print_checkpoint(cluster);
     row("Backlog", "%s%s dirty; ckptd has drained %s",
         is(cluster, "dirty_bytes_basis", "upper_bound")   ? "at most "
@@ -139,11 +117,11 @@ static void print_cluster(const json_t *cluster)
                                                           : "",
         BYTES_AT(cluster, "dirty_bytes"), BYTES_AT(cluster, "drained_bytes"));
     if (number_at(cluster, "sync_forecast_usec") > 0)
-        row("Forecast", "%s to shrink that for the fsyncs",
-            DURATION_AT(cluster, "sync_forecast_usec"));
+        row("Forecast", "%s to sync", DURATION_AT(cluster, "sync_forecast_usec"));
+    else if (has(cluster, "sync_forecast_usec"))
+        row("Forecast", "the device can take the fsyncs at once");
     if (dirtiest)
         row("Dirtiest", "%s in %s", BYTES_AT(dirtiest, "dirty_bytes"), string_at(dirtiest, "path"));
-    print_latency("WAL flush", json_object_get(cluster, "wal_flushes"));
     print_latency("Data fsync", json_object_get(cluster, "data_fsyncs"));
     print_latency("Writeback", json_object_get(cluster, "writeback"));
 }
@@ -162,6 +140,21 @@ static void print_capacity(const json_t *device)
         number_at(has_iops ? capacity : at_least, "iops"), has_bytes ? "" : "at least ",
         BYTES_AT(has_bytes ? capacity : at_least, "bytes_per_second"),
         has_iops || has_bytes ? "" : "; not yet seen saturated");
+    if (has(device, "capacity_error"))
+        row("", "measured, give or take %.0f%%", 100 * number_at(device, "capacity_error"));
+}
+
+static void print_use(const json_t *device)
+{
+    const json_t *demand = json_object_get(device, "demand");
+
+    if (has(device, "use"))
+        row("Use", "%.0f%% of that", 100 * number_at(device, "use"));
+    if (has(device, "demand"))
+        toned_row(is_true(device, "overloaded") ? TONE_BAD : TONE_PLAIN, "Demand",
+                  "%.0f requests and %s a second%s", number_at(demand, "iops"),
+                  BYTES_AT(demand, "bytes_per_second"),
+                  is_true(device, "overloaded") ? ": overloaded" : "");
 }
 
 static const char *limit_of(const json_t *device)
@@ -174,7 +167,7 @@ static const char *limit_of(const json_t *device)
         {"overload", "overloaded: the backlog needs more than the device takes calmly"},
         {"frozen", "stopped, since the device completes nothing"},
     };
-    if (json_is_true(json_object_get(device, "standing_aside")))
+    if (is_true(device, "standing_aside"))
         return "standing aside, since the device needs no help";
     for (size_t i = 0; i < LENGTH(phrases); i++)
         if (is(device, "limit", phrases[i][0]))
@@ -192,8 +185,9 @@ static void print_traffic(const char *label, const json_t *meter)
 static void print_device(const json_t *device)
 {
     putchar('\n');
-    row(NULL, "Device %s", string_at(device, "name"));
+    heading("Device %s", string_at(device, "name"));
     print_capacity(device);
+    print_use(device);
     if (has(device, "cache_bytes"))
         row("Write cache", "about %s", BYTES_AT(device, "cache_bytes"));
     print_traffic("Reads", json_object_get(device, "reads"));
@@ -202,19 +196,46 @@ static void print_device(const json_t *device)
         BYTES_AT(device, "drain_bytes_per_second"), limit_of(device));
 }
 
-void status_print(const json_t *status)
+void status_print(const json_t *status, status_addition *add, void *context)
 {
     json_t *each;
     size_t i;
 
     print_probes(status);
     json_array_foreach (json_object_get(status, "alerts"), i, each)
-        row(is(each, "severity", "critical") ? "CRITICAL" : "Warning", "%s",
-            string_at(each, "message"));
+        toned_row(is(each, "severity", "critical") ? TONE_BAD : TONE_WARY,
+                  is(each, "severity", "critical") ? "CRITICAL" : "Warning", "%s",
+                  string_at(each, "message"));
     if (json_array_size(json_object_get(status, "clusters")) == 0)
-        row(NULL, "No running cluster has been found; ckptd looks every 5 s.");
-    json_array_foreach (json_object_get(status, "clusters"), i, each)
+        heading("No running cluster has been found; ckptd looks every 5 s.");
+    json_array_foreach (json_object_get(status, "clusters"), i, each) {
         print_cluster(each);
+        if (add)
+            add(each, context);
+    }
     json_array_foreach (json_object_get(status, "devices"), i, each)
         print_device(each);
 }
+
+static int run(const struct options *options)
+{
+    json_auto_t *status = ask_status(options);
+
+    if (!status)
+        return EXIT_FAILURE;
+    if (options->json)
+        print_json(status);
+    else
+        status_print(status, NULL, NULL);
+    return EXIT_SUCCESS;
+}
+
+const struct command status_command = {
+    .name = "status",
+    .summary = "what each cluster and device is doing, and what limits the pace",
+    .details = "Shows each cluster: what limits its pace, its commit latency, its checkpoint and "
+               "its backlog. Then each device: its capacity, how sure that is, and its use.",
+    .example = "ckptctl status --json | jq '.clusters[].dirty_bytes'",
+    .options = TAKES(OPTION_CLUSTER),
+    .run = run,
+};

@@ -1,0 +1,138 @@
+#include "checkpoints.h"
+
+#include <sys/param.h>
+
+#include "api_socket.h"
+#include "cleanup.h"
+#include "clock.h"
+#include "cluster.h"
+#include "fields.h"
+#include "pace_socket.h"
+
+const char *cause_name(enum pace_cause cause)
+{
+    static const char *const names[PACE_CAUSES] = {"shutdown", "recovery", "immediate", "wal",
+                                                   "time",     "request",  NULL};
+    return names[cause];
+}
+
+/* If not `is_whole`, only the summary's LSN and perhaps its start are known. */
+static void record(struct cluster *cluster, const struct pace_summary *s, bool is_whole,
+                   uint64_t end_usec)
+{
+    struct manager *m = cluster->manager;
+    struct checkpoints *log = &cluster->checkpoints;
+    uint64_t now = now_usec();
+    bool has_commits = histogram_count(&log->flushes) > 0;
+
+    json_t *fields = OBJECT(
+        {"policy", field_text(cluster_policy_in_force(cluster).text)},
+        {"start_usec", field_count_if(s->start_usec, s->start_usec)},
+        {"cause", field_text(cause_name(s->cause))},
+        {"buffers", field_count_if(is_whole, s->buffers)},
+        {"segments_added", field_count_if(is_whole, s->segments_added)},
+        {"segments_removed", field_count_if(is_whole, s->segments_removed)},
+        {"segments_recycled", field_count_if(is_whole, s->segments_recycled)},
+        {"wal_bytes", field_count_if(log->redo_lsn, s->redo_lsn - log->redo_lsn)},
+        {"write_usec", field_count_if(is_whole, s->write_usec)},
+        {"sync_usec", field_count_if(is_whole, s->sync_usec)},
+        {"total_usec", field_count_if(is_whole, s->total_usec)},
+        {"files", field_count_if(is_whole, s->files)},
+        {"longest_fsync_usec", field_count_if(is_whole, s->longest_fsync_usec)},
+        {"delay_usec", field_count_if(is_whole, s->delay_usec)},
+        {"commit_p99_usec", field_count_if(has_commits, histogram_commit_p99_usec(
+                                                            &log->flushes, now - log->since_usec))},
+        {"commit_longest_usec",
+         field_count_if(has_commits, histogram_longest_usec(&log->flushes))});
+
+    json_decref(log->last);
+    log->last = archive_add(m->archive, RECORD_CHECKPOINT, end_usec, cluster->name, fields);
+    log->counts[s->cause]++;
+    log->delay_usec += s->delay_usec;
+    log->redo_lsn = s->redo_lsn;
+    log->flushes = (struct histogram){0};
+    log->since_usec = now;
+    api_publish(m, "checkpoint", json_incref(log->last));
+}
+
+static void record_from_control(struct cluster *cluster)
+{
+    const struct control *control = &cluster->checkpoints.control;
+
+    if (control->redo_lsn > cluster->checkpoints.redo_lsn)
+        record(cluster,
+               &(struct pace_summary){.cause = PACE_CAUSE_UNKNOWN,
+                                      .redo_lsn = control->redo_lsn,
+                                      .start_usec = control->start_usec},
+               false, control->changed_usec);
+}
+
+void checkpoints_note_summary(struct cluster *cluster, const struct pace_summary *summary)
+{
+    if (cluster->checkpoints.control.redo_lsn < summary->redo_lsn)
+        record_from_control(cluster);
+    if (summary->redo_lsn > cluster->checkpoints.redo_lsn)
+        record(cluster, summary, true, summary->start_usec + summary->total_usec);
+}
+
+/* An attached module has until the checkpoint after it to send its summary. */
+static void note_control(struct cluster *cluster, const struct control *fresh)
+{
+    struct checkpoints *log = &cluster->checkpoints;
+
+    if (!log->control.changed_usec) {
+        log->redo_lsn = MAX(log->redo_lsn, fresh->redo_lsn);
+    } else if (fresh->system_id != log->control.system_id ||
+               fresh->redo_lsn < log->control.redo_lsn) {
+        log->redo_lsn = fresh->redo_lsn; /* it has been restored, or made anew */
+    } else if (fresh->redo_lsn > log->control.redo_lsn) {
+        record_from_control(cluster);
+    }
+    if (!log->control.changed_usec || fresh->redo_lsn != log->control.redo_lsn ||
+        fresh->system_id != log->control.system_id)
+        log->control = *fresh;
+    if (!checkpointer_is_attached(&cluster->checkpointer))
+        record_from_control(cluster);
+}
+
+struct poll {
+    size_t count;
+    struct {
+        struct root *root;
+        struct control control;
+    } items[MAX_CLUSTERS];
+};
+
+static void run_poll(void *job)
+{
+    struct poll *poll = job;
+
+    for (size_t i = 0; i < poll->count; i++)
+        control_file_read(&poll->items[i].root->place, &poll->items[i].control);
+}
+
+static void finish_poll(void *job)
+{
+    CLEANUP(free_memory) struct poll *poll = job;
+
+    for (size_t i = 0; i < poll->count; i++) {
+        if (poll->items[i].root->cluster && poll->items[i].control.changed_usec)
+            note_control(poll->items[i].root->cluster, &poll->items[i].control);
+        root_unref(poll->items[i].root);
+    }
+}
+
+void checkpoints_poll(struct manager *m)
+{
+    struct cluster *cluster;
+
+    if (!worker_is_idle(m->poller))
+        return;
+    struct poll *poll = must(calloc(1, sizeof(*poll)));
+    TAILQ_FOREACH (cluster, &m->clusters, link) {
+        struct root *root = root_find(m, cluster->id);
+        if (root && root->cluster == cluster && poll->count < LENGTH(poll->items))
+            poll->items[poll->count++].root = root_ref(root);
+    }
+    worker_start(m->poller, run_poll, finish_poll, poll);
+}

@@ -1,0 +1,15 @@
+/* Follows each cluster's commit latency second by second, and records its stalls and its timeline.
+ */
+#pragma once
+
+#include "manager.h"
+
+void commits_tick(struct manager *manager, uint64_t interval_usec);
+
+/* Records the stall that is running, if one is. */
+void commits_end(struct cluster *cluster);
+
+json_t *commits_status(const struct cluster *cluster);
+
+/* The stall that is running, or a null. */
+json_t *commits_running_stall(const struct cluster *cluster);

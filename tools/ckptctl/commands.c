@@ -1,0 +1,123 @@
+#include "commands.h"
+
+#include <sys/param.h>
+
+#include "client.h"
+#include "daemon/cleanup.h"
+#include "daemon/fields.h"
+#include "daemon/text.h"
+#include "output.h"
+#include "values.h"
+
+#define PAGE_RECORDS      1000
+#define SCREENFUL_RECORDS 20
+
+json_t *request_about(const struct options *options, const char *method)
+{
+    json_t *request = request_for(method);
+
+    if (options->cluster)
+        json_object_set_new(request, "cluster", field_text(options->cluster));
+    return request;
+}
+
+static void keep_named(json_t *objects, const json_t *names)
+{
+    for (size_t i = json_array_size(objects), j; i-- > 0;) {
+        const json_t *name = json_object_get(json_array_get(objects, i), "name");
+        for (j = 0; j < json_array_size(names) && !json_equal(name, json_array_get(names, j));)
+            j++;
+        if (j == json_array_size(names))
+            json_array_remove(objects, i);
+    }
+}
+
+char *narrow_status(const struct options *options, json_t *status)
+{
+    json_t *clusters = json_object_get(status, "clusters");
+
+    if (!options->cluster)
+        return NULL;
+    json_auto_t *names = json_pack("[o]", field_text(options->cluster));
+    keep_named(clusters, names);
+    keep_named(json_object_get(status, "devices"),
+               json_object_get(json_array_get(clusters, 0), "devices"));
+    return json_array_size(clusters)
+               ? NULL
+               : format_message("no cluster \"%s\" is watched; status lists those that are",
+                                options->cluster);
+}
+
+json_t *fetch_status(const struct options *options, char **error)
+{
+    json_auto_t *status = client_call(options->socket, request_for("status"), error);
+
+    return status && !(*error = narrow_status(options, status)) ? json_incref(status) : NULL;
+}
+
+json_t *fetch_records(const struct options *options, const char *method, const char *key,
+                      uint64_t limit, char **error)
+{
+    json_auto_t *records = json_array();
+
+    for (bool more = true; more && (!limit || json_array_size(records) < limit);) {
+        json_t *request = request_about(options, method);
+        uint64_t wanted =
+            limit ? MIN(limit - json_array_size(records), PAGE_RECORDS) : PAGE_RECORDS;
+        json_object_set_new(request, "limit", field_count(wanted));
+        json_object_set_new(request, "since_usec", field_count(options->since_usec));
+        if (options->until_usec)
+            json_object_set_new(request, "until_usec", field_count(options->until_usec));
+        if (json_array_size(records) > 0)
+            json_object_set(request, "before_id",
+                            json_object_get(json_array_get(records, 0), "id"));
+
+        json_auto_t *reply = client_call(options->socket, request, error);
+        if (!reply)
+            return NULL;
+        json_t *earlier = json_copy(json_object_get(reply, key)) ?: json_array();
+        more = is_true(reply, "more") && json_array_size(earlier) > 0;
+        json_array_extend(earlier, records);
+        json_decref(records);
+        records = earlier;
+    }
+    return json_incref(records);
+}
+
+static json_t *or_complain(json_t *result, char **error)
+{
+    if (!result)
+        complain("%s", *error);
+    return result;
+}
+
+json_t *ask(const struct options *options, json_t *request)
+{
+    CLEANUP(free_memory) char *error = NULL;
+    return or_complain(client_call(options->socket, request, &error), &error);
+}
+
+json_t *ask_status(const struct options *options)
+{
+    CLEANUP(free_memory) char *error = NULL;
+    return or_complain(fetch_status(options, &error), &error);
+}
+
+json_t *ask_records(const struct options *options, const char *method, const char *key)
+{
+    CLEANUP(free_memory) char *error = NULL;
+    bool wants_all = options->since_usec || options->json || options->csv;
+    uint64_t limit = options->limit ?: wants_all ? 0 : SCREENFUL_RECORDS;
+    json_auto_t *records = or_complain(fetch_records(options, method, key, limit, &error), &error);
+
+    /* A cluster that has gone still has its history, but a misspelt name must not pass for calm. */
+    if (records && json_array_size(records) == 0 && options->cluster) {
+        json_auto_t *ever =
+            fetch_records(&(struct options){.socket = options->socket, .cluster = options->cluster},
+                          "history", "checkpoints", 1, &error);
+        json_auto_t *status = json_array_size(ever) ? json_true() : ask_status(options);
+        if (!status)
+            return NULL;
+    }
+    return json_incref(records);
+}

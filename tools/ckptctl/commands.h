@@ -1,0 +1,42 @@
+/* Each command is in a file of its own. This is what they have in common. */
+#pragma once
+
+#include <jansson.h>
+
+#include "options.h"
+
+struct command {
+    const char *name;
+    const char *operand; /* its name, if the command takes one */
+    const char *summary, *details, *example;
+    unsigned options;                          /* besides those that every command takes */
+    int (*run)(const struct options *options); /* returns the exit status */
+    int misuse_status;                         /* if it is not the usual 2 */
+};
+
+extern const struct command status_command, watch_command, files_command, history_command,
+    stalls_command, doctor_command, report_command, pause_command, resume_command, reload_command,
+    check_command, metrics_command, trace_command, replay_command;
+
+#define TAKES_PERIOD (TAKES(OPTION_CLUSTER) | TAKES(OPTION_SINCE) | TAKES(OPTION_UNTIL))
+
+/* For that method, and the cluster if one was given. */
+json_t *request_about(const struct options *options, const char *method);
+
+/* Leaves only the given cluster, and its devices. Returns NULL, or a new string if it is not there.
+ */
+char *narrow_status(const struct options *options, json_t *status);
+
+/* These return NULL on failure, and set `*error` to a new string. */
+json_t *fetch_status(const struct options *options, char **error);
+
+/* The latest `limit` of the period's, or all if that is zero; the oldest first. */
+json_t *fetch_records(const struct options *options, const char *method, const char *key,
+                      uint64_t limit, char **error);
+
+/* These print the error instead. The first takes over `request`. */
+json_t *ask(const struct options *options, json_t *request);
+json_t *ask_status(const struct options *options);
+
+/* The latest 20, unless there is a period or a limit, or the output is for a program. */
+json_t *ask_records(const struct options *options, const char *method, const char *key);

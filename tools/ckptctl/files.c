@@ -1,0 +1,74 @@
+#include <sys/param.h>
+
+#include "commands.h"
+#include "daemon/cleanup.h"
+#include "daemon/fields.h"
+#include "output.h"
+#include "values.h"
+
+#define DEFAULT_FILES 10
+#define MAX_FILES     100
+
+static const char *short_path(const json_t *cluster, const json_t *file)
+{
+    const char *directory = string_at(cluster, "data_directory"), *path = string_at(file, "path");
+    size_t length = strlen(directory);
+
+    return strncmp(path, directory, length) == 0 && path[length] == '/' ? path + length + 1 : path;
+}
+
+static void print_cluster(const json_t *cluster)
+{
+    const json_t *dirtiest = json_object_get(cluster, "dirtiest_files");
+    const json_t *slowest = json_object_get(cluster, "slowest_files");
+    json_t *file;
+    size_t i;
+
+    heading("Cluster %s, the most dirty data now", string_at(cluster, "name"));
+    json_array_foreach (dirtiest, i, file)
+        row(BYTES_AT(file, "dirty_bytes"), "%s", short_path(cluster, file));
+    if (json_array_size(dirtiest) == 0)
+        row("", "nothing is dirty");
+
+    putchar('\n');
+    heading("Cluster %s, the slowest fsyncs of the last hour", string_at(cluster, "name"));
+    json_array_foreach (slowest, i, file)
+        row(DURATION_AT(file, "fsync_usec"), "%s, at %s", short_path(cluster, file),
+            as_clock(number_at(file, "time_usec")).text);
+    if (json_array_size(slowest) == 0)
+        row("", "none took as long as 1 ms");
+    putchar('\n');
+}
+
+static int run(const struct options *options)
+{
+    json_t *request = request_about(options, "files"), *cluster;
+    size_t i;
+
+    json_object_set_new(request, "limit",
+                        field_count(MIN(options->limit ?: DEFAULT_FILES, MAX_FILES)));
+    json_auto_t *reply = ask(options, request);
+    if (!reply)
+        return EXIT_FAILURE;
+    if (options->json) {
+        print_json(reply);
+        return EXIT_SUCCESS;
+    }
+    json_array_foreach (json_object_get(reply, "clusters"), i, cluster)
+        print_cluster(cluster);
+    paragraph("%s", i ? "For the table in base/5/16384, run in that database: SELECT "
+                        "pg_filenode_relation(0, 16384)"
+                      : "No running cluster has been found.");
+    return EXIT_SUCCESS;
+}
+
+const struct command files_command = {
+    .name = "files",
+    .summary = "the files with the most dirty data, and the slowest fsyncs",
+    .details =
+        "Lists each cluster's files with the most dirty data now, and those with the slowest "
+        "fsyncs of the last hour: 10 of each, or up to 100. It needs the probes.",
+    .example = "ckptctl files --cluster main --limit 25",
+    .options = TAKES(OPTION_CLUSTER) | TAKES(OPTION_LIMIT),
+    .run = run,
+};

@@ -1,0 +1,21 @@
+/* What doctor finds. Each check adds to an array of objects. */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/text.h"
+
+void found_fine(json_t *findings, const char *subject, char *message);
+
+/* Advice is worth considering. A problem endangers data, or keeps ckptd from its work. */
+void found_advice(json_t *findings, const char *subject, char *message, char *fix);
+void found_problem(json_t *findings, const char *subject, char *message, char *fix);
+
+/* The three above take over their strings, which this makes. */
+#define SAY format_message
+
+/* `status` is NULL if the daemon does not answer. */
+void doctor_host(json_t *findings, const json_t *status);
+
+/* `checkpoints` are its latest, the oldest first. */
+void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints);

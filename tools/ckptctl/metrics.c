@@ -1,0 +1,2 @@
+#include "commands.h"
+const struct command metrics_command = {.name = "metrics"};

@@ -1,0 +1,220 @@
+/* Runs daemon/core on a trace. The loop is open: the samples follow the decisions made at the time.
+ */
+#include "commands.h"
+#include "daemon/cleanup.h"
+#include "daemon/fields.h"
+#include "daemon/stall_record.h"
+#include "daemon/trace.h"
+#include "output.h"
+#include "stalls.h"
+#include "values.h"
+
+#define MAX_NAMES 1024
+
+/* A device, or a cluster. */
+struct subject {
+    char *name;
+    struct controller controller;
+    uint64_t steps, usec, limited_usec[LIMITS], drained_bytes;
+    struct stall_finder finder;
+};
+
+struct subjects {
+    struct subject *all[MAX_NAMES];
+    size_t count;
+};
+
+struct replay {
+    struct subjects devices, clusters;
+    json_t *stalls;
+};
+
+static struct subject *subject_named(struct subjects *subjects, const char *name, bool *is_new)
+{
+    *is_new = false;
+    for (size_t i = 0; i < subjects->count; i++)
+        if (strcmp(subjects->all[i]->name, name) == 0)
+            return subjects->all[i];
+    if (subjects->count == MAX_NAMES)
+        return NULL;
+
+    struct subject *subject = subjects->all[subjects->count++] = must(calloc(1, sizeof(*subject)));
+    subject->name = must(strdup(name));
+    controller_init(&subject->controller);
+    *is_new = true;
+    return subject;
+}
+
+static void free_subjects(struct subjects *subjects)
+{
+    for (size_t i = 0; i < subjects->count; i++) {
+        free(subjects->all[i]->name);
+        free(subjects->all[i]);
+    }
+}
+
+static void add_stall(struct replay *replay, const struct subject *cluster)
+{
+    json_t *stall = OBJECT({"cluster", field_text(cluster->name)});
+
+    json_object_update_new(stall, stall_record(&cluster->finder.stall));
+    json_array_append_new(replay->stalls, stall);
+}
+
+static void take_step(struct subject *device, const struct traced_step *step)
+{
+    struct controller *controller = &device->controller;
+
+    controller_charge(controller, step->charged);
+    controller->max_bytes_per_second = step->max_bytes_per_second;
+    controller->latency_target_usec = step->latency_target_usec;
+    device->limited_usec[controller_step(controller, &step->sample).limit] +=
+        step->sample.interval_usec;
+    device->steps++;
+    device->usec += step->sample.interval_usec;
+    device->drained_bytes += step->charged.bytes;
+}
+
+/* A line of a kind that a later daemon has added is passed over. */
+static bool take_line(struct replay *replay, const json_t *line)
+{
+    struct knowledge known;
+    struct traced_step step;
+    struct tick tick;
+    struct subject *subject;
+    bool is_new;
+
+    if (has(line, "device")) {
+        if (!trace_read_device(line, &known) ||
+            !(subject = subject_named(&replay->devices, string_at(line, "device"), &is_new)))
+            return false;
+        if (is_new && knowledge_is_measured(&known))
+            controller_restore(&subject->controller, &known);
+    } else if (has(line, "step")) {
+        if (!trace_read_step(line, &step) ||
+            !(subject = subject_named(&replay->devices, string_at(line, "step"), &is_new)))
+            return false;
+        take_step(subject, &step);
+    } else if (has(line, "tick")) {
+        if (!trace_read_tick(line, &tick) ||
+            !(subject = subject_named(&replay->clusters, string_at(line, "tick"), &is_new)))
+            return false;
+        if (stall_observe(&subject->finder, &tick))
+            add_stall(replay, subject);
+    }
+    return json_is_object(line);
+}
+
+static int take_lines(struct replay *replay, FILE *file, const char *path)
+{
+    CLEANUP(free_memory) char *text = NULL;
+    size_t room = 0, number = 0;
+
+    for (ssize_t length; (length = getline(&text, &room, file)) > 0;) {
+        json_auto_t *line = json_loads(text, 0, NULL);
+        if (++number == 1 && number_at(line, "trace") != 1)
+            return complain("%s is no trace that this version can read; if it is compressed, use "
+                            "zcat and \"-\"",
+                            path);
+        /* A recording that was killed ends in half a line. */
+        if (!take_line(replay, line) && text[length - 1] == '\n')
+            return complain("%s:%zu: a value is missing or makes no sense", path, number);
+    }
+    if (ferror(file))
+        return complain("%s: %s", path, strerror(errno));
+    return number ? EXIT_SUCCESS : complain("%s is empty", path);
+}
+
+static json_t *device_result(const struct subject *device)
+{
+    const struct knowledge *known = &device->controller.estimator.known;
+    struct capacity capacity = knowledge_capacity(known);
+    json_t *limits = json_object();
+
+    for (enum limit each = 0; each < LIMITS; each++)
+        json_object_set_new(limits, limit_name(each), field_count(device->limited_usec[each]));
+    return OBJECT(
+        {"name", field_text(device->name)}, {"steps", field_count(device->steps)},
+        {"duration_usec", field_count(device->usec)},
+        {"drained_bytes", field_count(device->drained_bytes)},
+        {"capacity", OBJECT({"iops", field_rounded_if(capacity.iops > 0, capacity.iops)},
+                            {"bytes_per_second", field_rounded_if(capacity.bytes_per_second > 0,
+                                                                  capacity.bytes_per_second)})},
+        {"cache_bytes", field_count_if(known->cache_bytes, known->cache_bytes)},
+        {"pace_iops", field_rounded_if(true, controller_pace_rate(&device->controller))},
+        {"limited_usec", limits});
+}
+
+static void print_device(const json_t *device)
+{
+    const json_t *capacity = json_object_get(device, "capacity");
+    const char *limit;
+    json_t *usec;
+
+    heading("Device %s, %.0f steps in %s", string_at(device, "name"), number_at(device, "steps"),
+            DURATION_AT(device, "duration_usec"));
+    if (has(capacity, "iops"))
+        row("Capacity", "%.0f requests a second", number_at(capacity, "iops"));
+    if (has(capacity, "bytes_per_second"))
+        row("Capacity", "%s a second", BYTES_AT(capacity, "bytes_per_second"));
+    if (has(device, "cache_bytes"))
+        row("Write cache", "about %s", BYTES_AT(device, "cache_bytes"));
+    row("Pace", "%.0f requests a second at the end", number_at(device, "pace_iops"));
+    json_object_foreach (json_object_get(device, "limited_usec"), limit, usec)
+        if (json_integer_value(usec) > 0)
+            row("Limit", "%s, for %s", limit, as_duration(json_number_value(usec)).text);
+}
+
+static void print_result(struct replay *replay, bool as_json)
+{
+    json_t *devices = json_array(), *each;
+    json_auto_t *result = OBJECT({"devices", devices}, {"stalls", json_incref(replay->stalls)});
+    size_t i;
+
+    for (i = 0; i < replay->clusters.count; i++)
+        if (stall_is_running(&replay->clusters.all[i]->finder))
+            add_stall(replay, replay->clusters.all[i]);
+    for (i = 0; i < replay->devices.count; i++)
+        json_array_append_new(devices, device_result(replay->devices.all[i]));
+    if (as_json) {
+        print_json(result);
+        return;
+    }
+    json_array_foreach (devices, i, each) {
+        print_device(each);
+        putchar('\n');
+    }
+    json_array_foreach (replay->stalls, i, each) {
+        stall_print(each, string_at(each, "cluster"));
+        putchar('\n');
+    }
+    paragraph("%zu %s.", i, i == 1 ? "stall" : "stalls");
+}
+
+static int run(const struct options *options)
+{
+    bool is_stdin = strcmp(options->operand, "-") == 0;
+    CLEANUP(close_file) FILE *file = is_stdin ? stdin : fopen(options->operand, "re");
+    if (!file)
+        return complain("%s: %s", options->operand, strerror(errno));
+
+    json_auto_t *stalls = json_array();
+    struct replay replay = {.stalls = stalls};
+    int status = take_lines(&replay, file, is_stdin ? "the input" : options->operand);
+    if (status == EXIT_SUCCESS)
+        print_result(&replay, options->json);
+    free_subjects(&replay.devices);
+    free_subjects(&replay.clusters);
+    return status;
+}
+
+const struct command replay_command = {
+    .name = "replay",
+    .operand = "FILE",
+    .summary = "run the controller and the verdicts on a trace",
+    .details = "Feeds a trace to this version's controller and verdicts, and shows what they make "
+               "of it. It "
+               "needs no daemon. FILE may be \"-\", for the standard input.",
+    .example = "zcat night.trace.gz | ckptctl replay -",
+    .run = run,
+};

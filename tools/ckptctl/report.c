@@ -1,0 +1,2 @@
+#include "commands.h"
+const struct command report_command = {.name = "report"};
