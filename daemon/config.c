@@ -1,8 +1,8 @@
 #include "config.h"
 
 #include <ctype.h>
+#include <fcntl.h>
 #include <ini.h>
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
@@ -16,8 +16,8 @@
 
 struct parser {
     FILE *file;
-    const char *path;
-    int line;
+    const char *path; /* of the main file */
+    struct config_origin at;
     struct config *config;
     struct config_section *section;
     char *error;
@@ -27,7 +27,8 @@ struct parser {
 static bool refuse(struct parser *parser, char *cause)
 {
     if (!parser->error)
-        parser->error = format_message("%s:%d: %s", parser->path, parser->line, cause);
+        parser->error =
+            format_message("%s:%d: %s", parser->at.drop_in ?: parser->path, parser->at.line, cause);
     free(cause);
     return false;
 }
@@ -71,6 +72,20 @@ static bool unquote(struct parser *parser, char *text)
     return is_blank_or_comment(in + 1) || REFUSE(parser, "there is text after the closing quote");
 }
 
+/* A later file may say again what an earlier one said. Within one file, that is a mistake. */
+static bool is_in_this_file(const struct parser *parser, struct config_origin origin)
+{
+    return origin.line && origin.drop_in == parser->at.drop_in;
+}
+
+static struct config_section *find_cluster(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->cluster_count; i++)
+        if (strcmp(config->clusters[i].name, name) == 0)
+            return &config->clusters[i];
+    return NULL;
+}
+
 static bool begin_cluster(struct parser *parser, char *name)
 {
     struct config *config = parser->config;
@@ -83,17 +98,21 @@ static bool begin_cluster(struct parser *parser, char *name)
     if (strlen(name) >= MAX_NAME_BYTES || strpbrk(name, "\"'"))
         return REFUSE(parser, "a cluster's name has at most %d bytes, and no quotes in it",
                       MAX_NAME_BYTES - 1);
-    if (config->cluster_count == MAX_CLUSTERS)
-        return REFUSE(parser, "at most %d clusters can be watched", MAX_CLUSTERS);
-    for (size_t i = 0; i < config->cluster_count; i++)
-        if (strcmp(config->clusters[i].name, name) == 0)
-            return REFUSE(parser, "[cluster %s] is already on line %d; give this one another name",
-                          name, config->clusters[i].line);
 
-    config->clusters = grow(config->clusters, config->cluster_count, sizeof(*config->clusters));
-    parser->section = &config->clusters[config->cluster_count++];
-    *parser->section = (struct config_section){.line = parser->line};
-    snprintf(parser->section->name, MAX_NAME_BYTES, "%s", name);
+    struct config_section *cluster = find_cluster(config, name);
+    if (!cluster) {
+        if (config->cluster_count == MAX_CLUSTERS)
+            return REFUSE(parser, "at most %d clusters can be watched", MAX_CLUSTERS);
+        config->clusters = grow(config->clusters, config->cluster_count, sizeof(*cluster));
+        cluster = &config->clusters[config->cluster_count++];
+        *cluster = (struct config_section){0};
+        snprintf(cluster->name, MAX_NAME_BYTES, "%s", name);
+    }
+    if (is_in_this_file(parser, cluster->header))
+        return REFUSE(parser, "[cluster %s] is already on line %d; give this one another name",
+                      name, cluster->header.line);
+    cluster->header = parser->at;
+    parser->section = cluster;
     return true;
 }
 
@@ -126,7 +145,7 @@ static char *next_line(char *line, int size, void *stream)
     struct parser *parser = stream;
     int length = 0, byte;
 
-    parser->line++;
+    parser->at.line++;
     while (!parser->error && (byte = getc(parser->file)) != '\n') {
         if (byte == EOF && length == 0)
             return NULL;
@@ -180,7 +199,7 @@ static const struct setting *find_setting(struct parser *parser, const char *key
     size_t distance = edit_distance(key, nearest->key);
     const char *kind = in_daemon ? "daemon" : "cluster ", *name = parser->section->name;
     if (distance > 3)
-        REFUSE(parser, "unknown key \"%s\" in [%s%s]; see docs/configuration.md", key, kind, name);
+        REFUSE(parser, "unknown key \"%s\" in [%s%s]; see ckptd.ini(5)", key, kind, name);
     else if (distance > 0)
         REFUSE(parser, "unknown key \"%s\" in [%s%s]; did you mean \"%s\"?", key, kind, name,
                nearest->key);
@@ -198,129 +217,111 @@ static int on_value(void *user, const char *unused, const char *key, const char 
     if (!setting)
         return false;
 
-    int *line = &parser->section->key_lines[setting - settings_table];
-    if (*line)
-        return REFUSE(parser, "%s is already set on line %d; keep one", setting->key, *line);
-    *line = parser->line;
-
-    CLEANUP(free_memory) char *value = must(strdup(raw));
-    if (!unquote(parser, value))
+    struct config_value *value = &parser->section->values[setting - settings_table];
+    if (is_in_this_file(parser, value->origin))
+        return REFUSE(parser, "%s is already set on line %d; keep one", setting->key,
+                      value->origin.line);
+    free(value->text);
+    *value = (struct config_value){must(strdup(raw)), parser->at};
+    if (!unquote(parser, value->text))
         return false;
-    const char *expected =
-        setting->parse(value, (char *)&parser->section->settings + setting->offset);
-    return !expected || REFUSE(parser, "%s must be %s, not \"%s\"", setting->key, expected, value);
+
+    /* Only a trial, since a later file may replace the value. */
+    CLEANUP(settings_free) struct settings trial = {0};
+    const char *expected = setting->parse(value->text, (char *)&trial + setting->offset);
+    return !expected ||
+           REFUSE(parser, "%s must be %s, not \"%s\"", setting->key, expected, value->text);
 }
 
-static int key_line(const struct config_section *section, size_t offset)
+static void parse_file(struct parser *parser, FILE *file, const char *drop_in)
 {
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (settings_table[i].offset == offset)
-            return section->key_lines[i];
-    return 0;
-}
+    parser->file = file;
+    parser->at = (struct config_origin){.drop_in = drop_in};
+    parser->section = NULL;
 
-#define KEY_LINE(section, name) key_line(section, offsetof(struct settings, name))
-
-static void fill_in_the_rest(struct parser *parser)
-{
-    struct config_section *daemon = &parser->config->daemon;
-
-    for (size_t i = 0; i < SETTING_COUNT; i++)
-        if (!daemon->key_lines[i] && settings_table[i].fallback)
-            settings_table[i].parse(settings_table[i].fallback,
-                                    (char *)&daemon->settings + settings_table[i].offset);
-
-    for (size_t i = 0; i < parser->config->cluster_count; i++) {
-        struct config_section *cluster = &parser->config->clusters[i];
-        if (!KEY_LINE(cluster, policy))
-            cluster->settings.policy = daemon->settings.policy;
-        if (!KEY_LINE(cluster, pace_fast_checkpoints))
-            cluster->settings.pace_fast_checkpoints = daemon->settings.pace_fast_checkpoints;
-
-        parser->line = cluster->line;
-        if (!cluster->settings.data_directory)
-            REFUSE(parser, "[cluster %s] needs a data_directory", cluster->name);
-    }
-}
-
-char *config_parse(FILE *file, const char *path, struct config *config)
-{
-    struct parser parser = {.file = file, .path = path, .config = config};
-
-    *config = (struct config){0};
     ini_allow_multiline = false;
     ini_allow_inline_comments = false; /* inih would cut a quoted value at one */
     ini_stop_on_first_error = true;
     ini_use_stack = true;
     ini_max_line = MAX_LINE_BYTES;
 
-    if (ini_parse_stream(next_line, &parser, on_value, &parser) != 0)
-        REFUSE(&parser, "expected \"key = value\", a [section] or a # comment");
+    if (ini_parse_stream(next_line, parser, on_value, parser) != 0)
+        REFUSE(parser, "expected \"key = value\", a [section] or a # comment");
     if (ferror(file))
-        REFUSE(&parser, "cannot read: %s", strerror(errno));
-    if (!parser.error)
-        fill_in_the_rest(&parser);
-    if (parser.error)
+        REFUSE(parser, "cannot read: %s", strerror(errno));
+}
+
+static void parse_drop_in(struct parser *parser, const char *path)
+{
+    /* Opening a FIFO must not hang the daemon. */
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    CLEANUP(close_file) FILE *file = fd < 0 ? NULL : must(fdopen(fd, "r"));
+    struct stat st;
+
+    if (!file || fstat(fd, &st) < 0)
+        parser->error =
+            format_message("%s: %s; make it readable, or remove it", path, strerror(errno));
+    else if (!S_ISREG(st.st_mode))
+        parser->error = format_message("%s: not a regular file; rename it, or remove it", path);
+    else
+        parse_file(parser, file, path);
+}
+
+/* Each setting takes the section's own value, or else that of [daemon], or else its default. */
+static void settle(struct parser *parser, struct config_section *section, enum section kind)
+{
+    parser->at = section->header;
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        const struct setting *setting = &settings_table[i];
+        if (!(setting->sections & kind))
+            continue;
+
+        const char *given = section->values[i].text ?: parser->config->daemon.values[i].text;
+        if (given || setting->fallback)
+            setting->parse(given ?: setting->fallback,
+                           (char *)&section->settings + setting->offset);
+        else
+            REFUSE(parser, "[cluster %s] needs a %s", section->name, setting->key);
+    }
+}
+
+static char *finish(struct parser *parser)
+{
+    struct config *config = parser->config;
+
+    if (!parser->error)
+        settle(parser, &config->daemon, IN_DAEMON);
+    for (size_t i = 0; !parser->error && i < config->cluster_count; i++)
+        settle(parser, &config->clusters[i], IN_CLUSTER);
+    if (parser->error)
         config_free(config);
-    return parser.error;
+    return parser->error;
+}
+
+char *config_parse(FILE *file, const char *path, struct config *config)
+{
+    struct parser parser = {.path = path, .config = config};
+
+    *config = (struct config){0};
+    parse_file(&parser, file, NULL);
+    return finish(&parser);
 }
 
 char *config_read(const char *path, struct config *config)
 {
+    struct parser parser = {.path = path, .config = config};
+
+    *config = (struct config){0};
     CLEANUP(close_file) FILE *file = fopen(path, "re");
     if (!file)
         return format_message("%s: %s; name a readable file with --config", path, strerror(errno));
-    return config_parse(file, path, config);
-}
+    parse_file(&parser, file, NULL);
 
-static int stat_directory(const char *path, struct stat *st)
-{
-    return stat(path, st) < 0 ? errno : S_ISDIR(st->st_mode) ? 0 : ENOTDIR;
-}
-
-/* The daemon creates its own directories, but not their parents. */
-static char *check_own_directory(const char *path, int line, const char *key, const char *directory)
-{
-    CLEANUP(free_memory) char *copy = must(strdup(directory));
-    struct stat st;
-    int error = line ? stat_directory(directory, &st) : 0;
-
-    if (error == ENOENT)
-        error = stat_directory(dirname(copy), &st);
-    return error ? format_message("%s:%d: %s \"%s\": %s; create it, or choose another", path, line,
-                                  key, directory, strerror(error))
-                 : NULL;
-}
-
-char *config_check_directories(const struct config *config, const char *path)
-{
-    const struct config_section *daemon = &config->daemon;
-    struct stat seen[MAX_CLUSTERS];
-    char *problem;
-
-    if ((problem = check_own_directory(path, KEY_LINE(daemon, runtime_dir), "runtime_dir",
-                                       daemon->settings.runtime_dir)) ||
-        (problem = check_own_directory(path, KEY_LINE(daemon, state_dir), "state_dir",
-                                       daemon->settings.state_dir)))
-        return problem;
-
-    for (size_t i = 0; i < config->cluster_count; i++) {
-        const char *directory = config->clusters[i].settings.data_directory;
-        int line = KEY_LINE(&config->clusters[i], data_directory);
-        int error = stat_directory(directory, &seen[i]);
-        if (error)
-            return format_message("%s:%d: data_directory \"%s\": %s; %s", path, line, directory,
-                                  strerror(error),
-                                  error == EACCES ? "run ckptd as its service, or as root"
-                                                  : "use the path that SHOW data_directory gives");
-
-        for (size_t j = 0; j < i; j++)
-            if (seen[j].st_dev == seen[i].st_dev && seen[j].st_ino == seen[i].st_ino)
-                return format_message("%s:%d: \"%s\" is also the data_directory of [cluster %s]; "
-                                      "keep one",
-                                      path, line, directory, config->clusters[j].name);
-    }
-    return NULL;
+    if (!parser.error)
+        parser.error = drop_ins_find(path, &config->drop_ins);
+    for (size_t i = 0; !parser.error && i < config->drop_ins.count; i++)
+        parse_drop_in(&parser, config->drop_ins.paths[i]);
+    return finish(&parser);
 }
 
 static void dump_settings(const struct settings *settings, enum section section, FILE *out)
@@ -343,11 +344,19 @@ void config_dump(const struct config *config, FILE *out)
     }
 }
 
+static void free_section(struct config_section *section)
+{
+    settings_free(&section->settings);
+    for (size_t i = 0; i < SETTING_COUNT; i++)
+        free(section->values[i].text);
+}
+
 void config_free(struct config *config)
 {
-    settings_free(&config->daemon.settings);
+    free_section(&config->daemon);
     for (size_t i = 0; i < config->cluster_count; i++)
-        settings_free(&config->clusters[i].settings);
+        free_section(&config->clusters[i]);
+    drop_ins_free(&config->drop_ins);
     free(config->clusters);
     *config = (struct config){0};
 }

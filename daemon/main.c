@@ -11,10 +11,18 @@ static const char usage[] =
     "Paces PostgreSQL's checkpoints to what the disk can take. Runs in the foreground.\n"
     "\n"
     "  --config FILE    instead of " CKPTD_CONFIG "\n"
+    "                   (FILE.d/*.ini is read after it)\n"
     "  --check-config   check the settings and the directories, and exit\n"
     "  --dump-config    print the effective settings, and exit\n"
     "  --verbose        show what libbpf says while the probes load\n"
     "  --help, --version\n";
+
+static void name_valid_files(const char *path, const struct drop_ins *drop_ins)
+{
+    log_at(LOG_INFO, "%s is valid", path);
+    for (size_t i = 0; i < drop_ins->count; i++)
+        log_at(LOG_INFO, "%s is valid", drop_ins->paths[i]);
+}
 
 int main(int argc, char **argv)
 {
@@ -57,7 +65,7 @@ int main(int argc, char **argv)
     if (!error && dump)
         config_dump(&config, stdout);
     else if (!error)
-        log_at(LOG_INFO, "%s is valid", path);
+        name_valid_files(path, &config.drop_ins);
     config_free(&config);
     if (error)
         return log_failure(EXIT_FAILURE, "%s", error);

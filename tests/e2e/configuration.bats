@@ -1,0 +1,33 @@
+#!/usr/bin/env bats
+# Drop-in files through the program, and the manual pages against the program.
+
+load ../helpers
+
+setup() {
+    lab_open
+    export CKPTD=$BUILD/sanitized/ckptd
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+}
+
+@test "drop-in files count for the check, the dump and a reload" {
+    drop_in=$LAB/ckptd.ini.d/local.ini
+    daemon_start
+    mkdir "$LAB/ckptd.ini.d"
+    printf '%s\n' "[cluster lab]" "policy = observe" >"$drop_in"
+    contains "$("$CKPTD" --check-config --config "$LAB/ckptd.ini" 2>&1)" "$drop_in is valid"
+    contains "$("$CKPTD" --dump-config --config "$LAB/ckptd.ini")" "$PGDATA"$'\npolicy = observe'
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 20 status_is '.clusters[0].policy == "observe"'
+
+    echo "polcy = adaptive" >>"$drop_in"
+    refused "$drop_in:3: unknown key" "$CKPTD" --check-config --config "$LAB/ckptd.ini"
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 20 grep -q "$drop_in:3: .*the old settings stay" "$LAB/ckptd.log"
+    status_is '.clusters[0].policy == "observe"'
+
+    rm "$drop_in"
+    kill -s HUP "$(pid_of ckptd)"
+    wait_for 20 status_is '.clusters[0].policy == "adaptive"'
+    daemon_stop
+}
