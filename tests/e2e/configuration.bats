@@ -31,3 +31,13 @@ setup() {
     wait_for 20 status_is '.clusters[0].policy == "adaptive"'
     daemon_stop
 }
+
+@test "the manual pages have each key with its default, each option, and no others" {
+    manual=$LAB_TREE/man/ckptd.ini.5.scd
+    diff <("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+' | sort -u) \
+        <(grep -oP '^\*\K[a-z_]+(?=\* = )' "$manual" | sort)
+    diff <("$CKPTD" --dump-config --config /dev/null | grep ' = ' | sort) \
+        <(sed -nE 's/^\*([a-z_]+)\* = .* \(default: (.*)\)$/\1 = \2/p' "$manual" | sort)
+    diff <("$CKPTD" --help | grep -oE -- '--[a-z-]+' | sort -u) \
+        <(grep -oP '^\*\K--[a-z-]+' "$LAB_TREE/man/ckptd.8.scd" | sort)
+}
