@@ -1,31 +1,107 @@
 # Installing, and what is shipped. The Makefile includes this.
 
-.PHONY: install uninstall
+PKGLIBDIR  ?= $(shell $(PG_CONFIG) --pkglibdir)
+MANDIR     ?= $(PREFIX)/share/man
+BASHDIR    ?= $(PREFIX)/share/bash-completion/completions
+ZSHDIR     ?= $(PREFIX)/share/zsh/site-functions
+SHAREDIR   := $(PREFIX)/share/ckptd
 
-install: all
-	install -D -m 755 build/ckptd '$(DESTDIR)$(PREFIX)/sbin/ckptd'
-	install -D -m 755 build/ckptctl '$(DESTDIR)$(PREFIX)/bin/ckptctl'
-	install -D -m 755 $(MODULE) "$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/ckptd.so"
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)' README.md
-	install -D -m 644 -t '$(DESTDIR)$(DOCDIR)/docs' docs/*
-	install -D -m 644 systemd/ckptd.sysusers '$(DESTDIR)$(PREFIX)/lib/sysusers.d/ckptd.conf'
-	install -D -m 644 systemd/ckptd.service '$(DESTDIR)$(UNITDIR)/ckptd.service'
-	sed -i 's|/usr/local|$(PREFIX)|' '$(DESTDIR)$(UNITDIR)/ckptd.service'
+UNITS    := $(wildcard systemd/*.service)
+# Each unit but the daemon's runs the program of its own name.
+PROGRAMS := build/ckptctl $(patsubst systemd/%.service,build/%,$(wildcard systemd/ckptd-*.service))
+MANUALS  := $(patsubst %.scd,build/%,$(wildcard man/*.scd))
+RELEASE  := ckptd-$(VERSION)
+
+.PHONY: install install-daemon install-module uninstall dist deb
+
+all: $(MANUALS)
+
+build/man/%: man/%.scd
+	@mkdir -p $(@D)
+	scdoc <$< >$@
+
+# An action takes a mode, a source and a destination. The blank line ends its command.
+define put
+install -D -m $(1) $(2) '$(DESTDIR)$(3)'
+
+endef
+define remove
+rm -f '$(DESTDIR)$(3)'
+
+endef
+into = $(foreach path,$(3),$(call $(1),$(2),$(path),$(4)/$(notdir $(path))))
+
+# Applies an action to all that is shipped, apart from the module and the configuration.
+define shipped
+$(call into,$(1),755,build/ckptd,$(PREFIX)/sbin)
+$(call into,$(1),755,$(PROGRAMS),$(PREFIX)/bin)
+$(call into,$(1),644,$(UNITS),$(UNITDIR))
+$(call $(1),644,systemd/ckptd.sysusers,$(PREFIX)/lib/sysusers.d/ckptd.conf)
+$(call into,$(1),644,README.md LICENSE,$(DOCDIR))
+$(call into,$(1),644,$(wildcard docs/*),$(DOCDIR)/docs)
+$(call into,$(1),644,$(wildcard tools/dashboards/*),$(SHAREDIR))
+$(call into,$(1),644,$(wildcard tools/completion/_*),$(ZSHDIR))
+$(foreach script,$(wildcard tools/completion/*.bash),\
+	$(call $(1),644,$(script),$(BASHDIR)/$(basename $(notdir $(script)))))
+$(foreach n,1 5 8,$(call into,$(1),644,$(filter %.$(n),$(MANUALS)),$(MANDIR)/man$(n)))
+endef
+
+install: install-daemon install-module
+
+install-daemon: build/ckptd $(PROGRAMS) $(MANUALS)
+	$(call shipped,put)
+	sed -i 's|/usr/local|$(PREFIX)|' $(foreach unit,$(notdir $(UNITS)),'$(DESTDIR)$(UNITDIR)/$(unit)')
 	test -e '$(DESTDIR)$(CONFIG_FILE)' || install -D -m 644 conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)'
 ifeq ($(DESTDIR),)
 	! test -d /run/systemd/system || \
 		{ systemd-sysusers '$(PREFIX)/lib/sysusers.d/ckptd.conf' && systemctl daemon-reload; }
 endif
 
-# A configuration that was edited stays, and so do the user and the state directory.
+install-module: $(MODULE)
+	$(call put,755,$(MODULE),$(PKGLIBDIR)/ckptd.so)
+
+# A configuration that was edited stays, and so do drop-in files, the user and the state directory.
 uninstall:
+ifeq ($(DESTDIR),)
+	@debian/warn-if-preloaded '$(PG_MAJOR)' "$$($(PG_CONFIG) --bindir)/postgres" '$(PKGLIBDIR)/ckptd.so'
 	@echo 'A cluster that still has ckptd in shared_preload_libraries will not start again.'
-	rm -f '$(DESTDIR)$(PREFIX)/sbin/ckptd' '$(DESTDIR)$(PREFIX)/bin/ckptctl' \
-		"$(DESTDIR)$$($(PG_CONFIG) --pkglibdir)/ckptd.so" '$(DESTDIR)$(UNITDIR)/ckptd.service' \
-		'$(DESTDIR)$(PREFIX)/lib/sysusers.d/ckptd.conf'
-	rm -rf '$(DESTDIR)$(DOCDIR)'
+endif
+	$(call shipped,remove)
+	rm -f '$(DESTDIR)$(PKGLIBDIR)/ckptd.so'
+	rm -rf '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(SHAREDIR)'
 	! cmp -s conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)' || { rm '$(DESTDIR)$(CONFIG_FILE)' && \
 		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(dir $(CONFIG_FILE))'; }
 ifeq ($(DESTDIR),)
 	! test -d /run/systemd/system || systemctl daemon-reload
 endif
+
+# The files that git tracks, as they are now. An unpacked tarball has no git, and holds only those.
+LIST_SOURCES = $(if $(wildcard .git),git ls-files -z,\
+	find . \( -path ./build -o -name __pycache__ \) -prune -o ! -type d -printf '%P\0')
+
+dist: build/$(RELEASE).tar.gz
+
+build/$(RELEASE).tar.gz: FORCE
+	@mkdir -p $(@D)
+	$(LIST_SOURCES) >build/sources
+	LC_ALL=C sort -z -o build/sources build/sources
+	tar --create --gzip --file=$@ --owner=0 --group=0 --numeric-owner --mode=u+w,go=rX \
+		--transform='s|^|$(RELEASE)/|S' --null --files-from=build/sources
+
+# Debian's builds of the servers whose headers are installed. debian/pgversions narrows them down.
+DEB_MAJORS ?= $(patsubst /usr/include/postgresql/%/server/postgres.h,%,\
+	$(wildcard /usr/include/postgresql/*/server/postgres.h))
+
+# From a copy, since the package's build cleans its tree. This make's variables must not reach it.
+deb: dist
+	@test -n '$(strip $(DEB_MAJORS))' || \
+		{ echo 'No postgresql-server-dev-NN is installed; try: sudo make packages'; exit 1; }
+	@dpkg-parsechangelog --show-field Version | grep -qxF '$(VERSION)' || \
+		{ echo 'debian/changelog needs an entry for $(VERSION)'; exit 1; }
+	rm -rf build/deb
+	mkdir build/deb
+	tar --extract --file=build/$(RELEASE).tar.gz --directory=build/deb
+	cd build/deb/$(RELEASE) && unset MAKEFLAGS MFLAGS MAKELEVEL && \
+		PG_SUPPORTED_VERSIONS='$(strip $(DEB_MAJORS))' pg_buildext updatecontrol && \
+		dpkg-buildpackage --no-sign
+	rm -rf build/deb/$(RELEASE)
