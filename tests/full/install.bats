@@ -1,0 +1,79 @@
+#!/usr/bin/env bats
+# Building and installing from a clone and from the tarball, and what lintian makes of the packages.
+
+load ../helpers
+
+setup() {
+    lab_open
+}
+
+# As in a container or a build chroot. The mount is in a namespace of the command's own.
+without_btf() {
+    # shellcheck disable=SC2016 # the inner shell expands it
+    unshare --mount --propagation private sh -ec '
+        ! test -d /sys/kernel/btf || mount -t tmpfs hidden /sys/kernel/btf
+        test ! -e /sys/kernel/btf/vmlinux
+        exec "$@"' sh "$@"
+}
+
+# Through DESTDIR, so that no user is created and the machine's own server gets no module.
+install_and_delete() {
+    without_btf make --silent -C "$1" -j2 install PREFIX="$LAB/prefix" DESTDIR="$LAB/stage"
+    mv "$LAB/stage$LAB/prefix" "$LAB/prefix"
+    rm -r "$1"
+}
+
+ctl() {
+    "$LAB/prefix/bin/ckptctl" --socket "$LAB/run/ckptd.sock" "$@"
+}
+
+installation_works() {
+    local prefix=$LAB/prefix program page
+    while read -r program; do
+        [[ $program == "$prefix"/* && -x $program ]]
+    done < <(grep -hoP '^ExecStart=\K\S+' "$prefix"/lib/systemd/system/*.service)
+    for page in "$LAB_TREE"/man/*.scd; do
+        page=$(basename "$page" .scd)
+        grep -q '^\.TH' "$prefix/share/man/man${page##*.}/$page"
+    done
+
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    cluster_set "dynamic_library_path = '$LAB/stage$("${PG_CONFIG:-pg_config}" --pkglibdir)'" \
+        "shared_preload_libraries = 'ckptd'" "ckptd.socket = '$LAB/run/pace.sock'"
+
+    # The daemon must find its installed configuration by itself, and this file beside it.
+    daemon_configure "probes = off"
+    install -D "$LAB/ckptd.ini" "$prefix/etc/ckptd/ckptd.ini.d/lab.ini"
+    contains "$("$prefix/sbin/ckptd" --dump-config)" "probes = off"
+    spawn ckptd env --chdir=/ "$prefix/sbin/ckptd"
+    cluster_start
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+    daemon_stop
+}
+
+@test "a fresh clone builds without the kernel's BTF, and what it installs outlives it" {
+    need_block_device
+    [[ -e $LAB_TREE/.git ]] || skip "this tree is not a git checkout"
+    git clone --quiet "$LAB_TREE" "$LAB/clone"
+    install_and_delete "$LAB/clone"
+    installation_works
+}
+
+@test "the tarball needs no git, can make itself again, and what it installs outlives it" {
+    need_block_device
+    release=$("$BUILD/ckptd" --version | tr ' ' -)
+    make --silent -C "$LAB_TREE" dist
+    tar -C "$LAB" -xf "$BUILD/$release.tar.gz"
+    [[ ! -e $LAB/$release/.git && ! -e $LAB/$release/build ]]
+
+    make --silent -C "$LAB/$release" dist
+    diff <(tar -tf "$BUILD/$release.tar.gz") <(tar -tf "$LAB/$release/build/$release.tar.gz")
+    install_and_delete "$LAB/$release"
+    installation_works
+}
+
+@test "lintian has no error or warning for the packages, and none is overridden" {
+    make --silent -C "$LAB_TREE" deb >"$LAB/deb.log" 2>&1
+    compgen -G "$BUILD/deb/postgresql-*-ckptd_*.deb"
+    lintian --allow-root --no-cfg --no-override --fail-on error,warning "$BUILD"/deb/*.changes
+}
