@@ -1,0 +1,180 @@
+# shellcheck shell=bash
+# Real causes of slow commits, on a real server that commits throughout. The disks and the latency
+# target are slowed to suit the guest.
+
+RAID="raid seek_usec=15000 bytes_per_second=5000000 cache_bytes=524288"
+VOLUME="cloud iops=80 bytes_per_second=5000000"
+
+# serve_commits [module]
+serve_commits() {
+    disk_create 320 ext4 --faults
+    cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data"
+    quick_checkpoints
+    cluster_set "shared_buffers = 1MB" "checkpoint_completion_target = 0.004" "jit = off"
+    [[ -z ${1:-} ]] || cluster_preload_module
+    cluster_start
+    sql "CREATE TABLE log (v int)" "CREATE TABLE small (v int, pad text) WITH (fillfactor = 10)" \
+        "CREATE TABLE wide (id int PRIMARY KEY, v int, pad text) WITH (fillfactor = 10)" \
+        "INSERT INTO wide SELECT i, 0, repeat('x', 500) FROM generate_series(1, 1600) i" CHECKPOINT
+    dd if=/dev/zero of="$LAB/mnt/backup" bs=1M count=64 oflag=direct conv=fsync status=none
+    commit_steadily
+}
+
+commit_steadily() {
+    echo "INSERT INTO log VALUES (1)" >"$LAB/commit.sql"
+    spawn commits "$PG_BIN/pgbench" --no-vacuum --client=2 --rate=15 --latency-limit=500 \
+        --time=3600 --file="$LAB/commit.sql"
+}
+
+observe() {
+    daemon_configure "probes = on" "policy = observe" "commit_latency_target = 100ms"
+    daemon_start
+}
+
+ticks_pass() {
+    ctl watch --count $(($1 + 1)) >/dev/null
+}
+
+# The disk's model has been set, so it is seen calm first.
+trial_begin() {
+    ticks_pass 4
+    BEGAN=$(date +%s%6N)
+}
+
+# Waits for a stall of some seconds, or for as long as one could take to show.
+let_it_stall() {
+    wait_for "${1:-20}" status_is '.clusters[0].stall.slow_usec > 3e6' 2>/dev/null || true
+}
+
+# Leaves the trial's stalls in $LAB/stalls.
+trial_end() {
+    disk_model instant
+    ticks_pass 3
+    wait_for 60 status_is '.clusters[0].stall == null'
+    ctl stalls --json | jq "[.stalls[] | select(.time_usec > $BEGAN)]" >"$LAB/stalls"
+    sync --file-system "$PGDATA"
+}
+
+leave_pages_dirty() {
+    sql "UPDATE wide SET v = v + 1 WHERE id % 4 = 0"
+}
+
+# Each takes a disk's model.
+
+cause_checkpoint() {
+    leave_pages_dirty
+    disk_model "$1"
+    trial_begin
+    sql CHECKPOINT
+}
+
+wake_flusher() {
+    echo 50 | tee /proc/sys/vm/dirty_{expire,writeback}_centisecs >/dev/null
+    let_it_stall
+    echo 0 >/proc/sys/vm/dirty_writeback_centisecs
+    echo 3000 >/proc/sys/vm/dirty_expire_centisecs
+}
+
+cause_flusher() {
+    leave_pages_dirty
+    disk_model "$1"
+    trial_begin
+    wake_flusher
+}
+
+run_fio() {
+    spawn fio disk_fio "$LAB/mnt/backup" 64M "$1" 8k 6 --iodepth=32
+    wait_for 90 has_exited "$(pid_of fio)"
+    reap fio
+}
+
+cause_direct_writer() {
+    disk_model "$1"
+    trial_begin
+    run_fio randwrite
+}
+
+# The kernel's flusher does the writing, but the pages are dd's.
+cause_buffered_writer() {
+    disk_model "$1"
+    trial_begin
+    dd if=/dev/zero of="$LAB/mnt/backup" bs=1M count=40 conv=notrunc status=none
+    wake_flusher
+}
+
+# A checkpoint runs throughout, and is innocent.
+cause_writer_beside_checkpoint() {
+    sql CHECKPOINT "TRUNCATE small" "INSERT INTO small SELECT 0, repeat('x', 500) FROM generate_series(1, 60)"
+    disk_model "$1"
+    trial_begin
+    checkpoint_begin
+    run_fio randwrite
+    disk_model instant
+    wait_for 90 checkpoint_is_over
+    reap backup
+}
+
+cause_latency() {
+    disk_model "$1"
+    trial_begin
+    disk_model cloud latency_usec=400000
+    let_it_stall
+}
+
+cause_freeze() {
+    disk_model "$1"
+    trial_begin
+    disk_model freeze
+    let_it_stall
+    disk_model mend
+}
+
+update_at() {
+    printf '%s\n' '\set id random(1, 1600)' "UPDATE wide SET v = v + 1 WHERE id = :id" >"$LAB/update.sql"
+    PGOPTIONS="-c backend_flush_after=8kB -c synchronous_commit=off" spawn updates \
+        "$PG_BIN/pgbench" --no-vacuum --client=4 --rate="$1" --time=600 --file="$LAB/update.sql"
+}
+
+# The load stays as it was, and the volume's credit runs out.
+cause_less_capacity() {
+    disk_model cloud iops=400
+    update_at 50
+    ticks_pass 12
+    trial_begin
+    disk_model cloud iops=15
+    let_it_stall
+    reap updates
+}
+
+cause_overload() {
+    disk_model "$1"
+    trial_begin
+    update_at 400
+    let_it_stall 40
+    reap updates
+}
+
+# A copy to the slow disk fills a low limit, at which the kernel holds every writer.
+cause_throttling() {
+    disk_model cloud iops=2000 bytes_per_second=2000000
+    trial_begin
+    dd if=/dev/zero of="$LAB/mnt/backup" bs=1M count=60 conv=notrunc status=none
+    echo 1000000 >/proc/sys/vm/dirty_bytes
+    let_it_stall
+    echo 20 >/proc/sys/vm/dirty_ratio
+}
+
+# The disk is idle, and a cgroup holds the server's writes back.
+cause_cgroup_limit() {
+    local group=/sys/fs/cgroup/slow pid
+    echo +io >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir -p "$group"
+    for pid in $(sql "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"); do
+        echo "$pid" >"$group/cgroup.procs"
+    done
+    disk_model "$1"
+    trial_begin
+    echo "$(cat "$(disk_sysfs)/dev") wiops=2" >"$group/io.max"
+    let_it_stall
+    echo "$(cat "$(disk_sysfs)/dev") wiops=max" >"$group/io.max"
+}
