@@ -141,7 +141,7 @@ test:
 
 test-full:
 	@tools/need-packages build demo test full deb
-	@$(BUILD_QUIETLY) test-programs fuzzers
+	@$(BUILD_QUIETLY) test-programs fuzzers deb
 	@tests/run unit sim e2e guest full servers full-guest
 
 lint: build/bpf/probes.skel.h

@@ -9,14 +9,20 @@
 /* A stranger's dirty pages may be deleted unwritten, so it is slowly forgotten. */
 #define FADING 0.98
 
+static bool is_named(const struct sender *sender, const char *prefix)
+{
+    return strncmp(sender->name, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_journal(const struct sender *sender)
+{
+    return is_named(sender, "jbd2/") || is_named(sender, "xfsaild/");
+}
+
 static bool is_kernel(const struct sender *sender)
 {
-    static const char *const prefixes[] = {"kworker/", "jbd2/", "xfsaild/", "kswapd", "kcompactd"};
-
-    for (size_t i = 0; i < LENGTH(prefixes); i++)
-        if (strncmp(sender->name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+    return is_journal(sender) || is_named(sender, "kworker/") || is_named(sender, "kswapd") ||
+           is_named(sender, "kcompactd");
 }
 
 static bool is_postgres(const struct sender *sender)
@@ -79,7 +85,7 @@ static enum source source_of(const struct sender *sender, const struct cluster *
         return SOURCE_OTHER;
     }
     if (is_kernel(sender))
-        return SOURCE_FLUSHER;
+        return is_journal(sender) && !root ? SOURCE_WAL : SOURCE_FLUSHER;
     if (root && sender->process == cluster->manager->pid)
         return SOURCE_DRAIN;
     if (!is_postgres(sender)) {

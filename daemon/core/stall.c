@@ -14,7 +14,10 @@
 /* A longer one is cut up, so that it is recorded, and so that its verdict can change. */
 #define MAX_STALL_USEC (300 * USEC_PER_SEC)
 
-#define FROZEN_USEC  USEC_PER_SEC
+/* Up to the second of these, a cache that has been flooded can also complete nothing. */
+#define FROZEN_USEC        USEC_PER_SEC
+#define SURELY_FROZEN_USEC (5 * USEC_PER_SEC)
+
 #define CALM_SECONDS 10.0
 
 /* With no more in flight than this, and none larger, there is no queue to blame. */
@@ -161,9 +164,20 @@ static bool has_slowed(const struct stall *stall)
     return load < SLOWED * stall->calm_load && stall->last.cache_bytes == 0;
 }
 
+static bool was_frozen(const struct stall *stall)
+{
+    struct model prior = model_prior();
+    double usual = stall->calm_load * seconds_of(stall->interval_usec);
+    bool was_flooded =
+        model_seconds(&prior, stall->traffic) > 2 * usual + seconds_of(stall->frozen_usec);
+
+    return stall->frozen_usec >=
+           MAX(was_flooded ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->slow_usec / 4);
+}
+
 enum verdict stall_verdict(const struct stall *stall)
 {
-    if (stall->frozen_usec >= MAX(FROZEN_USEC, stall->slow_usec / 4))
+    if (was_frozen(stall))
         return VERDICT_DEVICE;
     if (2 * stall->throttled_usec > stall->slow_usec)
         return VERDICT_THROTTLING;

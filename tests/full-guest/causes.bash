@@ -172,6 +172,7 @@ cause_cgroup_limit() {
     for pid in $(sql "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"); do
         echo "$pid" >"$group/cgroup.procs"
     done
+    sql "SELECT pg_switch_wal()" # a file's writes are charged to whoever first dirtied it
     disk_model "$1"
     trial_begin
     echo "$(cat "$(disk_sysfs)/dev") wiops=2" >"$group/io.max"

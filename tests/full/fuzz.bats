@@ -42,7 +42,11 @@ fuzz() {
 }
 
 @test "fuzzing ckptd.sock" {
+    LAB_SCRATCH=$(mktemp -d /dev/shm/ckptd-lab.XXXXXX)
     printf 'a{"method":"status"}\n{"method":"\\u00e9","a":[1.5e3,null]}\r\n{}' >requests
+    printf 'a{"method":"history","cluster":"fuzz","limit":5,"since_usec":1,"before_id":9}\n' >query
+    printf 'a{"method":"%s"}\n' files reload pause pauses resume subscribe >methods
+    printf 'a{"method":"pause","cluster":"fuzz","duration_usec":5}\n{"method":"trace"}\n' >pause
     printf '\0%s' '{"method":"status"}' >bytewise
     printf 'a%04095d\n%04096d\n{}\n' 0 0 >long
     printf '[%.0s' {1..4000} >nested
@@ -58,6 +62,14 @@ def report(question, phase):
                        10**7, 10**7, 0, 0, 2 * 10**6, 10, 32, 2**18, 0, 1)
 for policies in 0, 1, 2, 4, 8, 16, 32, 255:
     with open(str(policies), "wb") as seed:
-        seed.write(bytes([policies]) + report(1, 1) + report(2, 2) * 2 + report(0, 0))'
+        seed.write(bytes([policies]) + report(1, 1) + report(2, 2) * 2 + report(0, 0))
+with open("summary", "wb") as seed:
+    seed.write(struct.pack("=BB6xH7Q6I", 1, 8, 4, *range(1, 14)))'
     fuzz pace 10000 1000
+}
+
+@test "fuzzing the history" {
+    LAB_SCRATCH=$(mktemp -d /dev/shm/ckptd-lab.XXXXXX)
+    cp "$LAB_TREE"/tests/data/history-format-*/* .
+    fuzz history 20000 5000
 }

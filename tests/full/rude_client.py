@@ -1,4 +1,4 @@
-"""Misbehaves on the daemon's sockets, and checks that it meets the limits in docs/status.md.
+"""Misbehaves on the daemon's sockets, and checks that it meets the limits in docs/socket.md.
 
 rude_client.py RUNTIME_DIR MANNER prints "ready" once that is so, and carries on until it is killed.
 """

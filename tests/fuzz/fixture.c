@@ -35,6 +35,8 @@ struct manager *fixture_daemon(void)
     CLEANUP(close_file) FILE *file = must(fmemopen(text, strlen(text), "r"));
 
     TAILQ_INIT(&m.clusters);
+    m.config_path = "ckptd.ini"; /* there is none, so a reload changes nothing */
+    m.probes_reason = "none are loaded";
     bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &m.config) &&
                    sd_event_new(&m.event) >= 0 && store_open(m.event, top, &m.store) == 0 &&
                    pauses_open(&m) == 0 && archive_open(m.event, top, &m.archive) == 0 &&

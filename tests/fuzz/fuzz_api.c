@@ -1,4 +1,5 @@
-/* Each line sent to ckptd.sock gets one line of JSON, up to the first that is too long. */
+/* Each line sent to ckptd.sock gets one line of JSON, up to the first that is too long or that
+ * begins a stream. */
 #include <jansson.h>
 #include <string.h>
 #include <sys/param.h>
@@ -19,8 +20,13 @@ static size_t count_requests(const uint8_t *data, size_t size)
     return count;
 }
 
+static bool is_streaming(const char *text)
+{
+    return strstr(text, "{\"protocol\":1,\"event\":") || strstr(text, "{\"protocol\":1,\"trace\":");
+}
+
 /* The first byte says how much is sent at a time. */
-static void converse(const uint8_t *data, size_t size, FILE *replies)
+static void converse(const uint8_t *data, size_t size, FILE *replies, char *const *text)
 {
     CLEANUP(close_fd) int fd = fixture_connect("ckptd.sock", SOCK_STREAM);
     size_t piece = data[0] * 32U + 1;
@@ -33,7 +39,8 @@ static void converse(const uint8_t *data, size_t size, FILE *replies)
         fixture_settle();
         while ((count = recv(fd, buffer, sizeof(buffer), 0)) > 0)
             fwrite(buffer, 1, (size_t)count, replies);
-        if (count == 0 || errno != EAGAIN)
+        fflush(replies);
+        if (count == 0 || errno != EAGAIN || is_streaming(*text))
             return;
     }
 }
@@ -46,15 +53,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     FILE *replies = must(open_memstream(&text, &length));
-    converse(data, size, replies);
+    converse(data, size, replies, &text);
     fclose(replies);
+    if (is_streaming(text))
+        return 0;
 
     for (char *line = text, *end; *line; line = end + 1, count++) {
         end = strchr(line, '\n');
         assert(end);
         json_auto_t *reply = json_loadb(line, (size_t)(end - line), 0, NULL);
         assert(json_integer_value(json_object_get(reply, "protocol")) == 1);
-        assert(!json_object_get(reply, "error") != !json_object_get(reply, "clusters"));
+        assert(json_object_size(reply) > 1);
+        assert(!json_object_get(reply, "error") || json_object_size(reply) == 2);
     }
     assert(count == count_requests(data + 1, size - 1));
     return 0;

@@ -1,6 +1,6 @@
 /*
- * Each message on pace.sock gets a lease that the module would accept, or ends the connection. The
- * controller and the status can use whatever was reported.
+ * Each message on pace.sock gets a lease that the module would accept, is taken as a summary, or
+ * ends the connection. The controller and the status can use whatever was reported.
  *
  * The input is a byte for the policies, and then messages, each after a byte of `enum shape`.
  */
@@ -16,6 +16,7 @@ enum shape {
     KEEPS_HEADER = 1, /* or else the magic and the version are put right */
     KEEPS_DEVICE = 2, /* or else the file is on the cluster's device */
     TOO_LONG = 4,
+    IS_SUMMARY = 8,
 };
 
 static void check_status(struct manager *m)
@@ -31,10 +32,11 @@ static bool exchange(struct cluster *cluster, int fd, uint8_t shape, const uint8
     struct pace_report report[2] = {{0}};
     struct pace_lease lease;
 
-    size = MIN(size, sizeof(*report) + (shape & TOO_LONG ? 1 : 0));
+    size = MIN(size, (shape & IS_SUMMARY ? sizeof(struct pace_summary) : sizeof(*report)) +
+                         (shape & TOO_LONG ? 1 : 0));
     memcpy(report, data, size);
     if (!(shape & KEEPS_HEADER)) {
-        report->magic = PACE_MAGIC;
+        report->magic = shape & IS_SUMMARY ? PACE_SUMMARY_MAGIC : PACE_MAGIC;
         report->version = PACE_VERSION;
     }
     if (!(shape & KEEPS_DEVICE))
@@ -45,6 +47,8 @@ static bool exchange(struct cluster *cluster, int fd, uint8_t shape, const uint8
     ssize_t got = recv(fd, &lease, sizeof(lease), MSG_TRUNC);
     if (got == 0)
         return false;
+    if (got < 0 && size == sizeof(struct pace_summary) && report->magic == PACE_SUMMARY_MAGIC)
+        return true;
     assert(got == sizeof(lease) && size == sizeof(*report) && report->magic == PACE_MAGIC);
     assert(lease.magic == PACE_MAGIC && lease.sequence == report->sequence);
     assert(lease.usec <= PACE_MAX_LEASE_USEC && lease.nap_usec <= PACE_MAX_NAP_USEC &&
@@ -63,6 +67,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     cluster->policies = data[0] & ((1U << POLICIES) - 1);
     cluster->pace_fast_checkpoints = data[0] >> 7;
+    cluster->checkpoints.redo_lsn = 0;
     controller_init(&device->controller);
 
     CLEANUP(close_fd) int fd = fixture_connect("pace.sock", SOCK_SEQPACKET);

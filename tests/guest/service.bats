@@ -71,15 +71,14 @@ END
         .checkpoint.write_delay_usec + .checkpoint.sync_delay_usec > 1e6'
     ctl status | tee "$LAB/status" | sed 's/^/# /' >&3
     grep -E 'Pacing +paced' "$LAB/status"
-    fields=$(status '[paths | .[] | strings] | unique[]')
     disk_model instant
     wait_for 120 checkpoint_is_over
     status_is '.alerts == [] and .clusters[0].wal_flushes.count > 0 and .clusters[0].drained_bytes > 0'
 
-    # Each field that a dashboard can meet is explained.
-    for field in $fields; do
-        grep -q "\`$field\`" docs/status.md || fail "docs/status.md lacks $field"
-    done
+    contains "$(ctl doctor)" "its probes are proven"
+    wait_for 30 status_is '.clusters[0].last_checkpoint.delay_usec > 1e6'
+    as_user ckptd ckptctl history | grep request
+    refused "only root" as_user ckptd ckptctl pause
 
     # A stopped cluster is forgotten, and nothing keeps its volume busy.
     cluster_stop

@@ -1,0 +1,143 @@
+#!/usr/bin/env bats
+# The history and the doctor, with a real server.
+
+load ../helpers
+
+setup() {
+    lab_open
+    need_block_device
+    export CKPTD=$BUILD/sanitized/ckptd CKPTCTL=$BUILD/sanitized/ckptctl
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    quick_checkpoints
+    daemon_configure "probes = off"
+}
+
+serve_with_module() {
+    cluster_preload_module
+    daemon_start
+    cluster_start
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+}
+
+history_is() {
+    [[ $(ctl history --json | jq ".checkpoints | $1") == true ]]
+}
+
+small_wal() {
+    cluster_set "max_wal_size = 32MB" "min_wal_size = 32MB"
+}
+
+finding() {
+    { ctl doctor --json || true; } | jq --exit-status ".findings | any(.subject == \"$1\" and ($2))"
+}
+
+@test "the history agrees with log_checkpoints, for each cause and through a restart of the daemon" {
+    small_wal
+    serve_with_module
+    dirty_buffers 3000
+    checkpoint_spread
+    sql CHECKPOINT
+    wait_for 20 history_is 'length == 2'
+    daemon_stop
+    daemon_start
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+    dirty_buffers 80000
+    cluster_stop
+    wait_for 20 history_is 'last.cause == "shutdown"'
+
+    # The log rounds up to the millisecond.
+    diff <(ctl history --json | jq --raw-output '.checkpoints[] | [.buffers, .segments_added,
+            .segments_removed, .segments_recycled, (.write_usec, .sync_usec, .total_usec | . / 1000 | ceil),
+            .files, (.longest_fsync_usec / 1000 | ceil)] | join(" ")') \
+        <(perl -ne 'print join(" ", map { s/\.//r + 0 } @{^CAPTURE}), "\n" if /complete: wrote (\d+) .* (\d+) WAL.* (\d+) removed, (\d+) recycled; write=(\S+) s, sync=(\S+) s, total=(\S+) s; sync files=(\d+), longest=(\S+) s/' "$PGHOST/server.log")
+    history_is 'map(.cause) | .[0:3] == ["request", "immediate", "wal"]'
+    history_is ".[0].start_usec / 1e6 - $(grep -m 1 'checkpoint starting' "$PGHOST/server.log" | cut -d ' ' -f 1) | fabs < 1"
+    history_is 'all(.commit_p99_usec == null)'
+
+    ctl history --csv | python3 -c 'import csv, json, sys
+rows, records = list(csv.DictReader(sys.stdin)), json.load(open(sys.argv[1]))["checkpoints"]
+assert len(rows) == len(records)
+for row, record in zip(rows, records):
+    assert set(record) - set(row) == {"id", "time_usec", "start_usec"}
+    assert all(row[key] == str("" if record[key] is None else record[key]) for key in set(row) & set(record))
+' <(ctl history --json)
+    (($(ctl history --limit 2 | grep -cE '^[0-9:]{8} ') == 2))
+    finding max_wal_size '.level == "problem" and (.fix | test("Raise max_wal_size from 32 MB"))'
+    daemon_stop
+}
+
+@test "a pause frees a held checkpoint at once, and its row has the delay" {
+    daemon_configure "probes = off" "max_rate = 16kB"
+    cluster_set "log_checkpoints = off"
+    serve_with_module
+    dirty_buffers 14000
+    checkpoint_begin
+    wait_for 60 status_is '.clusters[0] | .checkpoint.write_delay_usec > 1e6 and .limited_by == "max_rate"'
+    ctl pause
+    held=$(status '.clusters[0].checkpoint.write_delay_usec')
+    wait_for 60 checkpoint_is_over
+    wait_for 20 history_is "map(.delay_usec >= $held and .delay_usec < $held + 1e6 and .cause == null and
+        .policy == \"paused\" and .buffers > 1000) == [true]"
+    finding log_checkpoints '.level == "advice"'
+}
+
+@test "without the module a checkpoint has a row, with null for what cannot be known" {
+    cluster_start
+    daemon_start
+    ctl watch --count 3 >/dev/null
+    dirty_buffers 3000
+    before=$(date +%s)
+    sql CHECKPOINT
+    wait_for 20 history_is 'length == 1'
+    history_is ".[0] | .start_usec / 1e6 >= $before - 1 and .start_usec <= .time_usec and
+        .time_usec / 1e6 <= $(date +%s.%N) and .wal_bytes > 3e6 and
+        ([.cause, .buffers, .segments_added, .write_usec, .sync_usec, .total_usec, .files, .delay_usec] | all(. == null))"
+    status_is ".clusters[0].checkpointer_pid == $(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")"
+    daemon_stop
+}
+
+@test "doctor reads the settings as the server would, and gives a fix with each finding" {
+    echo "backend_flush_after = 256kB" >"$PGDATA/more.conf"
+    cluster_set "include 'more.conf'" "checkpoint_flush_after = 256kB"
+    as_postgres "$PG_BIN/pg_ctl" start --wait --silent --log="$PGHOST/server.log" -o "-k $PGHOST -c fsync=off"
+    sql "ALTER SYSTEM SET checkpoint_flush_after = 0"
+    daemon_start
+    run -1 ctl doctor --json
+    jq --exit-status '.findings | all((.level == "ok") == (.fix == null)) and
+        (map(select(.cluster == "lab" and .level != "ok") | .subject) == ["module", "fsync",
+            "checkpoint_flush_after", "backend_flush_after", "checkpoint_completion_target"])' <<<"$output"
+    finding probes '.level == "problem"'
+    finding filesystem '.level == "ok"'
+    sql "ALTER SYSTEM SET shared_preload_libraries = ckptd"
+    finding module '.level == "problem"'
+    sql "ALTER SYSTEM RESET shared_preload_libraries"
+
+    # The cluster's user chooses that program, so it must not run as root.
+    printf '%s\n' '#!/bin/sh' "id -u >$PGHOST/user" | install -m 755 /dev/stdin "$LAB/server"
+    echo "$LAB/server" >"$PGDATA/postmaster.opts"
+    finding settings '.message | test("not been checked")'
+    [[ $(cat "$PGHOST/user") == $(id -u postgres) ]]
+
+    daemon_stop
+    finding daemon '.level == "problem" and (.message | test("systemctl start ckptd"))'
+    finding kernel '.message | test("Linux")'
+}
+
+@test "a history of format 1 opens whole, however long it is" {
+    mkdir "$LAB/state"
+    cp -r "$LAB_TREE/tests/data/history-format-1" "$LAB/state/history"
+    daemon_start
+    diff <(ctl history --json | jq -c '.checkpoints[]') <(jq -c . "$LAB/state/history/checkpoints.jsonl")
+    diff <(ctl stalls --json | jq -c '.stalls[]') <(jq -c . "$LAB/state/history/stalls.jsonl")
+    diff <(echo '{"method":"timeline"}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" | jq -c '.points[]') \
+        <(jq -c . "$LAB/state/history/points.jsonl")
+    contains "$(ctl stalls)" "another process's I/O (fio)"
+
+    jq -c --null-input 'range(1; 2501) | {id: ., time_usec: (. * 1e6), cluster: "=gone"}' \
+        >"$LAB/state/history/checkpoints.old.jsonl"
+    ctl history --json --cluster =gone | jq --exit-status '.checkpoints | map(.id) == [range(1; 2501)]'
+    ctl history --csv --since 1970-01-01T00:01:40Z --until "1970-01-01 00:01:41Z" >"$LAB/csv"
+    [[ $(cut -d , -f 2,3 "$LAB/csv" | tail -n +2) == \
+        $'1970-01-01T00:01:40.000Z,"\'=gone"\n1970-01-01T00:01:41.000Z,"\'=gone"' ]]
+    daemon_stop
+}

@@ -1,0 +1,143 @@
+#include "bpf/maps.h"
+#include "daemon/core/histogram.h"
+#include "daemon/core/stall.h"
+#include "unit.h"
+
+#define TARGET_USEC (50 * USEC_PER_MSEC)
+
+TEST(the_probes_put_each_latency_in_the_bucket_that_the_core_expects)
+{
+    assert_int_equal(probe_bucket(0), 0);
+    for (size_t i = 0; i < BUCKETS - 1; i++) {
+        assert_int_equal(probe_bucket(histogram_bound_usec(i) - 1), i);
+        assert_int_equal(probe_bucket(histogram_bound_usec(i)), i + 1);
+    }
+    assert_int_equal(probe_bucket(UINT64_MAX), BUCKETS - 1);
+}
+
+TEST(a_few_long_flushes_set_the_p99_if_they_fill_a_hundredth_of_the_time)
+{
+    struct histogram flushes = {0};
+
+    assert_int_equal(histogram_commit_p99_usec(&flushes, USEC_PER_SEC), 0);
+    flushes.counts[probe_bucket(1000)] = 30000;
+    flushes.counts[probe_bucket(400000)] = 1;
+    assert_between(histogram_commit_p99_usec(&flushes, 60 * USEC_PER_SEC), 875, 1125);
+    flushes.counts[probe_bucket(400000)] = 5;
+    assert_between(histogram_commit_p99_usec(&flushes, 60 * USEC_PER_SEC), 350000, 450000);
+    assert_between(histogram_slow_usec(&flushes, TARGET_USEC), 1750000, 2250000);
+}
+
+/* A second of a device that takes 1,000 requests, in which one source has sent so many. */
+static struct tick second(enum source source, uint64_t requests, uint64_t slow_usec)
+{
+    struct work work = work_scattered(requests, requests * PAGE_BYTES);
+    struct tick tick = {.interval_usec = USEC_PER_SEC,
+                        .target_usec = TARGET_USEC,
+                        .slow_usec = slow_usec,
+                        .completed = {requests, work.bytes, slow_usec ? 100 * slow_usec : 1000},
+                        .traffic = work,
+                        .seek_seconds = 0.001,
+                        .byte_seconds = 1e-9};
+    tick.sent[source] = work;
+    return tick;
+}
+
+/* Returns how many stalls have ended. */
+static unsigned feed(struct stall_finder *finder, unsigned count, struct tick tick)
+{
+    unsigned ended = 0;
+
+    while (count-- > 0)
+        ended += stall_observe(finder, &tick);
+    return ended;
+}
+
+static enum verdict verdict_on(struct tick calm, struct tick slow)
+{
+    struct stall_finder finder = {0};
+
+    assert_int_equal(feed(&finder, 30, calm) + feed(&finder, 4, slow), 0);
+    assert_int_equal(feed(&finder, LEAD_IN_TICKS, calm), 1);
+    return stall_verdict(&finder.stall);
+}
+
+TEST(one_slow_flush_is_no_stall_and_a_short_gap_ends_none)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_FLUSHER, 1000, 200000);
+    struct stall_finder finder = {0};
+
+    assert_int_equal(feed(&finder, 1, slow) + feed(&finder, 5, calm), 0);
+    assert_int_equal(feed(&finder, 1, slow) + feed(&finder, 1, calm) + feed(&finder, 1, slow), 0);
+    assert_int_equal(feed(&finder, 5, calm), 1);
+    assert_int_equal(finder.stall.slow_usec, 400000);
+    assert_int_equal(feed(&finder, 650, slow), 2);
+}
+
+TEST(whoever_kept_the_device_busy_is_blamed)
+{
+    static const enum verdict verdicts[SOURCES] = {VERDICT_CHECKPOINT,    VERDICT_FLUSHER,
+                                                   VERDICT_OTHER_PROCESS, VERDICT_DRAIN,
+                                                   VERDICT_OVERLOAD,      VERDICT_OVERLOAD};
+    struct tick calm = second(SOURCE_CHECKPOINT, 100, 0),
+                slow = second(SOURCE_DRAIN, 1000, USEC_PER_SEC);
+
+    for (enum source each = 0; each < SOURCES; each++)
+        assert_int_equal(verdict_on(calm, second(each, 1000, USEC_PER_SEC)), verdicts[each]);
+    slow.is_overloaded = true;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
+}
+
+TEST(a_flood_is_blamed_although_the_device_pauses_over_it)
+{
+    struct tick slow = second(SOURCE_CHECKPOINT, 1000, USEC_PER_SEC);
+
+    slow.frozen_usec = 2 * USEC_PER_SEC;
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_CHECKPOINT);
+}
+
+TEST(whoever_filled_the_cache_just_before_is_blamed)
+{
+    struct stall_finder finder = {0};
+
+    feed(&finder, 1, second(SOURCE_CHECKPOINT, 20000, 0));
+    feed(&finder, 3, second(SOURCE_BACKENDS, 900, USEC_PER_SEC));
+    assert_int_equal(stall_verdict(&finder.stall), VERDICT_CHECKPOINT);
+}
+
+TEST(a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling)
+{
+    struct tick calm = second(SOURCE_CHECKPOINT, 300, 0),
+                slow = second(SOURCE_CHECKPOINT, 100, USEC_PER_SEC);
+
+    assert_int_equal(verdict_on(calm, slow), VERDICT_DEVICE);
+    calm.seek_seconds = slow.seek_seconds = 0;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_DEVICE);
+
+    slow = second(SOURCE_CHECKPOINT, 300, USEC_PER_SEC);
+    slow.frozen_usec = 3 * USEC_PER_SEC;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_DEVICE);
+
+    slow = calm;
+    slow.throttled_usec = 800000;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_THROTTLING);
+
+    slow = calm;
+    slow.slow_usec = 800000;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_UNKNOWN);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_probes_put_each_latency_in_the_bucket_that_the_core_expects),
+        cmocka_unit_test(a_few_long_flushes_set_the_p99_if_they_fill_a_hundredth_of_the_time),
+        cmocka_unit_test(one_slow_flush_is_no_stall_and_a_short_gap_ends_none),
+        cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
+        cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_over_it),
+        cmocka_unit_test(whoever_filled_the_cache_just_before_is_blamed),
+        cmocka_unit_test(
+            a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
