@@ -14,9 +14,13 @@
 /* A longer one is cut up, so that it is recorded, and so that its verdict can change. */
 #define MAX_STALL_USEC (300 * USEC_PER_SEC)
 
-/* Up to the second of these, a cache that has been flooded can also complete nothing. */
+/* Up to the second of these, a device that has been flooded can also complete nothing. */
 #define FROZEN_USEC        USEC_PER_SEC
 #define SURELY_FROZEN_USEC (5 * USEC_PER_SEC)
+
+/* A flood is so many times the usual traffic, and so many pages more. */
+#define FLOOD_FACTOR 3
+#define FLOOD_PAGES  128
 
 #define CALM_SECONDS 10.0
 
@@ -74,7 +78,7 @@ static void open_stall(struct stall_finder *finder, const struct tick *tick)
 
     finder->stall = (struct stall){.start_usec = tick->time_usec - MIN(age, tick->time_usec),
                                    .first = finder->calm_count ? finder->calm[0] : *tick,
-                                   .calm_load = finder->calm_load};
+                                   .usual = finder->usual};
     finder->is_open = true;
 }
 
@@ -92,16 +96,18 @@ static void extend(struct stall *stall, const struct tick *tick)
     credit_sources(stall, tick);
 }
 
-/* A tick joins the calm load as it leaves the lead-in, so the burst that begins a stall never does.
+/* A tick joins the usual rates as it leaves the lead-in, so the burst that begins a stall never
+ * does.
  */
 static void note_calm(struct stall_finder *finder, const struct tick *tick)
 {
     const struct tick *oldest = &finder->calm[LEAD_IN_TICKS - 1];
 
     if (finder->calm_count == LEAD_IN_TICKS) {
-        struct model prior = model_prior();
         double seconds = seconds_of(MAX(oldest->interval_usec, 1));
-        smooth(&finder->calm_load, model_seconds(&prior, oldest->traffic) / seconds, seconds,
+        smooth(&finder->usual.requests, (double)oldest->traffic.requests / seconds, seconds,
+               CALM_SECONDS);
+        smooth(&finder->usual.bytes, (double)oldest->traffic.bytes / seconds, seconds,
                CALM_SECONDS);
     }
     memmove(&finder->calm[1], finder->calm, (LEAD_IN_TICKS - 1) * sizeof(*tick));
@@ -153,23 +159,30 @@ static bool is_slow_with_no_queue(const struct stall *stall)
            completed.bytes < SMALL_REQUEST_BYTES * completed.count;
 }
 
+/* What the device would have been sent in the stall's time, had nothing changed. */
+static struct work usual_work(const struct stall *stall)
+{
+    double seconds = seconds_of(stall->interval_usec);
+
+    return work_scattered((uint64_t)(stall->usual.requests * seconds),
+                          (uint64_t)(stall->usual.bytes * seconds));
+}
+
 static bool has_slowed(const struct stall *stall)
 {
-    double load = price(&stall->first, stall->traffic) / seconds_of(stall->slow_usec + 1);
-
     if (is_measured(&stall->first))
-        return load < SLOWED;
+        return price(&stall->first, stall->traffic) < SLOWED * seconds_of(stall->slow_usec);
 
     /* A device also falls below its earlier rate when a cache that nobody knew of is full. */
-    return load < SLOWED * stall->calm_load && stall->last.cache_bytes == 0;
+    return work_cost(stall->traffic) < SLOWED * work_cost(usual_work(stall)) &&
+           stall->last.cache_bytes == 0;
 }
 
 static bool was_frozen(const struct stall *stall)
 {
-    struct model prior = model_prior();
-    double usual = stall->calm_load * seconds_of(stall->interval_usec);
-    bool was_flooded =
-        model_seconds(&prior, stall->traffic) > 2 * usual + seconds_of(stall->frozen_usec);
+    struct work usual = usual_work(stall);
+    bool was_flooded = stall->traffic.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
+                       stall->traffic.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
 
     return stall->frozen_usec >=
            MAX(was_flooded ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->slow_usec / 4);

@@ -51,6 +51,11 @@ struct tick {
     bool is_overloaded;
 };
 
+/* Of a device's traffic, a second. */
+struct rates {
+    double requests, bytes;
+};
+
 struct stall {
     uint64_t start_usec, end_usec; /* since 1970 */
     uint64_t slow_usec, throttled_usec, longest_usec, frozen_usec;
@@ -60,7 +65,7 @@ struct stall {
     uint64_t interval_usec;
     struct tally completed;
     struct work traffic;
-    double calm_load; /* the device's load before them, in seconds of work a second */
+    struct rates usual; /* before them */
 
     /* These include the ticks just before, in which a cache may have been filled. */
     double seconds[SOURCES];
@@ -75,7 +80,7 @@ struct stall_finder {
     bool is_open;
     struct tick calm[LEAD_IN_TICKS]; /* the latest first */
     size_t calm_count;
-    double calm_load;
+    struct rates usual;
 };
 
 /* True if that has ended a stall, which stays in `finder->stall` until the next call. */

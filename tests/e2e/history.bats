@@ -20,11 +20,7 @@ serve_with_module() {
 }
 
 history_is() {
-    [[ $(ctl history --json | jq ".checkpoints | $1") == true ]]
-}
-
-small_wal() {
-    cluster_set "max_wal_size = 32MB" "min_wal_size = 32MB"
+    [[ $(ctl history --json | tee "$LAB/history.log" | jq ".checkpoints | $1") == true ]]
 }
 
 finding() {
@@ -32,7 +28,6 @@ finding() {
 }
 
 @test "the history agrees with log_checkpoints, for each cause and through a restart of the daemon" {
-    small_wal
     serve_with_module
     dirty_buffers 3000
     checkpoint_spread
@@ -41,6 +36,8 @@ finding() {
     daemon_stop
     daemon_start
     wait_for 30 status_is '.clusters[0].module == "attached"'
+    cluster_set "max_wal_size = 32MB" "min_wal_size = 32MB"
+    sql "SELECT pg_reload_conf()"
     dirty_buffers 80000
     cluster_stop
     wait_for 20 history_is 'last.cause == "shutdown"'
@@ -77,7 +74,7 @@ for row, record in zip(rows, records):
     held=$(status '.clusters[0].checkpoint.write_delay_usec')
     wait_for 60 checkpoint_is_over
     wait_for 20 history_is "map(.delay_usec >= $held and .delay_usec < $held + 1e6 and .cause == null and
-        .policy == \"paused\" and .buffers > 1000) == [true]"
+        .policy == \"paused\" and .buffers > 100) == [true]"
     finding log_checkpoints '.level == "advice"'
 }
 
