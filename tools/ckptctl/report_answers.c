@@ -1,0 +1,171 @@
+#include "report_answers.h"
+
+#include <math.h>
+
+#include "daemon/cleanup.h"
+#include "report_html.h"
+#include "values.h"
+#include "verdicts.h"
+
+/* From this share of the waiting on, the answer is a plain yes. */
+#define MOSTLY 0.5
+
+/* Loads further apart than this, or a stretch shorter than that, make a poor comparison. */
+#define ALIKE_RATIO 1.25
+#define FAIR_USEC   600e6
+
+static void blame(const json_t *verdicts, double stalls)
+{
+    const json_t *checkpoint = NULL, *worst = json_array_get(verdicts, 0);
+    double slow_usec = 0;
+    json_t *each;
+    size_t i;
+
+    json_array_foreach (verdicts, i, each) {
+        slow_usec += number_at(each, "slow_usec");
+        checkpoint = is(each, "verdict", "checkpoint") ? each : checkpoint;
+    }
+    double share = number_at(checkpoint, "slow_usec") / fmax(1, slow_usec);
+    html_element("b", "%s", !checkpoint ? "No." : share >= MOSTLY ? "Yes." : "Partly.");
+    html_text("Commits waited for %s in %.0f stall%s. ", as_duration(slow_usec).text, stalls,
+              plural(stalls));
+    if (checkpoint)
+        html_text("The checkpoint caused %.0f, with %s of that waiting. ",
+                  number_at(checkpoint, "count"), as_percent(share).text);
+    else
+        html_text("The checkpointer's own writes and fsyncs caused none. ");
+    if (worst != checkpoint) {
+        CLEANUP(free_memory) char *title = verdict_title(worst);
+        html_text("The main cause was %s. ", title);
+    }
+    if (is(worst, "verdict", "flusher"))
+        html_text("It writes what was left dirty, which may include a checkpoint's pages. ");
+}
+
+static void answer_cause(const json_t *report, const json_t *cluster)
+{
+    const json_t *total = json_object_get(cluster, "total");
+    double timed_usec = number_at(total, "timed_usec");
+
+    fputs("<p>", stdout);
+    if (number_at(total, "stalls") > 0) {
+        blame(json_object_get(cluster, "verdicts"), number_at(total, "stalls"));
+    } else if (has(total, "longest_usec")) {
+        html_element("b", "No stall was seen.");
+        html_text("In %s of activity, with %.0f checkpoint%s, commits did not keep waiting for "
+                  "over %s. The longest flush of WAL took %s. ",
+                  as_duration(timed_usec).text, number_at(total, "checkpoints"),
+                  plural(number_at(total, "checkpoints")),
+                  DURATION_AT(report, "commit_latency_target_usec"),
+                  SHOWN(total, "longest_usec", as_latency));
+    } else {
+        html_element("b", "Unknown.");
+        html_text("%s", timed_usec > 0 ? "No commit flushed WAL in this period. "
+                                       : "No commit was timed in this period: that needs the "
+                                         "probes, and a cluster that is not idle. ");
+    }
+    if (timed_usec > 0 && timed_usec < number_at(total, "observed_usec"))
+        html_text("Commits were timed for only %s of the %s observed.",
+                  as_duration(timed_usec).text, DURATION_AT(total, "observed_usec"));
+    puts("</p>");
+    if (number_at(total, "overloaded_usec") > 0)
+        html_element("p class='warning'",
+                     "The device was overloaded for %s. In requests a second, the mean demand was "
+                     "then %s, and the capacity %s. Pacing cannot cure this: write less, or get a "
+                     "faster device.",
+                     DURATION_AT(total, "overloaded_usec"), SHOWN(total, "demand_iops", as_count),
+                     SHOWN(total, "capacity_iops", as_count));
+}
+
+static bool only_watched(const json_t *records)
+{
+    json_t *record;
+    size_t i;
+
+    json_array_foreach (records, i, record)
+        if (!is(record, "policy", "observe") && !is(record, "policy", "paused"))
+            return false;
+    return true;
+}
+
+static void answer_price(const json_t *cluster)
+{
+    const json_t *total = json_object_get(cluster, "total");
+    double timed = number_at(total, "timed_checkpoints");
+
+    fputs("<p>", stdout);
+    if (number_at(total, "drained_bytes") == 0 && number_at(total, "delay_usec") == 0 &&
+        only_watched(json_object_get(cluster, "stretches")) &&
+        only_watched(json_object_get(cluster, "checkpoints")) &&
+        only_watched(json_object_get(cluster, "stalls"))) {
+        puts("Nothing: it was observing or paused, so it wrote nothing out and delayed no "
+             "checkpoint.</p>");
+        return;
+    }
+    if (number_at(total, "drained_bytes") > 0)
+        html_text("It had %s of the backlog written out early. ", BYTES_AT(total, "drained_bytes"));
+    else
+        html_text("It wrote none of the backlog out. ");
+    if (has(total, "delay_usec"))
+        html_text("It added %s in all to the %.0f checkpoint%s that the module timed: a mean of "
+                  "%s, in a mean total time of %s.",
+                  DURATION_AT(total, "delay_usec"), timed, plural(timed),
+                  DURATION_AT(total, "mean_delay_usec"),
+                  SHOWN(total, "mean_total_usec", as_duration));
+    else if (number_at(total, "checkpoints") > 0)
+        html_text("How long checkpoints took is unknown without the module, and only through the "
+                  "module can ckptd delay one.");
+    else
+        html_text("No checkpoint ended in this period.");
+    puts("</p>");
+}
+
+static void tell_change(const json_t *before, const json_t *after, const char *what,
+                        const char *key, formatter *format)
+{
+    if (has(before, key) && has(after, key))
+        html_text("%s went from %s to %s. ", what, SHOWN(before, key, format),
+                  SHOWN(after, key, format));
+}
+
+static const char *module_of(const json_t *stretch)
+{
+    return is_true(stretch, "attached") ? " with the module" : "";
+}
+
+static void answer_change(const json_t *before, const json_t *after)
+{
+    double old = number_at(before, "flushes_per_second");
+    double new = number_at(after, "flushes_per_second");
+
+    fputs("<p>", stdout);
+    html_text("The latest change, at %s, was from %s%s to %s%s. ",
+              SHOWN(after, "start_usec", as_time), string_at(before, "policy"), module_of(before),
+              string_at(after, "policy"), module_of(after));
+    tell_change(before, after, "Time in slow commits", "slow_share", as_percent);
+    tell_change(before, after, "The worst p99", "worst_p99_usec", as_latency);
+    tell_change(before, after, "The mean checkpoint", "mean_total_usec", as_duration);
+    if (has(before, "flushes_per_second") && has(after, "flushes_per_second"))
+        html_text("The load %s: %s flushes a second, then %s. ",
+                  fmax(old, new) > ALIKE_RATIO * fmin(old, new) ? "differed, so compare with care"
+                                                                : "looks alike",
+                  as_rate(old).text, as_rate(new).text);
+    double shorter = fmin(number_at(before, "observed_usec"), number_at(after, "observed_usec"));
+    if (shorter < FAIR_USEC)
+        html_text("One side has only %s, which is little to judge by.", as_duration(shorter).text);
+    puts("</p>");
+}
+
+void answers_print(const json_t *report, const json_t *cluster)
+{
+    const json_t *stretches = json_object_get(cluster, "stretches");
+    size_t count = json_array_size(stretches);
+
+    puts("<div class='answers'><h3>Is the checkpoint what stalls my commits?</h3>");
+    answer_cause(report, cluster);
+    puts("<h3>What did ckptd do, and at what price?</h3>");
+    answer_price(cluster);
+    if (count > 1)
+        answer_change(json_array_get(stretches, count - 2), json_array_get(stretches, count - 1));
+    puts("</div>");
+}

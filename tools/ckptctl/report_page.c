@@ -1,0 +1,277 @@
+#include "report_page.h"
+
+#include <sys/param.h>
+#include <time.h>
+
+#include "daemon/cleanup.h"
+#include "daemon/text.h"
+#include "report_answers.h"
+#include "report_charts.h"
+#include "report_html.h"
+#include "values.h"
+#include "verdicts.h"
+
+/* More would not be read, and --json has them all. */
+#define MOST_STRETCHES   13
+#define MOST_STALLS      20
+#define MOST_CHECKPOINTS 40
+
+/* Side by side, on paper. */
+#define TABLE_STRETCHES 5
+
+struct measure {
+    const char *title, *key;
+    formatter *format;
+};
+
+static void print_cell(const json_t *record, const struct measure *measure)
+{
+    html_element(has(record, measure->key) ? "td" : "td class='note'", "%s",
+                 SHOWN(record, measure->key, measure->format));
+}
+
+static void print_stretches(const json_t *stretches, size_t first, size_t end, bool was_overloaded)
+{
+    static const struct measure rows[] = {
+        {"Time observed", "observed_usec", as_duration},
+        {"Flushes a second", "flushes_per_second", as_rate},
+        {"Time in slow commits", "slow_share", as_percent},
+        {"Stalls an hour", "stalls_per_hour", as_rate},
+        {"Typical p99", "typical_p99_usec", as_latency},
+        {"Worst p99", "worst_p99_usec", as_latency},
+        {"Mean backlog", "mean_dirty_bytes", as_bytes},
+        {"Peak backlog", "peak_dirty_bytes", as_bytes},
+        {"Written out by ckptd", "drained_bytes", as_bytes},
+        {"Checkpoints", "checkpoints", as_count},
+        {"Mean write time", "mean_write_usec", as_duration},
+        {"Mean sync time", "mean_sync_usec", as_duration},
+        {"Mean total time", "mean_total_usec", as_duration},
+        {"Mean delay added", "mean_delay_usec", as_duration},
+    };
+
+    puts("<div class='scroll'><table><thead><tr><td></td>");
+    for (size_t i = first; i < end; i++) {
+        const json_t *stretch = json_array_get(stretches, i);
+        fputs("<th scope='col'>", stdout);
+        html_text("%zu. %s", i + 1, string_at(stretch, "policy"));
+        html_element("small", "%s", is_true(stretch, "attached") ? "with module" : "no module");
+        html_element("small", "%.11s", SHOWN(stretch, "start_usec", as_time) + strlen("2000-"));
+        puts("</th>");
+    }
+    puts("</tr></thead><tbody>");
+    for (size_t row = 0; row < LENGTH(rows); row++) {
+        printf("<tr><th scope='row'>%s</th>", rows[row].title);
+        for (size_t i = first; i < end; i++)
+            print_cell(json_array_get(stretches, i), &rows[row]);
+        puts("</tr>");
+    }
+    if (was_overloaded) {
+        fputs("<tr><th scope='row'>Time overloaded<small>requests a second</small></th>", stdout);
+        for (size_t i = first; i < end; i++) {
+            const json_t *stretch = json_array_get(stretches, i);
+            if (number_at(stretch, "overloaded_usec") == 0)
+                puts("<td>none</td>");
+            else
+                printf("<td>%s<small>demand %s</small><small>capacity %s</small></td>\n",
+                       DURATION_AT(stretch, "overloaded_usec"),
+                       SHOWN(stretch, "demand_iops", as_count),
+                       SHOWN(stretch, "capacity_iops", as_count));
+        }
+        puts("</tr>");
+    }
+    puts("</tbody></table></div>");
+}
+
+static void print_comparison(const json_t *cluster)
+{
+    const json_t *stretches = json_object_get(cluster, "stretches");
+    size_t count = json_array_size(stretches), first = count - MIN(count, MOST_STRETCHES);
+
+    if (count == 0)
+        return;
+    html_element("h3", "%s", count > 1 ? "Before and after" : "The period in figures");
+    if (first > 0)
+        HTML_NOTE("These are the latest %d of %zu stretches.", MOST_STRETCHES, count);
+
+    /* Each table repeats the last column of the one before, so every change has both its sides. */
+    do {
+        print_stretches(stretches, first, MIN(first + TABLE_STRETCHES, count),
+                        number_at(json_object_get(cluster, "total"), "overloaded_usec") > 0);
+        first += TABLE_STRETCHES - 1;
+    } while (first + 1 < count);
+    HTML_NOTE("%s Idle time is left out. A p99 is of ten seconds, and the typical one is their "
+              "median. A checkpoint counts where it ended, and its times need the module.",
+              count > 1 ? "A comparison is fair only if the load was alike: see the flushes of WAL "
+                          "a second, which stalls lower too."
+                        : "The policy did not change, so there is nothing to compare.");
+}
+
+static void print_stall(const json_t *stall)
+{
+    CLEANUP(free_memory) char *title = verdict_title(stall);
+    CLEANUP(free_memory) char *evidence = verdict_evidence(stall);
+
+    fputs("<li>", stdout);
+    html_element("p", "%s, for %s%s: %s", SHOWN(stall, "start_usec", as_time),
+                 SHOWN(stall, "duration_usec", as_duration),
+                 is_true(stall, "running") ? " so far" : "", title);
+    HTML_NOTE("Policy %s. Commits waited for %s, and the longest flush took %s. %s",
+              string_at(stall, "policy"), SHOWN(stall, "slow_usec", as_duration),
+              SHOWN(stall, "longest_usec", as_latency), evidence);
+    puts("</li>");
+}
+
+static bool is_among_worst(const json_t *stalls, size_t index)
+{
+    double own = number_at(json_array_get(stalls, index), "slow_usec");
+    size_t worse = 0;
+
+    for (size_t i = json_array_size(stalls); i-- > 0 && worse < MOST_STALLS;) {
+        double other = number_at(json_array_get(stalls, i), "slow_usec");
+        worse += other > own || (other == own && i > index);
+    }
+    return worse < MOST_STALLS;
+}
+
+static void print_stalls(const json_t *cluster)
+{
+    const json_t *stalls = json_object_get(cluster, "stalls");
+    json_t *each;
+    size_t i;
+
+    if (json_array_size(stalls) == 0)
+        return;
+    puts("<h3>Causes of stalls, and remedies</h3><ul>");
+    json_array_foreach (json_object_get(cluster, "verdicts"), i, each) {
+        CLEANUP(free_memory) char *title = verdict_title(each);
+        fputs("<li>", stdout);
+        html_element("b", "%.0f stall%s, %s of waiting: %s", number_at(each, "count"),
+                     plural(number_at(each, "count")), DURATION_AT(each, "slow_usec"), title);
+        html_element("p", "%s", verdict_remedy(each));
+        puts("</li>");
+    }
+    puts("</ul><h3>Stalls</h3>");
+    if (json_array_size(stalls) > MOST_STALLS)
+        HTML_NOTE("These are the %d of %zu in which commits waited longest; ckptctl stalls has "
+                  "them all.",
+                  MOST_STALLS, json_array_size(stalls));
+    puts("<ul>");
+    json_array_foreach (stalls, i, each)
+        if (is_among_worst(stalls, i))
+            print_stall(each);
+    puts("</ul>");
+}
+
+static void print_checkpoints(const json_t *checkpoints)
+{
+    static const struct measure columns[] = {
+        {"Buffers", "buffers", as_count},
+        {"WAL", "wal_bytes", as_bytes},
+        {"Write", "write_usec", as_duration},
+        {"Sync", "sync_usec", as_duration},
+        {"Total", "total_usec", as_duration},
+        {"Longest fsync", "longest_fsync_usec", as_latency},
+        {"Delay added", "delay_usec", as_duration},
+        {"Commit p99", "commit_p99_usec", as_latency},
+    };
+    size_t count = json_array_size(checkpoints);
+
+    puts("<h3>Checkpoints</h3>");
+    if (count == 0) {
+        HTML_NOTE("None ended in this period while ckptd was watching.");
+        return;
+    }
+    if (count > MOST_CHECKPOINTS)
+        HTML_NOTE("These are the latest %d of %zu; ckptctl history has them all.", MOST_CHECKPOINTS,
+                  count);
+    puts("<div class='scroll'><table class='wide'><thead><tr><th>End</th><th>Policy</th>"
+         "<th>Cause</th>");
+    for (size_t j = 0; j < LENGTH(columns); j++)
+        html_element("th", "%s", columns[j].title);
+    puts("</tr></thead><tbody>");
+    for (size_t i = count - MIN(count, MOST_CHECKPOINTS); i < count; i++) {
+        const json_t *checkpoint = json_array_get(checkpoints, i);
+        printf("<tr><th scope='row'>%s</th>",
+               SHOWN(checkpoint, "time_usec", as_time) + strlen("2000-"));
+        html_element("td", "%s", string_at(checkpoint, "policy"));
+        html_element(has(checkpoint, "cause") ? "td" : "td class='note'", "%s",
+                     has(checkpoint, "cause") ? string_at(checkpoint, "cause") : "unknown");
+        for (size_t j = 0; j < LENGTH(columns); j++)
+            print_cell(checkpoint, &columns[j]);
+        puts("</tr>");
+    }
+    puts("</tbody></table></div>");
+    HTML_NOTE("WAL and the p99 are since the checkpoint before. The p99 needs the probes, and the "
+              "other figures but WAL need the module.");
+}
+
+static void print_cluster(const json_t *report, const json_t *cluster)
+{
+    const json_t *total = json_object_get(cluster, "total");
+
+    html_element("h2", "Cluster %s", string_at(cluster, "name"));
+    if (!is_true(cluster, "watched"))
+        HTML_NOTE("ckptd no longer watches this cluster.");
+    if (!number_at(total, "observed_usec") && !number_at(total, "checkpoints") &&
+        !has(total, "stalls")) {
+        puts("<p>Nothing was recorded in this period: the cluster was idle, ckptd was not watching "
+             "it or had no probes, or newer records have displaced these. Try another period, with "
+             "--since.</p>");
+        return;
+    }
+    answers_print(report, cluster);
+    puts("<h3>Commit latency</h3>");
+    if (has(total, "longest_usec"))
+        chart_latency(report, cluster);
+    else
+        HTML_NOTE("Unknown: there was no commit, or there were no probes to time it.");
+    puts("<h3>Backlog</h3>");
+    if (has(total, "peak_dirty_bytes"))
+        chart_backlog(report, cluster);
+    else
+        HTML_NOTE("Unknown: the cluster was idle, or there were no probes to count dirty pages.");
+    print_comparison(cluster);
+    print_stalls(cluster);
+    print_checkpoints(json_object_get(cluster, "checkpoints"));
+}
+
+static struct figure as_zone(double usec)
+{
+    struct figure figure = {""};
+    time_t seconds = (time_t)(usec / 1e6);
+    struct tm parts;
+
+    if (localtime_r(&seconds, &parts))
+        strftime(figure.text, sizeof(figure.text), "%Z (UTC%z)", &parts);
+    return figure;
+}
+
+void page_print(const json_t *report)
+{
+    const json_t *clusters = json_object_get(report, "clusters");
+    const json_t *probes = json_object_get(report, "probes");
+    char host[HOST_NAME_MAX + 1] = "";
+    json_t *cluster;
+    size_t i;
+
+    gethostname(host, sizeof(host) - 1);
+    CLEANUP(free_memory) char *title = format_message("ckptd report for %s", host);
+    html_begin(title);
+    html_element("h1", "%s", title);
+    HTML_NOTE("From %s %s to %s %s. All times are local. A commit is slow if it waits for over %s, "
+              "the present commit_latency_target.",
+              SHOWN(report, "since_usec", as_time), SHOWN(report, "since_usec", as_zone),
+              SHOWN(report, "until_usec", as_time), SHOWN(report, "until_usec", as_zone),
+              DURATION_AT(report, "commit_latency_target_usec"));
+    if (is(probes, "state", "off"))
+        html_element("p class='warning'",
+                     "The probes are off now: %s. While they are, commit latency, stalls and the "
+                     "backlog are not recorded.",
+                     string_at(probes, "reason"));
+    if (json_array_size(clusters) == 0)
+        puts("<p>No cluster is watched, and none has a record in this period. ckptctl doctor may "
+             "say why.</p>");
+    json_array_foreach (clusters, i, cluster)
+        print_cluster(report, cluster);
+    html_end();
+}
