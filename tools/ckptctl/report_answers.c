@@ -14,6 +14,27 @@
 #define ALIKE_RATIO 1.25
 #define FAIR_USEC   600e6
 
+static bool was_overloaded(const json_t *figures)
+{
+    return number_at(figures, "overloaded_usec") > 0;
+}
+
+/* How many of the records are from when ckptd did not act. */
+static size_t count_passive(const json_t *records)
+{
+    size_t count = 0, i;
+    json_t *record;
+
+    json_array_foreach (records, i, record)
+        count += is(record, "policy", "observe") || is(record, "policy", "paused");
+    return count;
+}
+
+static bool only_watched(const json_t *records)
+{
+    return count_passive(records) == json_array_size(records);
+}
+
 static void blame(const json_t *verdicts, double stalls)
 {
     const json_t *checkpoint = NULL, *worst = json_array_get(verdicts, 0);
@@ -50,6 +71,8 @@ static void answer_cause(const json_t *report, const json_t *cluster)
     fputs("<p>", stdout);
     if (number_at(total, "stalls") > 0) {
         blame(json_object_get(cluster, "verdicts"), number_at(total, "stalls"));
+        html_text("Of all the stalls, %zu came while ckptd was observing or paused. ",
+                  count_passive(json_object_get(cluster, "stalls")));
     } else if (has(total, "longest_usec")) {
         html_element("b", "No stall was seen.");
         html_text("In %s of activity, with %.0f checkpoint%s, commits did not keep waiting for "
@@ -68,24 +91,13 @@ static void answer_cause(const json_t *report, const json_t *cluster)
         html_text("Commits were timed for only %s of the %s observed.",
                   as_duration(timed_usec).text, DURATION_AT(total, "observed_usec"));
     puts("</p>");
-    if (number_at(total, "overloaded_usec") > 0)
+    if (was_overloaded(total))
         html_element("p class='warning'",
                      "The device was overloaded for %s. In requests a second, the mean demand was "
                      "then %s, and the capacity %s. Pacing cannot cure this: write less, or get a "
                      "faster device.",
                      DURATION_AT(total, "overloaded_usec"), SHOWN(total, "demand_iops", as_count),
                      SHOWN(total, "capacity_iops", as_count));
-}
-
-static bool only_watched(const json_t *records)
-{
-    json_t *record;
-    size_t i;
-
-    json_array_foreach (records, i, record)
-        if (!is(record, "policy", "observe") && !is(record, "policy", "paused"))
-            return false;
-    return true;
 }
 
 static void answer_price(const json_t *cluster)
@@ -106,7 +118,9 @@ static void answer_price(const json_t *cluster)
         html_text("It had %s of the backlog written out early. ", BYTES_AT(total, "drained_bytes"));
     else
         html_text("It wrote none of the backlog out. ");
-    if (has(total, "delay_usec"))
+    if (has(total, "delay_usec") && number_at(total, "delay_usec") == 0)
+        html_text("It delayed no checkpoint.");
+    else if (has(total, "delay_usec"))
         html_text("It added %s in all to the %.0f checkpoint%s that the module timed: a mean of "
                   "%s, in a mean total time of %s.",
                   DURATION_AT(total, "delay_usec"), timed, plural(timed),
@@ -123,7 +137,11 @@ static void answer_price(const json_t *cluster)
 static void tell_change(const json_t *before, const json_t *after, const char *what,
                         const char *key, formatter *format)
 {
-    if (has(before, key) && has(after, key))
+    if (!has(before, key) || !has(after, key))
+        return;
+    if (strcmp(SHOWN(before, key, format), SHOWN(after, key, format)) == 0)
+        html_text("%s stayed at %s. ", what, SHOWN(after, key, format));
+    else
         html_text("%s went from %s to %s. ", what, SHOWN(before, key, format),
                   SHOWN(after, key, format));
 }
@@ -144,8 +162,11 @@ static void answer_change(const json_t *before, const json_t *after)
               string_at(after, "policy"), module_of(after));
     tell_change(before, after, "Time in slow commits", "slow_share", as_percent);
     tell_change(before, after, "The worst p99", "worst_p99_usec", as_latency);
-    tell_change(before, after, "The mean checkpoint", "mean_total_usec", as_duration);
-    if (has(before, "flushes_per_second") && has(after, "flushes_per_second"))
+    tell_change(before, after, "A checkpoint's mean time", "mean_total_usec", as_duration);
+    if (was_overloaded(before) != was_overloaded(after))
+        html_text("The device was overloaded only %s it, so compare with care. ",
+                  was_overloaded(after) ? "after" : "before");
+    else if (has(before, "flushes_per_second") && has(after, "flushes_per_second"))
         html_text("The load %s: %s flushes a second, then %s. ",
                   fmax(old, new) > ALIKE_RATIO * fmin(old, new) ? "differed, so compare with care"
                                                                 : "looks alike",

@@ -169,12 +169,13 @@ static void draw_changes(const struct chart *chart, const json_t *stretches)
         int x = column_at(chart, number_at(json_array_get(stretches, i), "start_usec"));
         double percent = 100.0 * x / COLUMNS;
         if (i > 0 && x < drawn) {
-            printf("<line class='change' x1='%.1f%%' x2='%.1f%%' y1='4' y2='%d'/>\n", percent,
+            printf("<line class='change' x1='%.1f%%' x2='%.1f%%' y1='17' y2='%d'/>\n", percent,
                    percent, TOP + chart->height);
             drawn = x;
         }
         if (x + NUMBER_COLUMNS * (int)strlen(as_count((double)i + 1).text) <= numbered) {
-            printf("<text class='number' x='%.1f%%' dx='3' y='14'>%zu</text>\n", percent, i + 1);
+            printf("<text class='number' x='%.1f%%' y='13' text-anchor='middle'>%zu</text>\n",
+                   percent, i + 1);
             numbered = x;
         }
     }
@@ -257,7 +258,7 @@ static void begin_caption(const struct chart *chart, const json_t *cluster)
     draw_changes(chart, stretches);
     puts("</svg></div><figcaption class='note'>");
     if (json_array_size(stretches) > 1)
-        print_key("change", "change of policy or module");
+        print_key("change", "change of policy or module, numbered as in the table");
 }
 
 void chart_latency(const json_t *report, const json_t *cluster)

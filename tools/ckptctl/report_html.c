@@ -18,7 +18,7 @@ static const char style[] =
     "h2,h3{break-after:avoid}p{margin:.4rem 0}.note{color:var(--faint);font-size:.85rem}\n"
     ".answers{background:var(--panel);padding:.1rem 1rem .6rem;border-radius:6px}"
     ".answers h3{margin-top:.8rem}.warning{border-left:4px solid var(--load);padding-left:.7rem}\n"
-    "figure{margin:0;break-inside:avoid}.plot{margin:0 .4rem 0 4.4rem}"
+    "figure{margin:0;break-inside:avoid}.plot{margin:0 .4rem 0 4.8rem}"
     "svg{overflow:visible}.plot>svg{display:block}text{font-size:12px;fill:var(--faint)}"
     "path{vector-effect:non-scaling-stroke}.grid{stroke:var(--rule)}\n"
     ".line{fill:none;stroke:var(--line);stroke-width:1.3;stroke-linecap:round;stroke-linejoin:"
@@ -33,9 +33,11 @@ static const char style[] =
     "border-bottom:1px solid var(--rule)}td{white-space:nowrap}thead th{vertical-align:bottom}"
     "tbody th{font-weight:400}tr>:first-child{text-align:left;position:sticky;left:0;"
     "background:var(--paper);padding-left:0}small{display:block;font-weight:400;color:var(--faint)}"
-    ".wide{width:100%}.wide th[scope=row]{white-space:nowrap}\n"
+    "td.note{font-size:inherit}.wide{width:100%}.wide th[scope=row]{white-space:nowrap}\n"
     "ul{list-style:none;padding:0;margin:.4rem 0;font-size:.9rem}li{padding:.3rem 0;"
     "border-bottom:1px solid var(--rule)}li p{margin:0}tr,li{break-inside:avoid}\n"
+    ".swipe{display:none}th[scope=col],small{white-space:nowrap}"
+    "@media screen and (max-width:44rem){.swipe{display:block}th[scope=row]{min-width:6rem}}\n"
     "@media print{body{font-size:10pt;max-width:none;padding:0}table{font-size:8pt}"
     "th,td{padding:.15rem .3rem}.scroll{overflow:visible}.answers{background:none;padding:0}}\n";
 

@@ -16,8 +16,12 @@
 #define MOST_STALLS      20
 #define MOST_CHECKPOINTS 40
 
-/* Side by side, on paper. */
+/* What fits side by side. */
 #define TABLE_STRETCHES 5
+#define PHONE_STRETCHES 2
+
+/* For narrow screens, which seldom show a scroll bar. */
+#define SWIPE_HINT "<p class='note swipe'>The table goes on to the right.</p>"
 
 struct measure {
     const char *title, *key;
@@ -49,6 +53,8 @@ static void print_stretches(const json_t *stretches, size_t first, size_t end, b
         {"Mean delay added", "mean_delay_usec", as_duration},
     };
 
+    if (end - first > PHONE_STRETCHES)
+        puts(SWIPE_HINT);
     puts("<div class='scroll'><table><thead><tr><td></td>");
     for (size_t i = first; i < end; i++) {
         const json_t *stretch = json_array_get(stretches, i);
@@ -66,7 +72,7 @@ static void print_stretches(const json_t *stretches, size_t first, size_t end, b
         puts("</tr>");
     }
     if (was_overloaded) {
-        fputs("<tr><th scope='row'>Time overloaded<small>requests a second</small></th>", stdout);
+        fputs("<tr><th scope='row'>Time overloaded<small>and its IOPS</small></th>", stdout);
         for (size_t i = first; i < end; i++) {
             const json_t *stretch = json_array_get(stretches, i);
             if (number_at(stretch, "overloaded_usec") == 0)
@@ -184,8 +190,8 @@ static void print_checkpoints(const json_t *checkpoints)
     if (count > MOST_CHECKPOINTS)
         HTML_NOTE("These are the latest %d of %zu; ckptctl history has them all.", MOST_CHECKPOINTS,
                   count);
-    puts("<div class='scroll'><table class='wide'><thead><tr><th>End</th><th>Policy</th>"
-         "<th>Cause</th>");
+    puts(SWIPE_HINT "<div class='scroll'><table class='wide'><thead><tr><th>End</th><th>Policy</th>"
+                    "<th>Cause</th>");
     for (size_t j = 0; j < LENGTH(columns); j++)
         html_element("th", "%s", columns[j].title);
     puts("</tr></thead><tbody>");
