@@ -114,7 +114,7 @@ json_t *ask_records(const struct options *options, const char *method, const cha
     if (records && json_array_size(records) == 0 && options->cluster) {
         json_auto_t *ever =
             fetch_records(&(struct options){.socket = options->socket, .cluster = options->cluster},
-                          "history", "checkpoints", 1, &error);
+                          method, key, 1, &error);
         json_auto_t *status = json_array_size(ever) ? json_true() : ask_status(options);
         if (!status)
             return NULL;

@@ -96,9 +96,13 @@ char *verdict_evidence(const json_t *stall)
                 DURATION_AT(stall, "throttled_usec"));
     if (was_frozen(stall))
         fprintf(out, "%s completed nothing for %s. ", device, DURATION_AT(stall, "frozen_usec"));
-    fprintf(out, "%s served %.0f requests and %s a second, %s each, with %.1f in flight.", device,
-            number_at(stall, "requests_per_second"), BYTES_AT(stall, "bytes_per_second"),
-            DURATION_AT(stall, "request_usec"), number_at(stall, "queue"));
+    if (!has(stall, "request_usec"))
+        fprintf(out, "%s served no request.", device);
+    else
+        fprintf(out, "%s served %.0f requests and %s a second, %s each, with %.1f in flight.",
+                device, number_at(stall, "requests_per_second"),
+                BYTES_AT(stall, "bytes_per_second"), DURATION_AT(stall, "request_usec"),
+                number_at(stall, "queue"));
     write_shares(out, stall);
     if (is(stall, "verdict", "overload"))
         fprintf(out, " The demand was %.0f requests a second", number_at(stall, "demand_iops"));
