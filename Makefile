@@ -29,6 +29,8 @@ DAEMON_LIBS = $(call libs,libbpf libseccomp libsystemd inih jansson) -lm -pthrea
 DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
 CKPTCTL := $(wildcard tools/ckptctl/*.c daemon/core/*.c) \
 	$(addprefix daemon/,fields.c stall_record.c text.c trace.c)
+EXPORTER := $(wildcard tools/exporter/*.c tools/ckptctl/metrics_*.c) tools/ckptctl/client.c \
+	daemon/fields.c daemon/text.c
 EMUDISK := $(wildcard tools/emudisk/*.c)
 SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
@@ -38,7 +40,7 @@ FUZZ    := $(wildcard tests/fuzz/fuzz_*.c)
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: build/ckptd build/ckptctl $(MODULE)
+all: build/ckptd build/ckptctl build/ckptd-exporter $(MODULE)
 
 # The path of the configuration is compiled in, so another PREFIX must rebuild what holds it.
 build/config-path: FORCE
@@ -77,6 +79,15 @@ build/ckptctl: $(CKPTCTL:%.c=build/obj/%.o)
 build/sanitized/ckptctl: $(CKPTCTL:%.c=build/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(call libs,jansson) -lm
 
+build/ckptd-exporter: $(EXPORTER:%.c=build/obj/%.o)
+	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,libmicrohttpd jansson) -lm -pthread
+
+build/sanitized/ckptd-exporter: $(EXPORTER:%.c=build/sanitized/%.o)
+	$(CC) $(SANITIZE) -o $@ $^ $(call libs,libmicrohttpd jansson) -lm -pthread
+
+build/prometheus/promtool:
+	tools/fetch-prometheus $(@D)
+
 build/emudisk: $(EMUDISK:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,fuse3)
 
@@ -113,6 +124,7 @@ build/sanitized/sim: $(SIM:%.c=build/sanitized/%.o)
 
 test-programs: all build/emudisk build/test_scenarios build/sanitized/ckptd build/sanitized/ckptctl build/sanitized/sim \
 	 $(UNIT:tests/unit/%.c=build/sanitized/%)
+test-programs: build/sanitized/ckptd-exporter build/prometheus/promtool
 
 # These install what they lack before they build, so the building is left to another make.
 BUILD_QUIETLY = echo Building && $(MAKE) --silent --no-print-directory -j$$(nproc)
@@ -153,4 +165,4 @@ clean:
 	rm -rf build
 
 -include $(wildcard $(addsuffix .d,$(foreach kind,obj sanitized fuzz,\
-	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EMUDISK) $(SIM) $(wildcard tests/*/*.c))))))
+	$(addprefix build/$(kind)/,$(basename $(DAEMON) $(CKPTCTL) $(EXPORTER) $(EMUDISK) $(SIM) $(wildcard tests/*/*.c))))))
