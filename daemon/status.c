@@ -62,7 +62,7 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
     static const char *const exemptions[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty"};
     const struct pace_report *report = &checkpointer->report;
     bool running = report->phase != PACE_PHASE_IDLE;
-    uint64_t now = now_usec();
+    uint64_t now = now_usec(), deadline = checkpointer_deadline_usec(checkpointer, now);
 
     if (!running && report->elapsed_usec == 0)
         return json_null();
@@ -73,7 +73,7 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
         {"files_synced", field_count(report->files_synced)},
         {"elapsed_usec",
          field_count(report->elapsed_usec + (running ? now - checkpointer->reported_usec : 0))},
-        {"deadline_usec", field_count_if(running, checkpointer_deadline_usec(checkpointer, now))},
+        {"deadline_usec", field_count_if(deadline != NO_DEADLINE, deadline)},
         {"write_delay_usec", field_count(report->write_delay_usec)},
         {"sync_delay_usec", field_count(report->sync_delay_usec)});
 }

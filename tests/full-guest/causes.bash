@@ -10,7 +10,7 @@ serve_commits() {
     disk_create 320 ext4 --faults
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data"
     quick_checkpoints
-    cluster_set "shared_buffers = 1MB" "checkpoint_completion_target = 0.004" "jit = off"
+    cluster_set "shared_buffers = 4MB" "checkpoint_completion_target = 0.05" "jit = off"
     [[ -z ${1:-} ]] || cluster_preload_module
     cluster_start
     sql "CREATE TABLE log (v int)" "CREATE TABLE small (v int, pad text) WITH (fillfactor = 10)" \
@@ -102,16 +102,31 @@ cause_buffered_writer() {
     wake_flusher
 }
 
-# A checkpoint runs throughout, and is innocent.
-cause_writer_beside_checkpoint() {
-    sql CHECKPOINT "TRUNCATE small" "INSERT INTO small SELECT 0, repeat('x', 500) FROM generate_series(1, 60)"
-    disk_model "$1"
-    trial_begin
+# It has 400 buffers to write, with a nap after each, until CHECKPOINT hurries it.
+start_gentle_checkpoint() {
+    sql "TRUNCATE small" "INSERT INTO small SELECT 0, repeat('x', 500) FROM generate_series(1, 400)"
     checkpoint_begin
-    run_fio randwrite
+    wait_for 60 checkpoint_is_running
+    ticks_pass 3 # the switch of WAL segments that came before it is a burst of its own
+}
+
+checkpoint_is_running() {
+    grep 'checkpoint \(starting\|complete\)' "$PGHOST/server.log" | tail -n 1 | grep -q starting
+}
+
+end_gentle_checkpoint() {
     disk_model instant
-    wait_for 90 checkpoint_is_over
+    sql CHECKPOINT
     reap backup
+}
+
+cause_writer_beside_checkpoint() {
+    start_gentle_checkpoint
+    disk_model "$1"
+    BEGAN=$(date +%s%6N)
+    checkpoint_is_running
+    run_fio randwrite
+    end_gentle_checkpoint
 }
 
 cause_latency() {

@@ -66,12 +66,11 @@ trials_on() {
 @test "queries that wait for a lock during a checkpoint make no stall" {
     serve_commits module
     observe
-    sql "INSERT INTO small SELECT 0, repeat('x', 500) FROM generate_series(1, 60)"
+    start_gentle_checkpoint
     trial_begin
-    checkpoint_begin
-    wait_for 30 status_is '.clusters[0].phase == "write"'
     sql "BEGIN" "LOCK log" "SELECT pg_sleep(6)" "COMMIT"
-    wait_for 90 checkpoint_is_over
+    checkpoint_is_running
+    end_gentle_checkpoint
     trial_end
     jq --exit-status 'all(.verdict != "checkpoint")' "$LAB/stalls"
     [[ $(cat "$LAB/stalls") != "[]" ]] || contains "$(ctl stalls --since 10s | xargs)" "look at locks"
