@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 LONGEST_DELAY_SECONDS = {"write": 1.5, "sync": 1.5, "idle": 0.1}
-AIMS = ["write", "write", "sync", "sync", "idle"]
+AIMS = ["write", "sync", "idle", "write", "sync"]
 PATIENCE_SECONDS = 300
 
 
