@@ -66,16 +66,15 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
 
     if (!running && report->elapsed_usec == 0)
         return json_null();
-    return OBJECT(
-        {"paced", json_boolean(report->exemption == PACE_EXEMPT_NO)},
-        {"exemption", field_text(exemptions[report->exemption])},
-        {"progress", json_real((double)report->progress / PACE_WHOLE)},
-        {"files_synced", field_count(report->files_synced)},
-        {"elapsed_usec",
-         field_count(report->elapsed_usec + (running ? now - checkpointer->reported_usec : 0))},
-        {"deadline_usec", field_count_if(deadline != NO_DEADLINE, deadline)},
-        {"write_delay_usec", field_count(report->write_delay_usec)},
-        {"sync_delay_usec", field_count(report->sync_delay_usec)});
+    return OBJECT({"paced", json_boolean(report->exemption == PACE_EXEMPT_NO)},
+                  {"exemption", field_text(exemptions[report->exemption])},
+                  {"progress", json_real((double)report->progress / PACE_WHOLE)},
+                  {"files_synced", field_count(report->files_synced)},
+                  {"elapsed_usec", field_count(report->elapsed_usec +
+                                               (running ? now - checkpointer->reported_usec : 0))},
+                  {"deadline_usec", field_count_if(deadline != NO_DEADLINE, deadline)},
+                  {"write_delay_usec", field_count(report->write_delay_usec)},
+                  {"sync_delay_usec", field_count(report->sync_delay_usec)});
 }
 
 struct totals {

@@ -18,7 +18,7 @@ commands() {
 }
 
 fits() {
-    [[ -z $(LC_ALL=C.UTF-8 grep -E '^.{81}') ]]
+    ! LC_ALL=C.UTF-8 grep -E '^.{81}'
 }
 
 paused_are() {

@@ -2,8 +2,8 @@
 # Real causes of slow commits, on a real server that commits throughout. The disks and the latency
 # target are slowed to suit the guest.
 
-RAID="raid seek_usec=15000 bytes_per_second=5000000 cache_bytes=524288"
-VOLUME="cloud iops=80 bytes_per_second=5000000"
+export RAID="raid seek_usec=15000 bytes_per_second=5000000 cache_bytes=524288"
+export VOLUME="cloud iops=80 bytes_per_second=5000000"
 
 # serve_commits [module]
 serve_commits() {

@@ -42,14 +42,17 @@ static size_t split_options(char *text, char **arguments)
     if (!next)
         return count;
     text[length - 1] = *next = '\0';
+
+    const char *before = "";
     for (char *word = next + 2; word && count < MAX_ARGUMENTS; word = next ? next + 3 : NULL) {
         if ((next = strstr(word, "\" \"")))
             *next = '\0';
         /* A relative directory was relative to who knows where. PGDATA stands in for it. */
-        if (strcmp(arguments[count - 1], "-D") == 0 && word[0] != '/')
+        if (strcmp(before, "-D") == 0 && word[0] != '/')
             count--;
         else
             arguments[count++] = word;
+        before = word;
     }
     return count;
 }
