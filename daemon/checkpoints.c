@@ -16,6 +16,17 @@ const char *cause_name(enum pace_cause cause)
     return names[cause];
 }
 
+/* With no drain to sweep what the probes have missed, it is a checkpoint that clears it. */
+static void note_synced(struct cluster *cluster, uint64_t start_usec)
+{
+    uint64_t now = now_usec(), age = calendar_usec() - MIN(calendar_usec(), start_usec);
+    struct root *root;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link)
+        if (root->cluster == cluster && !root_is_drained(root) && age < now)
+            root_mark_clean_before(root, now - age);
+}
+
 /* If not `is_whole`, only the summary's LSN and perhaps its start are known. */
 static void record(struct cluster *cluster, const struct pace_summary *s, bool is_whole,
                    uint64_t end_usec)
@@ -52,6 +63,7 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
     log->redo_lsn = s->redo_lsn;
     log->flushes = (struct histogram){0};
     log->since_usec = now;
+    note_synced(cluster, s->start_usec);
     api_publish(m, "checkpoint", json_incref(log->last));
 }
 

@@ -45,6 +45,14 @@ void root_mark_unknown(struct root *root)
     root->blind.unknown_since_usec = now_usec();
 }
 
+void root_mark_clean_before(struct root *root, uint64_t usec)
+{
+    if (root->blind.unknown_since_usec > usec)
+        return;
+    root->blind.unknown_since_usec = 0;
+    root->blind.has_overflowed = false;
+}
+
 bool root_is_halted(const struct root *root)
 {
     const struct manager *m = root->device->manager;

@@ -192,7 +192,7 @@ static void tick_cluster(struct cluster *cluster, const struct seen *seen, uint6
     else
         commits_end(cluster);
     LIST_FOREACH (root, &cluster->manager->roots, link)
-        second.dirty_bytes += root->cluster == cluster ? root->dirty_bytes : 0;
+        second.dirty_bytes += root->cluster == cluster ? root->dirty.bytes : 0;
 
     commits->latest_usec = second.longest_usec;
     histogram_add(&cluster->checkpoints.flushes, &second.flushes);

@@ -190,8 +190,12 @@ void device_tick(struct device *device, uint64_t interval_usec)
 
 bool device_is_overloaded(const struct device *device)
 {
-    return device->limit == LIMIT_OVERLOAD ||
-           (device->manager->probes && device->wanted.load > OVERLOAD);
+    double capacity = knowledge_capacity(&device->controller.estimator.known).iops;
+
+    /* The limit alone may only mean that a deadline is near. */
+    return device->manager->probes &&
+           (device->wanted.load > OVERLOAD ||
+            (device->limit == LIMIT_OVERLOAD && device->wanted.iops > capacity));
 }
 
 uint64_t device_step(struct device *device)

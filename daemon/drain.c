@@ -142,9 +142,8 @@ static void finish_blind_job(void *argument)
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root))
         root_mark_unknown(root);
-    else if (blind_is_over(&root->pass) && job->error == 0 &&
-             root->blind.unknown_since_usec <= began)
-        root->blind.unknown_since_usec = 0;
+    else if (blind_is_over(&root->pass) && job->error == 0)
+        root_mark_clean_before(root, began);
     finish_job(job);
 }
 

@@ -24,8 +24,7 @@ static struct explanation explain_overload(const struct device *device)
 
     if (capacity == 0 || device->wanted.iops < capacity)
         return say("overload",
-                   "%s is overloaded: at the pace that it takes calmly, the backlog will "
-                   "not be written in time.",
+                   "At the pace that %s takes calmly, the backlog will not be written in time.",
                    device->name);
     return say("overload",
                "%s is overloaded: the load needs %.0f requests a second, and it takes %.0f.",
@@ -74,7 +73,7 @@ struct explanation explain(const struct cluster *cluster)
         return say("frozen", "%s completes no request, so the drain waits.", worst->name);
     if (worst->limit == LIMIT_MAX_RATE)
         return say("max_rate", "The ceiling that max_rate sets.");
-    if (device_is_overloaded(worst))
+    if (worst->limit == LIMIT_OVERLOAD || device_is_overloaded(worst))
         return explain_overload(worst);
     if (worst->limit == LIMIT_QUEUE)
         return say("queue", "Requests are queueing on %s, so the drain gives way to commits.",

@@ -33,7 +33,8 @@ struct root {
 
     struct meter writeback, flushes;
     struct histogram flush_histogram;
-    uint64_t dirty_bytes, writeback_bytes, lost_bytes;
+    struct work dirty;
+    uint64_t writeback_bytes, lost_bytes;
     struct tally flushes_seen; /* by the device's controller */
     int error;                 /* from the last attempt to drain */
     bool is_due_in_full;       /* a policy wants all of it written back at once */
@@ -44,6 +45,7 @@ struct root {
     struct blind_pass pass; /* a job's, while one runs */
     struct {
         uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
+        bool has_overflowed;         /* and a full map was one of the reasons */
         bool active;
         bool finds_plenty; /* as much as the controller allows */
         uint64_t began_usec, next_usec;

@@ -111,7 +111,7 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
             continue;
 
         bool is_drained = root_is_drained(root) && !root->error;
-        situation.is_mapped &= is_drained && !root->blind.unknown_since_usec;
+        situation.is_mapped &= is_drained && !root->blind.has_overflowed;
         if (is_drained && is_asked_about(root, report)) {
             situation.controller = &root->device->controller;
             situation.backlog = &root->device->backlog;

@@ -97,7 +97,7 @@ static struct totals totals_of(const struct cluster *cluster)
         histogram_add(root->place.is_wal ? &sum.wal_histogram : &sum.data_histogram,
                       &root->flush_histogram);
         sum.writeback = meter_sum(sum.writeback, root->writeback);
-        sum.dirty_bytes += root->dirty_bytes;
+        sum.dirty_bytes += root->dirty.bytes;
         sum.writeback_bytes += root->writeback_bytes;
         sum.changed_bytes += root->blind.changed_bytes;
         sum.incomplete |= root->blind.unknown_since_usec != 0;
@@ -139,6 +139,24 @@ static json_t *directories_of(const struct cluster *cluster)
                        {"device", field_text(root->device->name)}));
     }
     return directories;
+}
+
+/* What is not drained is left to the fsyncs, at the device's full speed. */
+static json_t *sync_forecast(const struct cluster *cluster)
+{
+    double seconds = cluster_sync_forecast(cluster);
+    bool is_known = cluster->manager->probes;
+    const struct root *root;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link) {
+        const struct controller *controller = &root->device->controller;
+        if (root->cluster != cluster || root_is_drained(root) ||
+            work_cost(root->dirty) <= controller_allowance(controller))
+            continue;
+        is_known &= knowledge_is_measured(&controller->estimator.known);
+        seconds = fmax(seconds, model_seconds(&controller->estimator.known.model, root->dirty));
+    }
+    return field_rounded_if(is_known, seconds * 1e6);
 }
 
 static json_t *checkpoint_counts(const struct checkpoints *checkpoints)
@@ -187,7 +205,7 @@ static json_t *cluster_status(const struct cluster *cluster)
         {"checkpoint_counts", checkpoint_counts(&cluster->checkpoints)},
         {"total_delay_usec", field_count(cluster->checkpoints.delay_usec)},
         {"commits", commits_status(cluster)}, {"stall", commits_running_stall(cluster)},
-        {"sync_forecast_usec", field_rounded_if(m->probes, cluster_sync_forecast(cluster) * 1e6)},
+        {"sync_forecast_usec", sync_forecast(cluster)},
         {"flushes_deferred",
          json_boolean(checkpointer->advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
         {"leases_granted", field_count(checkpointer->grants)},

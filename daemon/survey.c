@@ -34,9 +34,9 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
                    root->place.path);
         root->lost_bytes = counters.lost_bytes;
         root_mark_unknown(root);
-    } else if (!root_is_drained(root) &&
-               now > root->blind.unknown_since_usec + OLDEST_DIRTY_SECONDS * USEC_PER_SEC) {
-        root->blind.unknown_since_usec = 0;
+        root->blind.has_overflowed = true;
+    } else if (!root_is_drained(root)) {
+        root_mark_clean_before(root, now - MIN(now, OLDEST_DIRTY_SECONDS * USEC_PER_SEC));
     }
 }
 
@@ -46,7 +46,7 @@ static void read_backlogs(struct manager *m)
     struct root *root;
 
     LIST_FOREACH (root, &m->roots, link)
-        root->dirty_bytes = 0;
+        root->dirty = (struct work){0};
     dirty_set_free(&m->dirty);
     m->dirty = probes_read_dirty(m->probes);
     LIST_FOREACH (device, &m->devices, link)
@@ -70,7 +70,8 @@ static void read_backlogs(struct manager *m)
         device->dirty = (struct work){0};
         backlog_replace(backlog, backlog->files, backlog->file_count);
         for (size_t i = 0; i < backlog->file_count; i++) {
-            root_of_file(m, backlog->files[i])->dirty_bytes += backlog->files[i]->work.bytes;
+            root = root_of_file(m, backlog->files[i]);
+            root->dirty = work_add(root->dirty, backlog->files[i]->work);
             device->dirty = work_add(device->dirty, backlog->files[i]->work);
         }
     }

@@ -57,7 +57,7 @@ struct situation {
     const struct controller *controller;
     const struct backlog *backlog;
     double sync_forecast_seconds; /* of all the cluster's devices */
-    bool is_mapped;               /* the backlogs hold all that the cluster has dirtied */
+    bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool blind_pass_is_behind;
 };
 

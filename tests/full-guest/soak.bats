@@ -35,7 +35,12 @@ ACTIONS=(
     "1 be_rude knocking"
     "1 be_rude idle"
     "1 be_rude deaf"
-    "4 ctl status"
+    "2 ctl status"
+    "1 ctl report"
+    "1 ctl files"
+    "1 ctl watch --count 3"
+    "1 ctl trace --for 2s"
+    "1 ctl pause --for 3s"
     "4 sleep 3"
 )
 
@@ -79,6 +84,7 @@ come_to_rest() {
     load_stop
     usual_disk
     reload_with
+    ctl resume >/dev/null
     wait_for 60 status_is '.clusters[0].module == "attached"'
     # The second removes the files that were dropped during the first.
     sql CHECKPOINT CHECKPOINT

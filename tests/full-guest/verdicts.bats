@@ -73,13 +73,17 @@ trials_on() {
     end_gentle_checkpoint
     trial_end
     jq --exit-status 'all(.verdict != "checkpoint")' "$LAB/stalls"
-    [[ $(cat "$LAB/stalls") != "[]" ]] || contains "$(ctl stalls --since 10s | xargs)" "look at locks"
+    [[ $(cat "$LAB/stalls") != "[]" ]] || contains "$(ctl stalls --since 10s | tr '\n' ' ')" "look at locks"
 }
 
 @test "a load beyond the device is reported as overloaded, with demand beside capacity" {
     serve_commits module
     daemon_configure "probes = on" "commit_latency_target = 100ms"
+    leave_pages_dirty
+    disk_model cloud iops=25 bytes_per_second=500000
     daemon_start
+    # The first sweep must not have to compete with PostgreSQL's own flushes.
+    wait_for 20 status_is '.clusters[0] | .flushes_deferred and .dirty_bytes_basis == "lower_bound"'
     disk_model cloud iops=25
     spawn updates bash -c "while $PG_BIN/psql -c 'UPDATE wide SET v = v + 1 WHERE id % 2 = 0 AND random() < 0.1'; do :; done"
     wait_for 120 status_is '.clusters[0].limited_by == "overload" and
@@ -87,7 +91,7 @@ trials_on() {
     ctl status | tee "$LAB/status" | sed 's/^/# /' >&3
     grep -E 'Demand +[0-9]+ requests.*overloaded' "$LAB/status"
     run -1 ctl doctor
-    contains "$(xargs <<<"$output" 2>/dev/null || true)" "is overloaded: the demand is"
+    contains "$(tr -s ' \n' ' ' <<<"$output")" "is overloaded: the demand is"
     report_says() {
         ctl report | grep -i "overloaded" | grep -qi "capacity"
     }

@@ -33,6 +33,7 @@ documented_fields() {
     leave_pages_dirty
     table=$(sql "SELECT pg_relation_filepath('wide')")
     wait_for 20 status_is ".clusters[0].dirtiest_files[0].path == \"$PGDATA/$table\""
+    wait_for 20 status_is '.clusters[0] | .dirty_bytes > 2e6 and .sync_forecast_usec != 0'
     ask files >"$LAB/replies"
     cause_checkpoint "$VOLUME"
     trial_end
@@ -40,6 +41,7 @@ documented_fields() {
     ctl files --json | jq --exit-status --argjson logged "$(status '.clusters[0].last_checkpoint.longest_fsync_usec')" \
         ".clusters[0].slowest_files[0] | .path == \"$PGDATA/$table\" and .fsync_usec > \$logged / 2 and .fsync_usec <= \$logged"
     ctl history --json | jq --exit-status '.checkpoints[-1].commit_p99_usec > 200000'
+    status_is '.clusters[0].dirty_bytes_basis == "exact"'
     status_is '.clusters[0].wal_flushes | .histogram[-1] - .count | fabs <= 2'
     run -2 ctl check --critical 200ms
     contains "$output" "lab: commit p99"

@@ -164,7 +164,7 @@ static const char *limit_of(const json_t *device)
         {"pace", "held to what the device has been seen to take"},
         {"queue", "giving way, since requests are queueing"},
         {"max_rate", "held to max_rate"},
-        {"overload", "overloaded: the backlog needs more than the device takes calmly"},
+        {"overload", "behind: the backlog needs more than the device takes calmly"},
         {"frozen", "stopped, since the device completes nothing"},
     };
     if (is_true(device, "standing_aside"))
