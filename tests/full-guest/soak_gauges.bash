@@ -29,7 +29,7 @@ maps_are_at_rest() {
     sleep 3
     gauge_maps >"$LAB/maps.log"
     grep -qx 'map_files 0' "$LAB/maps.log" &&
-        ! grep -qE '^map_(.*_chunks|in_flight|flushes) [1-9]' "$LAB/maps.log"
+        ! grep -qE '^map_(.*_chunks|in_flight|flushes|senders|fsyncs) [1-9]' "$LAB/maps.log"
 }
 
 gauge_daemon() {
