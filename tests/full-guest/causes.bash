@@ -55,8 +55,11 @@ trial_end() {
     sync --file-system "$PGDATA"
 }
 
+# The reads push them out of PostgreSQL's buffers, and into the kernel's.
 leave_pages_dirty() {
-    sql "UPDATE wide SET v = v + 1 WHERE id % 4 = 0"
+    local read="SELECT sum(v) FROM wide WHERE id > 0 AND id % 4 > 0"
+    sql "UPDATE wide SET v = v + 1 WHERE id % 4 = 0" "SET enable_seqscan = off" \
+        "SET enable_bitmapscan = off" "$read" "$read" >/dev/null
 }
 
 # Each takes a disk's model.
