@@ -185,7 +185,7 @@ cause_throttling() {
 # The disk is idle, and a cgroup holds the server's writes back.
 cause_cgroup_limit() {
     local group=/sys/fs/cgroup/slow pid
-    echo +io >/sys/fs/cgroup/cgroup.subtree_control
+    echo +io +memory >/sys/fs/cgroup/cgroup.subtree_control
     mkdir -p "$group"
     for pid in $(sql "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"); do
         echo "$pid" >"$group/cgroup.procs"
