@@ -43,6 +43,7 @@ HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES, BPF_F_NO_P
 HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES, BPF_F_NO_PREALLOC);
 HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT, 0);
 HASH_MAP(flushes, __u32, struct probe_flush, PROBE_MAX_FLUSHES, 0);
+HASH_MAP(checkpointers, __u32, __u8, PROBE_MAX_ROOTS, BPF_F_NO_PREALLOC);
 
 /* The daemon empties these every second. They only explain, so what does not fit is dropped. */
 HASH_MAP(senders, struct probe_sender_key, struct probe_sender, PROBE_MAX_SENDERS, 0);
@@ -400,7 +401,13 @@ static __always_inline void begin_flush(const struct file *file)
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
     struct probe_flush flush = {.root.device = BPF_CORE_READ(inode, i_sb, s_dev),
                                 .inode_address = (__u64)inode};
-    if (!is_regular(BPF_CORE_READ(inode, i_mode)) || !find_root(inode, &flush.root, NULL))
+    if (!is_regular(BPF_CORE_READ(inode, i_mode)))
+        return;
+
+    /* No commit waits while a checkpointer makes or recycles a segment. */
+    const struct probe_root *root = find_root(inode, &flush.root, NULL);
+    __u32 process = (__u32)(bpf_get_current_pid_tgid() >> 32);
+    if (!root || (root->is_wal && bpf_map_lookup_elem(&checkpointers, &process)))
         return;
 
     __u32 thread = (__u32)bpf_get_current_pid_tgid();

@@ -9,11 +9,24 @@
 #include "fields.h"
 #include "pace_socket.h"
 
+/* A cluster's user can claim any number of checkpoints, which would displace the others' history.
+ */
+#define RATION_USEC    (10 * USEC_PER_SEC)
+#define RATION_RECORDS 300
+
 const char *cause_name(enum pace_cause cause)
 {
     static const char *const names[PACE_CAUSES] = {"shutdown", "recovery", "immediate", "wal",
                                                    "time",     "request",  NULL};
     return names[cause];
+}
+
+static bool take_ration(struct checkpoints *log, uint64_t now)
+{
+    if (log->rationed_usec > now + RATION_RECORDS * RATION_USEC)
+        return false;
+    log->rationed_usec = MAX(log->rationed_usec, now) + RATION_USEC;
+    return true;
 }
 
 /* With no drain to sweep what the probes have missed, it is a checkpoint that clears it. */
@@ -35,6 +48,13 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
     struct checkpoints *log = &cluster->checkpoints;
     uint64_t now = now_usec();
     bool has_commits = histogram_count(&log->flushes) > 0;
+    uint64_t previous_lsn = log->redo_lsn;
+
+    log->counts[s->cause]++;
+    log->delay_usec += s->delay_usec;
+    log->redo_lsn = s->redo_lsn;
+    if (!take_ration(log, now))
+        return;
 
     json_t *fields = OBJECT(
         {"policy", field_text(cluster_policy_in_force(cluster).text)},
@@ -44,7 +64,7 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
         {"segments_added", field_count_if(is_whole, s->segments_added)},
         {"segments_removed", field_count_if(is_whole, s->segments_removed)},
         {"segments_recycled", field_count_if(is_whole, s->segments_recycled)},
-        {"wal_bytes", field_count_if(log->redo_lsn, s->redo_lsn - log->redo_lsn)},
+        {"wal_bytes", field_count_if(previous_lsn, s->redo_lsn - previous_lsn)},
         {"write_usec", field_count_if(is_whole, s->write_usec)},
         {"sync_usec", field_count_if(is_whole, s->sync_usec)},
         {"total_usec", field_count_if(is_whole, s->total_usec)},
@@ -58,9 +78,6 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
 
     json_decref(log->last);
     log->last = archive_add(m->archive, RECORD_CHECKPOINT, end_usec, cluster->name, fields);
-    log->counts[s->cause]++;
-    log->delay_usec += s->delay_usec;
-    log->redo_lsn = s->redo_lsn;
     log->flushes = (struct histogram){0};
     log->since_usec = now;
     note_synced(cluster, s->start_usec);

@@ -8,6 +8,7 @@
 #include "device.h"
 #include "files.h"
 #include "log.h"
+#include "names.h"
 #include "pace_socket.h"
 #include "pauses.h"
 
@@ -133,15 +134,6 @@ static bool is_at(const struct cluster *cluster, const struct site *site)
     return file_id_compare(cluster->id, site->places[0].id) == 0;
 }
 
-static bool name_is_taken(const struct manager *m, const char *name)
-{
-    struct cluster *cluster;
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        if (strcmp(cluster->name, name) == 0)
-            return true;
-    return false;
-}
-
 static void configure(struct cluster *cluster)
 {
     const struct config *config = &cluster->manager->config;
@@ -165,6 +157,12 @@ static void configure(struct cluster *cluster)
     cluster->policies = until ? 0 : cluster->configured_policies;
 }
 
+void cluster_note_checkpointer(struct cluster *cluster, pid_t pid)
+{
+    probes_replace_checkpointer(cluster->manager->probes, cluster->checkpointer_pid, pid);
+    cluster->checkpointer_pid = pid;
+}
+
 struct policy_list cluster_policy_in_force(const struct cluster *cluster)
 {
     return cluster->paused_until_usec ? (struct policy_list){"paused"}
@@ -181,10 +179,10 @@ static struct cluster *find_or_add_cluster(struct manager *m, const struct site 
     cluster = must(calloc(1, sizeof(*cluster)));
     cluster->manager = m;
     cluster->configured = site->name[0] != '\0';
-    const char *name = cluster->configured ? site->name : basename(site->data_directory);
-    snprintf(cluster->name, sizeof(cluster->name), "%s", name);
-    for (int number = 2; name_is_taken(m, cluster->name); number++)
-        snprintf(cluster->name, sizeof(cluster->name), "%.50s-%d", name, number);
+    if (cluster->configured)
+        memcpy(cluster->name, site->name, sizeof(cluster->name));
+    else
+        names_choose(m, site, cluster->name);
 
     cluster->checkpoints.since_usec = now_usec();
     TAILQ_INSERT_TAIL(&m->clusters, cluster, link);
@@ -203,7 +201,7 @@ static void update_cluster(struct cluster *cluster, const struct site *site)
     cluster->owner = data.owner;
     free(cluster->data_directory);
     cluster->data_directory = must(strdup(site->data_directory));
-    cluster->checkpointer_pid = site->checkpointer;
+    cluster_note_checkpointer(cluster, site->checkpointer);
     configure(cluster);
 
     for (size_t i = 0; i < site->place_count; i++) {
@@ -224,6 +222,7 @@ static void remove_cluster(struct cluster *cluster)
 {
     log_at(LOG_INFO, "no longer watching cluster \"%s\"", cluster->name);
     pace_socket_detach(cluster);
+    cluster_note_checkpointer(cluster, 0);
     commits_end(cluster);
     files_forget(cluster);
     TAILQ_REMOVE(&cluster->manager->clusters, cluster, link);

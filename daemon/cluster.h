@@ -8,6 +8,9 @@ void clusters_update(struct manager *manager, const struct discovery *discovery)
 /* Applies a new configuration's settings, and the pauses. */
 void clusters_reconfigure(struct manager *manager);
 
+/* Zero if it has none. */
+void cluster_note_checkpointer(struct cluster *cluster, pid_t pid);
+
 /* As records have it: "paused", or else as in ckptd.ini. */
 struct policy_list cluster_policy_in_force(const struct cluster *cluster);
 

@@ -2,11 +2,13 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/sysmacros.h>
 
 #include "cleanup.h"
+#include "control_file.h"
 #include "log.h"
 #include "sysfs.h"
 
@@ -24,6 +26,7 @@ static void free_site(struct site *site)
         free(site->places[i].path);
     free(site->places);
     free(site->data_directory);
+    free(site->identity);
     free(site->problem);
 }
 
@@ -136,6 +139,21 @@ static bool is_known(const struct discovery *discovery, struct file_id id)
     return false;
 }
 
+/* Containers often use one path for different clusters, so there the path is not enough. */
+static char *identify(const struct place *data)
+{
+    struct place from_here = *data;
+    struct control control = {0};
+
+    from_here.pid = 0;
+    CLEANUP(close_fd) int fd = place_open(&from_here);
+    if (fd >= 0)
+        return must(strdup(data->path));
+    control_file_read(data, &control);
+    return format_message("%s, system %" PRIu64 ", inode %" PRIu64, data->path, control.system_id,
+                          data->id.inode);
+}
+
 /* Any process can call itself postgres. It gets its own files drained, and a share of their disk.
  */
 static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
@@ -178,6 +196,8 @@ static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
         site->problem = NULL;
         free_site(site);
         discovery->site_count--;
+    } else {
+        site->identity = identify(&site->places[0]);
     }
 }
 

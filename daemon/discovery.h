@@ -10,6 +10,7 @@
 struct site {
     char name[MAX_NAME_BYTES]; /* empty if it was discovered */
     char *data_directory;
+    char *identity;       /* of a discovered one; the same after a reboot */
     struct place *places; /* the data directory first; none if that is out of reach */
     size_t place_count;
     pid_t checkpointer; /* zero if none runs */

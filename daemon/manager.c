@@ -19,6 +19,7 @@
 #include "fields.h"
 #include "files.h"
 #include "log.h"
+#include "names.h"
 #include "pace_socket.h"
 #include "pauses.h"
 #include "survey.h"
@@ -119,6 +120,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     }
     state_file_save_if_due(m->store, now);
     state_file_save_if_due(m->pauses, now);
+    state_file_save_if_due(m->names, now);
     return sd_event_source_set_time(timer, now + pause);
 }
 
@@ -292,7 +294,7 @@ static int start(struct manager *m, bool verbose)
     if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
         (r = start_probes(m, verbose)) < 0 ||
         (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0 ||
-        (r = pauses_open(m)) < 0 ||
+        (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 ||
         (r = archive_open(m->event, m->config.daemon.settings.state_dir, &m->archive)) < 0)
         return r;
 
@@ -325,6 +327,7 @@ static void stop(struct manager *m)
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
     bool is_clean = state_file_close(m->pauses, limit);
     is_clean &= state_file_close(m->store, limit);
+    is_clean &= state_file_close(m->names, limit);
     is_clean &= archive_close(m->archive, limit);
     if (!is_clean || (m->poller && !worker_finish(m->poller, limit)))
         return;

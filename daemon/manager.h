@@ -108,6 +108,7 @@ struct checkpointer {
     struct policy_memory memory;
     struct advice advice; /* the answer to the report */
     uint64_t grants, waits;
+    uint64_t messages, counted_usec; /* since then */
 };
 
 struct checkpoints {
@@ -115,6 +116,7 @@ struct checkpoints {
     uint64_t redo_lsn;      /* of the latest that needs no record any more */
     uint64_t counts[PACE_CAUSES], delay_usec;
     json_t *last;
+    uint64_t rationed_usec; /* its ration of records is used up until then */
 
     struct histogram flushes; /* of WAL, since the last one ended */
     uint64_t since_usec;
@@ -186,7 +188,7 @@ struct manager {
     uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
     bool flusher_is_near;
 
-    struct state_file *store, *pauses;
+    struct state_file *store, *pauses, *names;
     struct archive *archive;
     struct worker *poller; /* of the control files */
     uint64_t ticked_usec;

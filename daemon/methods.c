@@ -110,18 +110,21 @@ static struct outcome call_pause(const struct call *call)
 {
     if (call->query.cluster && !call->cluster)
         return no_such_cluster(call);
-    pauses_add(call->manager, call->cluster,
+    pauses_add(call->manager, call->query.cluster,
                call->duration_usec ? calendar_usec() + call->duration_usec : NO_END);
     return call_pauses(call);
 }
 
 static struct outcome call_resume(const struct call *call)
 {
-    if (call->query.cluster && !call->cluster)
+    const char *name = call->query.cluster;
+
+    if (name && !call->cluster && !pauses_have(call->manager, name))
         return no_such_cluster(call);
-    if (!pauses_remove(call->manager, call->cluster))
+    if (name && pauses_have(call->manager, NULL))
         return reply(
             refusal("all clusters are paused; resume them all, and pause the others by name"));
+    pauses_remove(call->manager, name);
     return call_pauses(call);
 }
 

@@ -24,6 +24,9 @@
 /* The deadline of a checkpointer that has been silent for so long no longer presses on others. */
 #define SILENCE_USEC (60 * USEC_PER_SEC)
 
+/* A peer that sends more than this takes turns with the other socket's clients. */
+#define MAX_MESSAGES_A_SECOND 500
+
 #define REFUSAL_USEC (5 * USEC_PER_SEC)
 
 struct pace_socket {
@@ -158,6 +161,20 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
     return advice.lease;
 }
 
+static void keep_fair(struct checkpointer *checkpointer)
+{
+    uint64_t now = now_usec();
+
+    if (now - checkpointer->counted_usec >= USEC_PER_SEC) {
+        checkpointer->counted_usec = now;
+        checkpointer->messages = 0;
+    }
+    sd_event_source_set_priority(checkpointer->source,
+                                 ++checkpointer->messages > MAX_MESSAGES_A_SECOND
+                                     ? SD_EVENT_PRIORITY_IDLE
+                                     : SD_EVENT_PRIORITY_NORMAL);
+}
+
 static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)
 {
     struct cluster *cluster = userdata;
@@ -166,6 +183,7 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
         struct pace_summary summary;
     } message;
 
+    keep_fair(&cluster->checkpointer);
     ssize_t size = recv(fd, &message, sizeof(message), MSG_TRUNC);
     if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
         return 0; /* a checkpointer that has gone may have left its last summary behind */
@@ -238,7 +256,7 @@ static void on_client(void *context, int fd)
         return;
     }
     pace_socket_detach(cluster);
-    cluster->checkpointer_pid = peer.pid;
+    cluster_note_checkpointer(cluster, peer.pid);
     cluster->checkpointer.source = watch_socket(m->event, fd, on_report, cluster);
 }
 

@@ -11,8 +11,8 @@
 #include "log.h"
 #include "text.h"
 
-/* The key of a pause of all clusters. A data directory's begins with a slash. */
-#define ALL "all"
+#define ALL    "all"
+#define PREFIX "cluster "
 
 int pauses_open(struct manager *m)
 {
@@ -20,9 +20,10 @@ int pauses_open(struct manager *m)
                            &m->pauses);
 }
 
-static char *key_of(const struct cluster *cluster)
+static char *key_of(const char *cluster)
 {
-    return text_as_utf8(cluster ? cluster->data_directory : ALL);
+    CLEANUP(free_memory) char *name = text_as_utf8(cluster ?: "");
+    return format_message("%s%s", cluster ? PREFIX : ALL, name);
 }
 
 static uint64_t end_of(const json_t *pause)
@@ -37,21 +38,35 @@ static uint64_t end_of(const json_t *pause)
 uint64_t pause_end_usec(const struct cluster *cluster)
 {
     const json_t *pauses = state_file_contents(cluster->manager->pauses);
-    CLEANUP(free_memory) char *key = key_of(cluster);
+    CLEANUP(free_memory) char *key = key_of(cluster->name);
 
     return MAX(end_of(json_object_get(pauses, ALL)), end_of(json_object_get(pauses, key)));
 }
 
-json_t *pauses_status(const struct manager *m)
+bool pauses_have(const struct manager *m, const char *cluster)
+{
+    CLEANUP(free_memory) char *key = key_of(cluster);
+    return json_object_get(state_file_contents(m->pauses), key);
+}
+
+json_t *pauses_list(const struct manager *m)
 {
     json_t *list = json_array(), *pause;
     const char *key;
 
     json_object_foreach (state_file_contents(m->pauses), key, pause)
         json_array_append_new(
-            list, OBJECT({"data_directory", field_text(strcmp(key, ALL) == 0 ? NULL : key)},
+            list, OBJECT({"cluster", field_text(strncmp(key, PREFIX, strlen(PREFIX)) == 0
+                                                    ? key + strlen(PREFIX)
+                                                    : NULL)},
                          {"until_usec", field_count_if(end_of(pause) != NO_END, end_of(pause))}));
-    return OBJECT({"pauses", list}, {"saved", json_boolean(state_file_is_saved(m->pauses))});
+    return list;
+}
+
+json_t *pauses_status(const struct manager *m)
+{
+    return OBJECT({"pauses", pauses_list(m)},
+                  {"saved", json_boolean(state_file_is_saved(m->pauses))});
 }
 
 static void apply(struct manager *m)
@@ -62,7 +77,7 @@ static void apply(struct manager *m)
     api_publish(m, "pauses", pauses_status(m));
 }
 
-void pauses_add(struct manager *m, const struct cluster *cluster, uint64_t until_usec)
+void pauses_add(struct manager *m, const char *cluster, uint64_t until_usec)
 {
     CLEANUP(free_memory) char *key = key_of(cluster);
 
@@ -71,19 +86,16 @@ void pauses_add(struct manager *m, const struct cluster *cluster, uint64_t until
     apply(m);
 }
 
-bool pauses_remove(struct manager *m, const struct cluster *cluster)
+void pauses_remove(struct manager *m, const char *cluster)
 {
     json_t *pauses = state_file_contents(m->pauses);
     CLEANUP(free_memory) char *key = key_of(cluster);
 
-    if (cluster && json_object_get(pauses, ALL))
-        return false;
     if (cluster)
         json_object_del(pauses, key);
     else
         json_object_clear(pauses);
     apply(m);
-    return true;
 }
 
 void pauses_expire(struct manager *m)

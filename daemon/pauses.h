@@ -1,7 +1,4 @@
-/*
- * A paused cluster is only observed. Pauses are kept in STATE_DIR/pauses.json, by data directory,
- * since the name of a discovered cluster may be another's after a restart.
- */
+/* A paused cluster is only observed. Pauses are kept in STATE_DIR/pauses.json, by name. */
 #pragma once
 
 #include "manager.h"
@@ -11,14 +8,18 @@
 int pauses_open(struct manager *manager);
 
 /* Until that time since 1970. With no cluster it is for all, those found later too. */
-void pauses_add(struct manager *manager, const struct cluster *cluster, uint64_t until_usec);
+void pauses_add(struct manager *manager, const char *cluster, uint64_t until_usec);
 
-/* With no cluster it ends them all. False if a pause of all clusters still holds that one. */
-bool pauses_remove(struct manager *manager, const struct cluster *cluster);
+/* With no cluster it ends them all. */
+void pauses_remove(struct manager *manager, const char *cluster);
+
+/* Is there one of that cluster alone or, with no cluster, of all? */
+bool pauses_have(const struct manager *manager, const char *cluster);
 
 void pauses_expire(struct manager *manager);
 
 /* Zero if it is not paused. */
 uint64_t pause_end_usec(const struct cluster *cluster);
 
+json_t *pauses_list(const struct manager *manager);
 json_t *pauses_status(const struct manager *manager);

@@ -111,6 +111,15 @@ void probes_unwatch_disk(struct probes *probes, dev_t disk)
         bpf_map_delete_elem(MAP(probes, devices), &key);
 }
 
+void probes_replace_checkpointer(struct probes *probes, pid_t old, pid_t fresh)
+{
+    if (!probes || old == fresh)
+        return;
+    bpf_map_delete_elem(MAP(probes, checkpointers), &old);
+    if (fresh)
+        bpf_map_update_elem(MAP(probes, checkpointers), &fresh, &(uint8_t){1}, BPF_ANY);
+}
+
 struct root_counters probes_read_root(struct probes *probes, struct file_id root)
 {
     struct probe_key key = key_of(root);

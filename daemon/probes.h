@@ -12,12 +12,14 @@ struct probes;
 /* Returns NULL, or a new string that says why they cannot be loaded and what to do about it. */
 char *probes_open(bool verbose, struct probes **out);
 
-/* These five do nothing without probes. */
+/* These six do nothing without probes. */
 void probes_close(struct probes *probes);
 int probes_watch_root(struct probes *probes, struct file_id root, bool is_wal);
 void probes_unwatch_root(struct probes *probes, struct file_id root);
 int probes_watch_disk(struct probes *probes, dev_t disk);
 void probes_unwatch_disk(struct probes *probes, dev_t disk);
+void probes_replace_checkpointer(struct probes *probes, pid_t old,
+                                 pid_t fresh); /* either may be 0 */
 
 /* Flushes are timed in one of two ways. */
 enum flush_timer {

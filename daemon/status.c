@@ -319,7 +319,8 @@ static json_t *alerts_of(const struct manager *m)
                   format_message("cluster \"%s\": %s", cluster->name, cluster->problem));
 
     const char *problems[] = {m->discovery_problem, state_file_problem(m->store),
-                              state_file_problem(m->pauses), archive_problem(m->archive)};
+                              state_file_problem(m->pauses), state_file_problem(m->names),
+                              archive_problem(m->archive)};
     for (size_t i = 0; i < LENGTH(problems); i++)
         if (problems[i])
             alert(alerts, "warning", format_message("%s", problems[i]));
@@ -343,5 +344,6 @@ json_t *status_of(struct manager *m)
                   {"commit_latency_target_usec",
                    field_count(m->config.daemon.settings.commit_latency_target)},
                   {"probes", probes_status(m)}, {"clusters", clusters}, {"devices", devices},
-                  {"alerts", alerts_of(m)}, {"histogram_bounds_usec", histogram_bounds()});
+                  {"alerts", alerts_of(m)}, {"pauses", pauses_list(m)},
+                  {"histogram_bounds_usec", histogram_bounds()});
 }

@@ -100,7 +100,7 @@ END
 
 @test "a pause is for one cluster or all, survives a kill, and ends by itself" {
     daemon_start
-    contains "$(ctl pause --cluster two)" "$LAB/two is paused"
+    contains "$(ctl pause --cluster two)" "two is paused"
     paused_are '[false, true]'
     reap ckptd KILL
     daemon_start
@@ -114,16 +114,19 @@ END
     paused_are '[true, true]'
     ctl pause --for 1s
     wait_for 20 paused_are '[false, true]'
-    contains "$(ctl resume)" "Nothing is paused"
+    daemon_configure "probes = off"
+    ctl reload
+    wait_for 20 paused_are '[false]'
+    contains "$(ctl status)" "two, which is not watched now"
+    contains "$(ctl resume --cluster two)" "Nothing is paused"
     daemon_stop
     daemon_start
-    paused_are '[false, false]'
+    status_is '.pauses == []'
     daemon_stop
 }
 
 @test "pauses of format 1 are honoured, and one that cannot be saved is in force and says so" {
     install -D "$LAB_TREE/tests/data/pauses-format-1.json" "$LAB/state/pauses.json"
-    sed -i "s|/srv/reports|$LAB/two|" "$LAB/state/pauses.json"
     mkdir "$LAB/state/pauses.json.new"
     daemon_start
     paused_are '[false, true]'

@@ -114,6 +114,11 @@ for row, record in zip(rows, records):
     echo "$LAB/server" >"$PGDATA/postmaster.opts"
     finding settings '.message | test("not been checked")'
     [[ $(cat "$PGHOST/user") == $(id -u postgres) ]]
+    rm "$PGHOST/user"
+    chown nobody "$PGDATA/postmaster.opts"
+    chmod 644 "$PGDATA/postmaster.opts"
+    finding settings '.message | test("not been checked")'
+    [[ ! -e $PGHOST/user ]]
 
     daemon_stop
     finding daemon '.level == "problem" and (.message | test("systemctl start ckptd"))'

@@ -112,6 +112,24 @@ for flags, flush in (0, os.fsync), (0, os.fdatasync), (os.O_DSYNC, id), (os.O_SY
     status_is '.clusters[0] | .data_fsyncs.count == 0 and .dirty_bytes == 0'
 }
 
+@test "a checkpointer's own flushes in pg_wal are not taken for commits" {
+    watch ext4 observe
+    cp /usr/bin/python3 "$LAB/postgres"
+    # shellcheck disable=SC2016 # for the shell inside
+    spawn checkpointer env --chdir="$PGDATA" bash -c 'exec -a "postgres: checkpointer " "$@"' - "$LAB/postgres" -c '
+import os, time
+while True:
+    for path in "pg_wal/xlogtemp.1", "base/5/1":
+        with open(path, "w") as file:
+            os.fsync(file)
+    time.sleep(0.2)'
+    wait_for 60 status_is '.clusters[0].checkpointer_pid != null'
+    ctl watch --count 3 >/dev/null
+    before=$(status '.clusters[0] | {data: .data_fsyncs.count, wal: .wal_flushes.count} | tojson')
+    wait_for 60 status_is ".clusters[0].data_fsyncs.count > ($before).data + 5"
+    status_is ".clusters[0].wal_flushes.count == ($before).wal"
+}
+
 @test "on XFS, every way of flushing WAL is timed" {
     times_wal_flushes_on xfs sys_enter
 }

@@ -40,6 +40,7 @@ char *narrow_status(const struct options *options, json_t *status)
         return NULL;
     json_auto_t *names = json_pack("[o]", field_text(options->cluster));
     keep_named(clusters, names);
+    json_object_del(status, "pauses"); /* the cluster shows its own */
     keep_named(json_object_get(status, "devices"),
                json_object_get(json_array_get(clusters, 0), "devices"));
     return json_array_size(clusters)

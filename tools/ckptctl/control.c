@@ -17,8 +17,8 @@ static void print_pauses(const json_t *pauses)
 
     json_array_foreach (pauses, i, each)
         paragraph("%s%s paused until %s.",
-                  has(each, "data_directory") ? string_at(each, "data_directory") : "All clusters",
-                  has(each, "data_directory") ? " is" : " are",
+                  has(each, "cluster") ? string_at(each, "cluster") : "All clusters",
+                  has(each, "cluster") ? " is" : " are",
                   has(each, "until_usec") ? as_time(number_at(each, "until_usec")).text
                                           : "\"ckptctl resume\"");
     if (json_array_size(pauses) == 0)

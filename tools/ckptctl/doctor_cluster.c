@@ -62,8 +62,7 @@ static void check_module(json_t *findings, const json_t *cluster, const json_t *
                      SAY("Start it, and run doctor again."));
     else if (!strstr(string_at(settings, "shared_preload_libraries"), "ckptd"))
         found_advice(findings, "module",
-                     SAY("The module is not attached, so the backlog is drained but checkpoints "
-                         "are not paced."),
+                     SAY("The module is not attached, so checkpoints are neither paced nor timed."),
                      SAY("Add ckptd to shared_preload_libraries, and restart the server."));
     else if (strcasecmp(enabled, "off") == 0 || (*enabled && strchr("fFnN0", *enabled)))
         found_advice(findings, "ckptd.enabled", SAY("The module is switched off."),
@@ -109,7 +108,8 @@ static void check_settings(json_t *findings, const json_t *settings)
                          "when it must."));
     if (is(settings, "log_checkpoints", "off"))
         found_advice(findings, "log_checkpoints",
-                     SAY("log_checkpoints is off, so the history lacks each checkpoint's cause."),
+                     SAY("log_checkpoints is off, so the history lacks each checkpoint's cause, "
+                         "and the figures of one that the next follows at once."),
                      SAY("Set log_checkpoints = on."));
     if (json_array_size(findings) == before)
         found_fine(findings, "settings",

@@ -57,34 +57,36 @@ static size_t split_options(char *text, char **arguments)
     return count;
 }
 
-__attribute__((noreturn)) static void run_server_program(const char *data_directory,
-                                                         const struct stat *directory,
-                                                         const char *name, int output_fd)
+__attribute__((noreturn)) static void run_server_program(int directory_fd, const char *name,
+                                                         int output_fd)
 {
     char text[MAX_BYTES] = "", *arguments[MAX_ARGUMENTS + 3] = {NULL};
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct stat directory, file;
 
     /* It gets neither the terminal nor any other descriptor of ours. */
-    if (setsid() < 0 || dup2(output_fd, STDOUT_FILENO) < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
+    if (fstat(directory_fd, &directory) < 0 || fchdir(directory_fd) < 0 || setsid() < 0 ||
+        dup2(output_fd, STDOUT_FILENO) < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
         dup2(null_fd, STDERR_FILENO) < 0)
         _exit(EXIT_FAILURE);
     closefrom(STDERR_FILENO + 1);
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !become_owner(directory) ||
-        chdir(data_directory) < 0)
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !become_owner(&directory))
         _exit(EXIT_FAILURE);
 
-    int fd = open("postmaster.opts", O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || read(fd, text, sizeof(text) - 1) <= 0)
+    /* Nobody but that user may have chosen the program. */
+    int fd = open("postmaster.opts", O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &file) < 0 || !S_ISREG(file.st_mode) ||
+        file.st_uid != directory.st_uid || (file.st_mode & (S_IWGRP | S_IWOTH)) ||
+        file.st_uid == 0 || read(fd, text, sizeof(text) - 1) <= 0)
         _exit(EXIT_FAILURE);
     size_t count = split_options(text, arguments);
     arguments[count] = "-C";
     arguments[count + 1] = (char *)name;
-    execve(arguments[0], arguments, (char *[]){format_message("PGDATA=%s", data_directory), NULL});
+    execve(arguments[0], arguments, (char *[]){"PGDATA=.", NULL});
     _exit(EXIT_FAILURE);
 }
 
-static json_t *read_setting(const char *data_directory, const struct stat *directory,
-                            const char *name)
+static json_t *read_setting(int directory_fd, const char *name)
 {
     char text[MAX_BYTES] = "";
     size_t length = 0;
@@ -94,7 +96,7 @@ static json_t *read_setting(const char *data_directory, const struct stat *direc
         return NULL;
     pid_t child = fork();
     if (child == 0)
-        run_server_program(data_directory, directory, name, ends[1]);
+        run_server_program(directory_fd, name, ends[1]);
     close(ends[1]);
 
     for (ssize_t got = 1; child > 0 && got > 0 && !strchr(text, '\n');
@@ -115,34 +117,34 @@ static json_t *read_setting(const char *data_directory, const struct stat *direc
     return field_text(text);
 }
 
-static const char *find_obstacle(const char *data_directory, pid_t checkpointer,
-                                 struct stat *directory)
+static const char *find_obstacle(int directory_fd, pid_t checkpointer)
 {
+    struct stat ours = {0}, theirs;
+    int error = directory_fd < 0 || fstat(directory_fd, &ours) < 0 ? errno : 0;
     CLEANUP(free_memory) char *link = format_message("/proc/%d/cwd", checkpointer);
-    struct stat theirs;
-    int error = stat(data_directory, directory) < 0 ? errno : 0;
 
-    if (error == EACCES || (!error && geteuid() != 0 && geteuid() != directory->st_uid))
+    if (error == EACCES || (!error && geteuid() != 0 && geteuid() != ours.st_uid))
         return "that takes root, or the cluster's user";
     if (error || (checkpointer && stat(link, &theirs) == 0 &&
-                  (theirs.st_dev != directory->st_dev || theirs.st_ino != directory->st_ino)))
+                  (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino)))
         return "its directory is not at that path from here, as in a container";
-    return directory->st_uid == 0 ? "its directory is root's, so no server has run there" : NULL;
+    return ours.st_uid == 0 ? "its directory is root's, so no server has run there" : NULL;
 }
 
 json_t *pg_settings_read(const char *data_directory, pid_t checkpointer, const char *const *names,
                          const char **why)
 {
-    struct stat directory;
+    /* Once, since its owner could change where the path leads. */
+    CLEANUP(close_fd) int fd = open(data_directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if ((*why = find_obstacle(data_directory, checkpointer, &directory)))
+    if ((*why = find_obstacle(fd, checkpointer)))
         return NULL;
 
     json_auto_t *settings = json_object();
     for (; *names; names++) {
-        json_object_set_new(settings, *names, read_setting(data_directory, &directory, *names));
+        json_object_set_new(settings, *names, read_setting(fd, *names));
         if (json_object_size(settings) == 0) {
-            *why = "it has never run, or its configuration has an error";
+            *why = "its configuration has an error, or it has no postmaster.opts of its user's own";
             return NULL;
         }
     }

@@ -68,8 +68,14 @@ static void print_checkpoint(const json_t *cluster)
         row("Checkpoint", "syncing, %.0f files done after %s; due in %s",
             number_at(checkpoint, "files_synced"), DURATION_AT(checkpoint, "elapsed_usec"),
             DURATION_AT(checkpoint, "deadline_usec"));
-    row("Pacing", "%s; its writes waited %s, its fsyncs %s", pacing_of(cluster, checkpoint),
-        DURATION_AT(checkpoint, "write_delay_usec"), DURATION_AT(checkpoint, "sync_delay_usec"));
+    if (is(cluster, "phase", "idle"))
+        row("Pacing", "its writes waited %s, its fsyncs %s",
+            DURATION_AT(checkpoint, "write_delay_usec"),
+            DURATION_AT(checkpoint, "sync_delay_usec"));
+    else
+        row("Pacing", "%s; its writes waited %s, its fsyncs %s", pacing_of(cluster, checkpoint),
+            DURATION_AT(checkpoint, "write_delay_usec"),
+            DURATION_AT(checkpoint, "sync_delay_usec"));
 }
 
 static void print_latency(const char *label, const json_t *meter)
@@ -118,7 +124,7 @@ static void print_cluster(const json_t *cluster)
         BYTES_AT(cluster, "dirty_bytes"), BYTES_AT(cluster, "drained_bytes"));
     if (number_at(cluster, "sync_forecast_usec") > 0)
         row("Forecast", "%s to sync", DURATION_AT(cluster, "sync_forecast_usec"));
-    else if (has(cluster, "sync_forecast_usec"))
+    else if (has(cluster, "sync_forecast_usec") && is(cluster, "dirty_bytes_basis", "exact"))
         row("Forecast", "the device can take the fsyncs at once");
     if (dirtiest)
         row("Dirtiest", "%s in %s", BYTES_AT(dirtiest, "dirty_bytes"), string_at(dirtiest, "path"));
@@ -196,12 +202,31 @@ static void print_device(const json_t *device)
         BYTES_AT(device, "drain_bytes_per_second"), limit_of(device));
 }
 
+/* Those that no cluster's own rows show. */
+static void print_idle_pauses(const json_t *status)
+{
+    const json_t *clusters = json_object_get(status, "clusters");
+    json_t *each;
+    size_t i, j;
+
+    json_array_foreach (json_object_get(status, "pauses"), i, each) {
+        for (j = 0; j < json_array_size(clusters) && has(each, "cluster") &&
+                    !is(json_array_get(clusters, j), "name", string_at(each, "cluster"));)
+            j++;
+        if (j == json_array_size(clusters))
+            toned_row(TONE_WARY, "Paused", "%s%s",
+                      has(each, "cluster") ? string_at(each, "cluster") : "all clusters",
+                      has(each, "cluster") ? ", which is not watched now" : "");
+    }
+}
+
 void status_print(const json_t *status, status_addition *add, void *context)
 {
     json_t *each;
     size_t i;
 
     print_probes(status);
+    print_idle_pauses(status);
     json_array_foreach (json_object_get(status, "alerts"), i, each)
         toned_row(is(each, "severity", "critical") ? TONE_BAD : TONE_WARY,
                   is(each, "severity", "critical") ? "CRITICAL" : "Warning", "%s",
