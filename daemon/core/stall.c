@@ -168,8 +168,19 @@ static struct work usual_work(const struct stall *stall)
                           (uint64_t)(stall->usual.bytes * seconds));
 }
 
+static bool was_flooded(const struct stall *stall)
+{
+    struct work usual = usual_work(stall);
+
+    return stall->traffic.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
+           stall->traffic.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
+}
+
+/* A flood explains a queue by itself, and is of a pattern that the model may price badly. */
 static bool has_slowed(const struct stall *stall)
 {
+    if (was_flooded(stall))
+        return false;
     if (is_measured(&stall->first))
         return price(&stall->first, stall->traffic) < SLOWED * seconds_of(stall->slow_usec);
 
@@ -180,12 +191,8 @@ static bool has_slowed(const struct stall *stall)
 
 static bool was_frozen(const struct stall *stall)
 {
-    struct work usual = usual_work(stall);
-    bool was_flooded = stall->traffic.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
-                       stall->traffic.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
-
     return stall->frozen_usec >=
-           MAX(was_flooded ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->slow_usec / 4);
+           MAX(was_flooded(stall) ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->slow_usec / 4);
 }
 
 enum verdict stall_verdict(const struct stall *stall)

@@ -182,18 +182,20 @@ cause_throttling() {
     echo 20 >/proc/sys/vm/dirty_ratio
 }
 
-# The disk is idle, and a cgroup holds the server's writes back.
-cause_cgroup_limit() {
-    local group=/sys/fs/cgroup/slow pid
+CGROUP=/sys/fs/cgroup/server
+
+# A file's writes are charged to whoever first dirtied it, so this comes before the server's files.
+join_cgroup() {
     echo +io +memory >/sys/fs/cgroup/cgroup.subtree_control
-    mkdir -p "$group"
-    for pid in $(sql "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()"); do
-        echo "$pid" >"$group/cgroup.procs"
-    done
-    sql "SELECT pg_switch_wal()" # a file's writes are charged to whoever first dirtied it
+    mkdir -p "$CGROUP"
+    echo "$BASHPID" >"$CGROUP/cgroup.procs"
+}
+
+# The disk is idle, and the cgroup holds the server's writes back.
+cause_cgroup_limit() {
     disk_model "$1"
     trial_begin
-    echo "$(cat "$(disk_sysfs)/dev") wiops=2" >"$group/io.max"
+    echo "$(cat "$(disk_sysfs)/dev") wiops=2" >"$CGROUP/io.max"
     let_it_stall
-    echo "$(cat "$(disk_sysfs)/dev") wiops=max" >"$group/io.max"
+    echo "$(cat "$(disk_sysfs)/dev") wiops=max" >"$CGROUP/io.max"
 }

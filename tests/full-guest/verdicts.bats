@@ -40,11 +40,13 @@ trials_on() {
 }
 
 @test "stalls on an array, without the module" {
+    join_cgroup
     serve_commits
     trials_on "$RAID"
 }
 
 @test "stalls on a volume, with the module" {
+    join_cgroup
     serve_commits module
     trials_on "$VOLUME"
 }

@@ -88,11 +88,13 @@ TEST(whoever_kept_the_device_busy_is_blamed)
     assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
 }
 
-TEST(a_flood_is_blamed_although_the_device_pauses_over_it)
+TEST(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model)
 {
     struct tick slow = second(SOURCE_CHECKPOINT, 1000, USEC_PER_SEC);
 
     slow.frozen_usec = 2 * USEC_PER_SEC;
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_CHECKPOINT);
+    slow = second(SOURCE_CHECKPOINT, 300, USEC_PER_SEC);
     assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_CHECKPOINT);
 }
 
@@ -134,7 +136,7 @@ int main(void)
         cmocka_unit_test(a_few_long_flushes_set_the_p99_if_they_fill_a_hundredth_of_the_time),
         cmocka_unit_test(one_slow_flush_is_no_stall_and_a_short_gap_ends_none),
         cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
-        cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_over_it),
+        cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model),
         cmocka_unit_test(whoever_filled_the_cache_just_before_is_blamed),
         cmocka_unit_test(
             a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling),
