@@ -76,5 +76,5 @@ for lsn in itertools.count(1 << 40):
     wait_for 60 status_is '.clusters[0].checkpoint_counts | map(.count) | add > 20000'
     ctl pause
     (($(ctl history --json | jq '.checkpoints | length') < 330))
-    ! has_exited "$(pid_of flood)"
+    run ! has_exited "$(pid_of flood)"
 }
