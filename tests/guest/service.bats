@@ -75,7 +75,7 @@ END
     wait_for 120 checkpoint_is_over
     status_is '.alerts == [] and .clusters[0].wal_flushes.count > 0 and .clusters[0].drained_bytes > 0'
 
-    contains "$(ctl doctor)" "its probes are proven"
+    contains "$(ctl doctor --json)" "its probes are proven"
     wait_for 30 status_is '.clusters[0].last_checkpoint.delay_usec > 1e6'
     as_user ckptd ckptctl history | grep request
     refused "only root" as_user ckptd ckptctl pause
