@@ -6,6 +6,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "commits.h"
 #include "fields.h"
 #include "pace_socket.h"
 
@@ -47,7 +48,6 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
     struct manager *m = cluster->manager;
     struct checkpoints *log = &cluster->checkpoints;
     uint64_t now = now_usec();
-    bool has_commits = histogram_count(&log->flushes) > 0;
     uint64_t previous_lsn = log->redo_lsn;
 
     log->counts[s->cause]++;
@@ -56,6 +56,8 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
     if (!take_ration(log, now))
         return;
 
+    struct histogram flushes = commits_take_since_checkpoint(cluster);
+    bool has_commits = histogram_count(&flushes) > 0;
     json_t *fields = OBJECT(
         {"policy", field_text(cluster_policy_in_force(cluster).text)},
         {"start_usec", field_count_if(s->start_usec, s->start_usec)},
@@ -71,14 +73,12 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
         {"files", field_count_if(is_whole, s->files)},
         {"longest_fsync_usec", field_count_if(is_whole, s->longest_fsync_usec)},
         {"delay_usec", field_count_if(is_whole, s->delay_usec)},
-        {"commit_p99_usec", field_count_if(has_commits, histogram_commit_p99_usec(
-                                                            &log->flushes, now - log->since_usec))},
-        {"commit_longest_usec",
-         field_count_if(has_commits, histogram_longest_usec(&log->flushes))});
+        {"commit_p99_usec",
+         field_count_if(has_commits, histogram_commit_p99_usec(&flushes, now - log->since_usec))},
+        {"commit_longest_usec", field_count_if(has_commits, histogram_longest_usec(&flushes))});
 
     json_decref(log->last);
     log->last = archive_add(m->archive, RECORD_CHECKPOINT, end_usec, cluster->name, fields);
-    log->flushes = (struct histogram){0};
     log->since_usec = now;
     note_synced(cluster, s->start_usec);
     api_publish(m, "checkpoint", json_incref(log->last));

@@ -139,6 +139,20 @@ static bool can_time_commits(const struct cluster *cluster)
     return cluster->manager->proofs[SIGNAL_WAL_FLUSHES] != PROOF_MISSING && wal_of(cluster);
 }
 
+/* Read afresh: the flush that a checkpoint held up ends with it, and so often after the last tick.
+ */
+struct histogram commits_take_since_checkpoint(struct cluster *cluster)
+{
+    if (!can_time_commits(cluster))
+        return (struct histogram){0};
+
+    struct root *wal = wal_of(cluster);
+    struct histogram before = wal->checkpointed_flushes;
+    wal->checkpointed_flushes =
+        probes_read_root(cluster->manager->probes, wal->place.id).flush_histogram;
+    return histogram_since(&wal->checkpointed_flushes, &before);
+}
+
 /* A flush that is still running at the end is part of the period too. */
 static json_t *p99_of(const struct period *period)
 {
@@ -195,7 +209,6 @@ static void tick_cluster(struct cluster *cluster, const struct seen *seen, uint6
         second.dirty_bytes += root->cluster == cluster ? root->dirty.bytes : 0;
 
     commits->latest_usec = second.longest_usec;
-    histogram_add(&cluster->checkpoints.flushes, &second.flushes);
     add_to_period(&commits->current, &second);
     if (commits->current.usec >= POINT_USEC) {
         record_point(cluster);

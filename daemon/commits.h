@@ -9,6 +9,9 @@ void commits_tick(struct manager *manager, uint64_t interval_usec);
 /* Records the stall that is running, if one is. */
 void commits_end(struct cluster *cluster);
 
+/* The WAL flushes since the last call. */
+struct histogram commits_take_since_checkpoint(struct cluster *cluster);
+
 json_t *commits_status(const struct cluster *cluster);
 
 /* The stall that is running, or a null. */

@@ -39,8 +39,9 @@ struct root {
     int error;                 /* from the last attempt to drain */
     bool is_due_in_full;       /* a policy wants all of it written back at once */
 
-    struct root_counters ticked; /* of pg_wal, at the last tick */
-    uint64_t running_flush_usec; /* the age of a slow one then */
+    struct root_counters ticked;           /* of pg_wal, at the last tick */
+    uint64_t running_flush_usec;           /* the age of a slow one then */
+    struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
 
     struct blind_pass pass; /* a job's, while one runs */
     struct {
@@ -117,9 +118,7 @@ struct checkpoints {
     uint64_t counts[PACE_CAUSES], delay_usec;
     json_t *last;
     uint64_t rationed_usec; /* its ration of records is used up until then */
-
-    struct histogram flushes; /* of WAL, since the last one ended */
-    uint64_t since_usec;
+    uint64_t since_usec;    /* when the last one was recorded */
 };
 
 struct period {
