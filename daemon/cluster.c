@@ -7,6 +7,7 @@
 #include "commits.h"
 #include "device.h"
 #include "files.h"
+#include "halts.h"
 #include "log.h"
 #include "names.h"
 #include "pace_socket.h"
@@ -52,16 +53,6 @@ void root_mark_clean_before(struct root *root, uint64_t usec)
         return;
     root->blind.unknown_since_usec = 0;
     root->blind.has_overflowed = false;
-}
-
-bool root_is_halted(const struct root *root)
-{
-    const struct manager *m = root->device->manager;
-
-    for (size_t i = 0; i < m->halt_count; i++)
-        if (m->halts[i].filesystem == root->place.id.device)
-            return true;
-    return false;
 }
 
 bool root_is_drained(const struct root *root)

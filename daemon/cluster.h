@@ -28,5 +28,4 @@ void root_mark_unknown(struct root *root);
 /* All that was dirtied before then has been written. */
 void root_mark_clean_before(struct root *root, uint64_t usec);
 
-bool root_is_halted(const struct root *root);
 bool root_is_drained(const struct root *root);

@@ -6,6 +6,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "halts.h"
 #include "log.h"
 #include "slices.h"
 
@@ -31,28 +32,6 @@ void drain_account(struct root *root, struct work work)
         root->cluster->drained_bytes += work.bytes;
 }
 
-/* ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one. */
-static void halt_filesystem(const struct root *failed, int error)
-{
-    struct manager *m = failed->device->manager;
-    char *message =
-        format_message("writeback in %s failed: %s. Data may have been lost: check the "
-                       "kernel's log. ckptd leaves this filesystem alone until a reload",
-                       failed->place.path, strerror(-error));
-
-    log_at(LOG_CRIT, "%s", message);
-    m->halts = grow(m->halts, m->halt_count, sizeof(*m->halts));
-    m->halts[m->halt_count++] = (struct halt){failed->place.id.device, message};
-}
-
-void drain_forget_halts(struct manager *m)
-{
-    while (m->halt_count > 0)
-        free(m->halts[--m->halt_count].message);
-    free(m->halts);
-    m->halts = NULL;
-}
-
 /* All that says nothing about the data: a shortage, or a file that cannot be reached. */
 static bool is_harmless(int error)
 {
@@ -71,8 +50,10 @@ void drain_note_result(struct root *root, int error)
     if (root_is_halted(root))
         return;
 
+    /* ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one.
+     */
     if (!is_harmless(error)) {
-        halt_filesystem(root, error);
+        halts_add(root, error);
     } else if (error == -ESTALE || error == -ENOENT) {
         manager_discover_soon(root->device->manager);
     } else if (root->cluster) {

@@ -12,9 +12,6 @@ double drain_unmapped_cost(const struct root *root);
 /* Has its blind pass been finding dirty pages for so long that many may be left? */
 bool drain_is_behind(const struct root *root, uint64_t now_usec);
 
-/* Lets the filesystems that reported a write error be drained again. */
-void drain_forget_halts(struct manager *manager);
-
 /* For the two kinds of job. `error` is a negative errno, or zero. */
 void drain_account(struct root *root, struct work work);
 void drain_note_result(struct root *root, int error);

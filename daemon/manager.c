@@ -15,9 +15,9 @@
 #include "commits.h"
 #include "confine.h"
 #include "device.h"
-#include "drain.h"
 #include "fields.h"
 #include "files.h"
+#include "halts.h"
 #include "log.h"
 #include "names.h"
 #include "pace_socket.h"
@@ -121,6 +121,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     state_file_save_if_due(m->store, now);
     state_file_save_if_due(m->pauses, now);
     state_file_save_if_due(m->names, now);
+    state_file_save_if_due(m->halts, now);
     return sd_event_source_set_time(timer, now + pause);
 }
 
@@ -157,7 +158,7 @@ const char *manager_reload(struct manager *m)
     config_free(&m->config);
     m->config = fresh;
     clusters_reconfigure(m);
-    drain_forget_halts(m);
+    halts_clear(m);
     m->discovery_is_stale = true;
     m->next_discovery_usec = 0;
     log_at(LOG_INFO, "reloaded %s", m->config_path);
@@ -294,7 +295,7 @@ static int start(struct manager *m, bool verbose)
     if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
         (r = start_probes(m, verbose)) < 0 ||
         (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0 ||
-        (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 ||
+        (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 || (r = halts_open(m)) < 0 ||
         (r = archive_open(m->event, m->config.daemon.settings.state_dir, &m->archive)) < 0)
         return r;
 
@@ -335,11 +336,11 @@ static void stop(struct manager *m)
     LIST_FOREACH (device, &m->devices, link)
         if (!worker_finish(device->worker, limit))
             return;
-    if (m->discoverer && !worker_finish(m->discoverer, limit))
+    if (!state_file_close(m->halts, limit) ||
+        (m->discoverer && !worker_finish(m->discoverer, limit)))
         return;
 
     devices_prune(m);
-    drain_forget_halts(m);
     worker_free(m->discoverer);
     worker_free(m->poller);
     dirty_set_free(&m->dirty);

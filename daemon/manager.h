@@ -166,12 +166,6 @@ struct cluster {
     struct slow_fsync slow_fsyncs[SLOW_FSYNCS];
 };
 
-/* A filesystem that has reported a write error. It outlasts its clusters, until a reload. */
-struct halt {
-    uint64_t filesystem;
-    char *message;
-};
-
 struct manager {
     sd_event *event;
     pid_t pid;
@@ -187,7 +181,7 @@ struct manager {
     uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
     bool flusher_is_near;
 
-    struct state_file *store, *pauses, *names;
+    struct state_file *store, *pauses, *names, *halts;
     struct archive *archive;
     struct worker *poller; /* of the control files */
     uint64_t ticked_usec;
@@ -195,8 +189,6 @@ struct manager {
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;
     LIST_HEAD(, device) devices;
-    struct halt *halts;
-    size_t halt_count;
 
     struct worker *discoverer;
     struct discovery discovery; /* the discoverer's, while it runs */

@@ -5,6 +5,7 @@
 #include "cleanup.h"
 #include "cluster.h"
 #include "drain.h"
+#include "halts.h"
 
 /* A job is one step's work. These allow for some 250,000 requests a second. */
 #define MAX_FILES  256

@@ -1,4 +1,4 @@
-/* A small JSON file in the state directory, with a spare. A crash or a full disk leaves it whole.
+/* A small JSON file, with a spare. A crash or a full disk leaves it whole.
  */
 #pragma once
 

@@ -12,6 +12,7 @@
 #include "explain.h"
 #include "fields.h"
 #include "files.h"
+#include "halts.h"
 #include "log.h"
 #include "pace_socket.h"
 #include "pauses.h"
@@ -300,9 +301,11 @@ static json_t *alerts_of(const struct manager *m)
     const struct cluster *cluster;
     const struct device *device;
     const struct root *root;
+    const char *key;
+    json_t *message;
 
-    for (size_t i = 0; i < m->halt_count; i++)
-        alert(alerts, "critical", format_message("%s", m->halts[i].message));
+    json_object_foreach (halts_messages(m), key, message)
+        alert(alerts, "critical", format_message("%s", json_string_value(message) ?: key));
     LIST_FOREACH (root, &m->roots, link)
         if (root->error)
             alert(alerts, "warning",
@@ -318,9 +321,9 @@ static json_t *alerts_of(const struct manager *m)
             alert(alerts, "warning",
                   format_message("cluster \"%s\": %s", cluster->name, cluster->problem));
 
-    const char *problems[] = {m->discovery_problem, state_file_problem(m->store),
+    const char *problems[] = {m->discovery_problem,          state_file_problem(m->store),
                               state_file_problem(m->pauses), state_file_problem(m->names),
-                              archive_problem(m->archive)};
+                              state_file_problem(m->halts),  archive_problem(m->archive)};
     for (size_t i = 0; i < LENGTH(problems); i++)
         if (problems[i])
             alert(alerts, "warning", format_message("%s", problems[i]));

@@ -163,6 +163,16 @@ held_in() {
     status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes < 1e6'
     touch "$PGDATA/PG_VERSION"
 
+    # So does it a crash of the daemon, after which systemd would restart it unasked.
+    wait_for 20 test -e "$LAB/run/halts.json"
+    reap ckptd KILL
+    daemon_start
+    ctl watch --count 3 >/dev/null
+    status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes == 0'
+
     kill -s HUP "$(pid_of ckptd)"
     wait_for 30 status_is '.alerts == [] and .clusters[0].drained_bytes > 1e6'
+    daemon_stop
+    daemon_start
+    status_is '.alerts == []'
 }

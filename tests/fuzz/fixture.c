@@ -6,6 +6,7 @@
 
 #include "daemon/api_socket.h"
 #include "daemon/cluster.h"
+#include "daemon/halts.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
 #include "daemon/pace_socket.h"
@@ -40,7 +41,7 @@ struct manager *fixture_daemon(void)
     m.probes_reason = "none are loaded";
     bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &m.config) &&
                    sd_event_new(&m.event) >= 0 && store_open(m.event, top, &m.store) == 0 &&
-                   pauses_open(&m) == 0 && names_open(&m) == 0 &&
+                   pauses_open(&m) == 0 && names_open(&m) == 0 && halts_open(&m) == 0 &&
                    archive_open(m.event, top, &m.archive) == 0 && pace_socket_open(&m) == 0 &&
                    api_socket_open(&m) == 0;
     assert(started);
