@@ -31,6 +31,9 @@
 /* A device has slowed if commits wait while it does less than this share of what it used to. */
 #define SLOWED 0.5
 
+/* A flood is of a pattern that the model may price badly, so then the share is lower. */
+#define SLOWED_IN_FLOOD 0.15
+
 const char *source_name(enum source source)
 {
     static const char *const names[SOURCES] = {"checkpoint", "flusher",  "other",
@@ -176,16 +179,15 @@ static bool was_flooded(const struct stall *stall)
            stall->traffic.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
 }
 
-/* A flood explains a queue by itself, and is of a pattern that the model may price badly. */
 static bool has_slowed(const struct stall *stall)
 {
-    if (was_flooded(stall))
-        return false;
+    double share = was_flooded(stall) ? SLOWED_IN_FLOOD : SLOWED;
+
     if (is_measured(&stall->first))
-        return price(&stall->first, stall->traffic) < SLOWED * seconds_of(stall->slow_usec);
+        return price(&stall->first, stall->traffic) < share * seconds_of(stall->slow_usec);
 
     /* A device also falls below its earlier rate when a cache that nobody knew of is full. */
-    return work_cost(stall->traffic) < SLOWED * work_cost(usual_work(stall)) &&
+    return work_cost(stall->traffic) < share * work_cost(usual_work(stall)) &&
            stall->last.cache_bytes == 0;
 }
 

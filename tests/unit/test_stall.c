@@ -98,6 +98,17 @@ TEST(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model)
     assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_CHECKPOINT);
 }
 
+TEST(a_device_that_has_slowed_is_blamed_however_long_the_stall)
+{
+    struct stall_finder finder = {0};
+
+    feed(&finder, 30, second(SOURCE_WAL, 10, 0));
+    for (int i = 0; i < 20; i++) {
+        feed(&finder, 5, second(SOURCE_CHECKPOINT, 50, USEC_PER_SEC));
+        assert_int_equal(stall_verdict(&finder.stall), VERDICT_DEVICE);
+    }
+}
+
 TEST(whoever_filled_the_cache_just_before_is_blamed)
 {
     struct stall_finder finder = {0};
@@ -137,6 +148,7 @@ int main(void)
         cmocka_unit_test(one_slow_flush_is_no_stall_and_a_short_gap_ends_none),
         cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
         cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model),
+        cmocka_unit_test(a_device_that_has_slowed_is_blamed_however_long_the_stall),
         cmocka_unit_test(whoever_filled_the_cache_just_before_is_blamed),
         cmocka_unit_test(
             a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling),
