@@ -56,10 +56,14 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
     if (!take_ration(log, now))
         return;
 
-    struct histogram flushes = commits_take_since_checkpoint(cluster);
+    /* One that is recorded only once the next has ended leaves the flushes to that one. */
+    bool is_belated = !is_whole && log->is_awaited;
+    struct histogram flushes =
+        is_belated ? (struct histogram){0} : commits_take_since_checkpoint(cluster);
+    struct policy_list policy = is_belated ? log->awaited_policy : cluster_policy_in_force(cluster);
     bool has_commits = histogram_count(&flushes) > 0;
     json_t *fields = OBJECT(
-        {"policy", field_text(cluster_policy_in_force(cluster).text)},
+        {"policy", field_text(policy.text)},
         {"start_usec", field_count_if(s->start_usec, s->start_usec)},
         {"cause", field_text(cause_name(s->cause))},
         {"buffers", field_count_if(is_whole, s->buffers)},
@@ -79,7 +83,8 @@ static void record(struct cluster *cluster, const struct pace_summary *s, bool i
 
     json_decref(log->last);
     log->last = archive_add(m->archive, RECORD_CHECKPOINT, end_usec, cluster->name, fields);
-    log->since_usec = now;
+    if (!is_belated)
+        log->since_usec = now;
     note_synced(cluster, s->start_usec);
     api_publish(m, "checkpoint", json_incref(log->last));
 }
@@ -118,8 +123,11 @@ static void note_control(struct cluster *cluster, const struct control *fresh)
         record_from_control(cluster);
     }
     if (!log->control.changed_usec || fresh->redo_lsn != log->control.redo_lsn ||
-        fresh->system_id != log->control.system_id)
+        fresh->system_id != log->control.system_id) {
         log->control = *fresh;
+        log->is_awaited = checkpointer_is_attached(&cluster->checkpointer);
+        log->awaited_policy = cluster_policy_in_force(cluster);
+    }
     if (!checkpointer_is_attached(&cluster->checkpointer))
         record_from_control(cluster);
 }

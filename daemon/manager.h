@@ -114,7 +114,9 @@ struct checkpointer {
 
 struct checkpoints {
     struct control control; /* as it first showed the latest */
-    uint64_t redo_lsn;      /* of the latest that needs no record any more */
+    bool is_awaited;        /* the module was attached then, and so may yet send its summary */
+    struct policy_list awaited_policy;
+    uint64_t redo_lsn; /* of the latest that needs no record any more */
     uint64_t counts[PACE_CAUSES], delay_usec;
     json_t *last;
     uint64_t rationed_usec; /* its ration of records is used up until then */
