@@ -195,7 +195,7 @@ bool device_is_overloaded(const struct device *device)
     /* The limit alone may only mean that a deadline is near. */
     return device->manager->probes &&
            (device->wanted.load > OVERLOAD ||
-            (device->limit == LIMIT_OVERLOAD && device->wanted.iops > capacity));
+            (device->limit == LIMIT_OVERLOAD && capacity > 0 && device->wanted.iops > capacity));
 }
 
 uint64_t device_step(struct device *device)

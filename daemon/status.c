@@ -261,7 +261,7 @@ static json_t *device_status(const struct device *device)
                   {"capacity_error", field_share_if(is_measured, capacity_error(known))},
                   {"use", field_share_if(is_measured && probed, controller->load)},
                   {"demand", probed ? demand_status(device) : json_null()},
-                  {"overloaded", json_boolean(device_is_overloaded(device))},
+                  {"overloaded", probed ? json_boolean(device_is_overloaded(device)) : json_null()},
                   {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
                   {"standing_aside", json_boolean(controller->stands_aside)},
                   {"capacity_at_least", capacity_status(controller->estimator.at_least)},
