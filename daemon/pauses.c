@@ -54,12 +54,14 @@ json_t *pauses_list(const struct manager *m)
     json_t *list = json_array(), *pause;
     const char *key;
 
-    json_object_foreach (state_file_contents(m->pauses), key, pause)
-        json_array_append_new(
-            list, OBJECT({"cluster", field_text(strncmp(key, PREFIX, strlen(PREFIX)) == 0
-                                                    ? key + strlen(PREFIX)
-                                                    : NULL)},
-                         {"until_usec", field_count_if(end_of(pause) != NO_END, end_of(pause))}));
+    json_object_foreach (state_file_contents(m->pauses), key, pause) {
+        bool is_of_one = strncmp(key, PREFIX, strlen(PREFIX)) == 0;
+        if (is_of_one || strcmp(key, ALL) == 0)
+            json_array_append_new(
+                list,
+                OBJECT({"cluster", field_text(is_of_one ? key + strlen(PREFIX) : NULL)},
+                       {"until_usec", field_count_if(end_of(pause) != NO_END, end_of(pause))}));
+    }
     return list;
 }
 

@@ -36,12 +36,10 @@ documented_fields() {
     wait_for 20 status_is '.clusters[0] | .dirty_bytes > 2e6 and .sync_forecast_usec != 0'
     ask files >"$LAB/replies"
     cause_checkpoint "$VOLUME"
-    # At once, since check looks back only 10 to 20 s.
-    wait_for 20 status_is '.clusters[0].commits.p99_usec > 200000'
+    trial_end
     run -2 ctl check --critical 200ms
     contains "$output" "lab: commit p99"
     run -0 ctl check --warning 60s --critical 120s
-    trial_end
     longest_stall_is '.verdict == "checkpoint" and .shares.checkpoint > 0.5'
     ctl files --json | jq --exit-status --argjson logged "$(status '.clusters[0].last_checkpoint.longest_fsync_usec')" \
         ".clusters[0].slowest_files[0] | .path == \"$PGDATA/$table\" and .fsync_usec > \$logged / 2 and .fsync_usec <= \$logged"
