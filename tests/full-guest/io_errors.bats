@@ -56,6 +56,7 @@ conclude() {
 
 recover() {
     reap ckptd
+    rm -f "$LAB"/run/halts.json* # as a reboot would
     cluster_stop immediate
     disk_model mend
     disk_remount
