@@ -14,6 +14,7 @@ teardown() {
 }
 
 start_ledger() {
+    sync "$PGDATA/postgresql.conf" # which the test has edited, and PostgreSQL does not sync
     sql "CREATE TABLE ledger (id int, v int)"
     spawn ledger python3 "$LAB_TREE/tests/full-guest/ledger.py" run "$TEST_SEED"
     wait_for 120 test -s "$LAB/ledger.log"
