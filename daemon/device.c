@@ -17,6 +17,7 @@
 
 /* Long enough to even out a burst of writeback, and the fall in the backlog that goes with it. */
 #define DEMAND_SECONDS 10.0
+#define USE_SECONDS    3.0
 
 /* Of the device's time. The drain's own pace stays below this. */
 #define OVERLOAD 0.97
@@ -171,13 +172,24 @@ static void note_for_tick(struct device *device, const struct sample *sample)
         MAX(device->lately.frozen_usec, device->controller.congestion.stalled_usec);
 }
 
+/* With no cache to sort them, requests cost the same wherever they lie, and so do WAL's. */
+static struct work as_served(const struct knowledge *known, struct work work, uint64_t requests)
+{
+    return known->small_request_bytes > 0 && !known->has_cache
+               ? work_scattered(requests, work.bytes)
+               : work;
+}
+
 void device_tick(struct device *device, uint64_t interval_usec)
 {
     const struct knowledge *known = &device->controller.estimator.known;
-    struct work all = work_add(device->lately.traffic, device->dirty), old = device->ticked_dirty;
+    struct work done = as_served(known, device->lately.traffic, device->lately.completed.count);
+    struct work all = work_add(done, as_served(known, device->dirty, device->dirty.requests));
+    struct work old = as_served(known, device->ticked_dirty, device->ticked_dirty.requests);
     double seconds = seconds_of(interval_usec);
     double load = model_seconds(&known->model, all) - model_seconds(&known->model, old);
 
+    smooth(&device->use, model_seconds(&known->model, done) / seconds, seconds, USE_SECONDS);
     smooth(&device->wanted.iops, ((double)all.requests - (double)old.requests) / seconds, seconds,
            DEMAND_SECONDS);
     smooth(&device->wanted.bytes_per_second, ((double)all.bytes - (double)old.bytes) / seconds,

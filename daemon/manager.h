@@ -96,7 +96,8 @@ struct device {
     struct work dirty, ticked_dirty; /* whether it is drained or not */
     struct {
         double iops, bytes_per_second, load;
-    } wanted; /* what it has done, and the growth of what it has yet to do */
+    } wanted;   /* what it has done, and the growth of what it has yet to do */
+    double use; /* the share of its time */
     struct stranger stranger;
     bool is_in_trace;
 };

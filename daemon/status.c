@@ -259,7 +259,7 @@ static json_t *device_status(const struct device *device)
     return OBJECT({"name", field_text(device->name)},
                   {"capacity", capacity_status(knowledge_capacity(known))},
                   {"capacity_error", field_share_if(is_measured, capacity_error(known))},
-                  {"use", field_share_if(is_measured && probed, controller->load)},
+                  {"use", field_share_if(is_measured && probed, device->use)},
                   {"demand", probed ? demand_status(device) : json_null()},
                   {"overloaded", probed ? json_boolean(device_is_overloaded(device)) : json_null()},
                   {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
