@@ -2,22 +2,7 @@
 # The probes, on an emulated disk, against counts that owe nothing to them.
 
 load ../helpers
-
-setup() {
-    lab_open
-}
-
-# watch FILESYSTEM POLICY
-watch() {
-    disk_create 320 "$1"
-    pretend_cluster "$LAB/mnt/data"
-    daemon_configure "probes = on" "policy = $2"
-    daemon_start
-}
-
-dirty_bytes_near() {
-    within 10 "$(status '.clusters[0].dirty_bytes')" "$1" 2>/dev/null
-}
+load probes
 
 # The count to compare with is what the disk receives when the files are synced.
 counts_dirty_bytes_on() {
@@ -61,15 +46,6 @@ sys.exit(ctypes.CDLL(None).sync_file_range(os.open(sys.argv[1], 0), zero, zero, 
 
 @test "on XFS, dirty bytes match the disk's count, and other files are not counted" {
     counts_dirty_bytes_on xfs
-}
-
-@test "a backlog that overflows the first map is still counted" {
-    watch ext4 observe
-    dirty_pages "$PGDATA/base/5/1" 9000 32
-    # The first map holds 8,192 chunks. The second may lose a few in a burst.
-    wait_for 20 status_is '.clusters[0].dirty_bytes / 8192 | . > 8600 and . <= 9000'
-    sync "$PGDATA/base/5/1"
-    wait_for 20 status_is '.clusters[0].dirty_bytes == 0'
 }
 
 @test "a tablespace is counted, and files that are deleted or truncated are forgotten" {

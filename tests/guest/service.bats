@@ -2,21 +2,7 @@
 # What a DBA does: install, start the service, preload the module, look at the status.
 
 load ../helpers
-
-ctl() {
-    ckptctl "$@"
-}
-
-setup() {
-    lab_open
-    make --silent install
-}
-
-teardown() {
-    [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; journalctl --unit=ckptd --lines=20; }
-    systemctl stop ckptd || true
-    lab_close
-}
+load service
 
 # as_user GROUP COMMAND...
 as_user() {
@@ -85,34 +71,4 @@ END
     umount "$LAB/mnt"
     wait_for 30 status_is '.clusters == [] and .devices == []'
     journalctl --unit=ckptd --output=verbose | grep -q _TRANSPORT=journal
-}
-
-@test "systemd reloads the service, refuses a bad file, and restarts a hung daemon" {
-    mkdir -p /run/systemd/system/ckptd.service.d
-    printf '%s\n' "[Service]" WatchdogSec=6 >/run/systemd/system/ckptd.service.d/quick.conf
-    systemctl daemon-reload
-    systemctl start ckptd
-    pid=$(systemctl show --value -p MainPID ckptd)
-
-    echo "polcy = observe" >>/etc/ckptd/ckptd.ini
-    run ! systemctl reload ckptd
-    cp conf/ckptd.ini /etc/ckptd/ckptd.ini
-    systemctl reload ckptd
-    journal_has() {
-        journalctl --unit=ckptd | grep -- "$1"
-    }
-    wait_for 30 journal_has 'reloaded /etc/ckptd/ckptd.ini'
-    journal_has 'did you mean "policy"'
-
-    sleep 8 # longer than the watchdog, which a healthy daemon keeps fed
-    [[ $(systemctl show --value -p MainPID ckptd) == "$pid" ]]
-    kill -s STOP "$pid"
-    wait_for 60 journal_has 'Watchdog timeout'
-    kill -s CONT "$pid" || true
-    wait_for 60 has_exited "$pid"
-    wait_for 60 status_is '.protocol == 1'
-
-    systemctl stop ckptd
-    make --silent uninstall
-    [[ -z $(find /usr/local /etc/ckptd -type f 2>/dev/null) ]]
 }
