@@ -59,7 +59,7 @@ as_nobody() {
     CKPTD=$BUILD/ckptd daemon_start
     inherited=$(grep -oP '^Seccomp_filters:\s*\K.*' /proc/self/status)
     tasks=/proc/$(pid_of ckptd)/task
-    [[ $(sort "$tasks"/*/comm | xargs) == "capacity ckptd control discovery drain history names pauses" ]]
+    [[ $(sort "$tasks"/*/comm | xargs) == "capacity ckptd control discovery drain halts history names pauses" ]]
     [[ $(grep -hoP '^Seccomp_filters:\s*\K.*' "$tasks"/*/status | sort -u) == $((inherited + 1)) ]]
     daemon_stop
 
