@@ -1,6 +1,7 @@
 #include "manager.h"
 
 #include <fcntl.h>
+#include <malloc.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/file.h>
@@ -33,6 +34,9 @@
 
 /* Of all that explains. A step is seldom on the dot, and this makes them about a second apart. */
 #define TICK_USEC (950 * USEC_PER_MSEC)
+
+/* A long answer from the history takes megabytes, which malloc would keep for good. */
+#define TRIM_USEC (5 * USEC_PER_SEC)
 
 /* sd-event's default would be 250 ms. */
 #define TIMER_ACCURACY_USEC 500
@@ -117,6 +121,10 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     if (now - m->ticked_usec >= TICK_USEC) {
         tick(m, now - m->ticked_usec);
         m->ticked_usec = now;
+    }
+    if (now - m->trimmed_usec >= TRIM_USEC) {
+        malloc_trim(0);
+        m->trimmed_usec = now;
     }
     state_file_save_if_due(m->store, now);
     state_file_save_if_due(m->pauses, now);
@@ -359,6 +367,7 @@ int manager_run(const char *config_path, struct config *config, bool verbose)
 {
     struct manager *m = must(calloc(1, sizeof(*m)));
 
+    mallopt(M_ARENA_MAX, 1); /* trimming does not shrink the threads' own arenas */
     m->config_path = config_path;
     m->config = *config;
     m->pid = getpid();

@@ -187,7 +187,7 @@ struct manager {
     struct state_file *store, *pauses, *names, *halts;
     struct archive *archive;
     struct worker *poller; /* of the control files */
-    uint64_t ticked_usec;
+    uint64_t ticked_usec, trimmed_usec;
 
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;

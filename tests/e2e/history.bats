@@ -125,6 +125,24 @@ for row, record in zip(rows, records):
     finding kernel '.message | test("Linux")'
 }
 
+@test "the memory that a long answer took is given back" {
+    mkdir -p "$LAB/state/history"
+    head -n 1 "$LAB_TREE/tests/data/history-format-1/checkpoints.jsonl" |
+        jq -c '. as $row | range(1; 1001) | $row + {id: .}' >"$LAB/state/history/checkpoints.jsonl"
+    CKPTD=$BUILD/ckptd daemon_start
+    memory_kb() {
+        awk '/^RssAnon:/ { print $2 }' "/proc/$(pid_of ckptd)/status"
+    }
+    is_back() {
+        (($(memory_kb) <= before + 256))
+    }
+    before=$(memory_kb)
+    for _ in 1 2 3; do
+        ctl history --json --since 1970-01-02T00:00:00Z | jq --exit-status '.checkpoints | length == 1000'
+    done
+    wait_for 20 is_back || fail "from $before kB to $(memory_kb)"
+}
+
 @test "a history of format 1 opens whole, however long it is" {
     mkdir "$LAB/state"
     cp -r "$LAB_TREE/tests/data/history-format-1" "$LAB/state/history"
