@@ -134,13 +134,13 @@ for row, record in zip(rows, records):
         awk '/^RssAnon:/ { print $2 }' "/proc/$(pid_of ckptd)/status"
     }
     is_back() {
-        (($(memory_kb) <= before + 256))
+        (($(memory_kb) <= resting_kb + 256))
     }
-    before=$(memory_kb)
+    resting_kb=$(memory_kb)
     for _ in 1 2 3; do
         ctl history --json --since 1970-01-02T00:00:00Z | jq --exit-status '.checkpoints | length == 1000'
     done
-    wait_for 20 is_back || fail "from $before kB to $(memory_kb)"
+    wait_for 20 is_back || fail "from $resting_kb kB to $(memory_kb)"
 }
 
 @test "a history of format 1 opens whole, however long it is" {
