@@ -73,7 +73,7 @@ double drain_unmapped_cost(const struct root *root)
 bool drain_is_behind(const struct root *root, uint64_t now)
 {
     return root->blind.active && root->blind.finds_plenty &&
-           now - root->blind.began_usec > SLOW_PASS_USEC;
+           (now - root->blind.began_usec > SLOW_PASS_USEC || root->device->limit == LIMIT_MAX_RATE);
 }
 
 struct blind_job {

@@ -18,11 +18,20 @@ serve() {
     daemon_configure "probes = off" "$@"
     daemon_start
     cluster_start
+    wait_until_idle
+}
+
+wait_until_idle() {
     wait_for 30 status_is '.clusters[0] | .module == "attached" and .phase == "idle"'
 }
 
+# The daemon starts with the table already dirty. So its first pass takes minutes at the ceiling,
+# and no fsync can fall between two passes.
 held_in() {
+    daemon_stop
     dirty_buffers 14000
+    daemon_start
+    wait_until_idle
     checkpoint_begin
     wait_for 60 status_is ".clusters[0] | .phase == \"$1\" and .checkpoint.$1_delay_usec > 2e6"
     status_is '.clusters[0] | .checkpoint.paced and .leases_deferred > 0'
