@@ -151,9 +151,12 @@ test:
 	@$(BUILD_QUIETLY) test-programs
 	@tests/run
 
+build/guest/tools:
+	@tools/guest/fetch-tools $@
+
 test-full:
 	@tools/need-packages build demo test full deb
-	@$(BUILD_QUIETLY) test-programs fuzzers deb
+	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools
 	@tests/run unit sim e2e guest full servers full-guest
 
 lint: build/bpf/probes.skel.h

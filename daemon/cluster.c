@@ -82,7 +82,11 @@ static int add_root(struct cluster *cluster, const struct place *place)
         return r;
 
     struct root *root = must(malloc(sizeof(*root)));
-    *root = (struct root){.references = 1, .cluster = cluster, .device = device, .place = *place};
+    *root = (struct root){.references = 1,
+                          .cluster = cluster,
+                          .device = device,
+                          .volume = volumes_find(&device->volumes, place->disk),
+                          .place = *place};
     root->place.path = must(strdup(place->path));
     if (!place->is_wal)
         root_mark_unknown(root);

@@ -26,37 +26,36 @@ struct device *device_find(struct manager *m, dev_t disk)
 {
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
-        if (device->disk == disk)
+        if (volumes_find(&device->volumes, disk))
             return device;
     return NULL;
 }
 
-int device_get(struct manager *m, dev_t disk, struct device **out)
+static struct device *device_beside(struct manager *m, const struct volume *volume)
 {
-    *out = device_find(m, disk);
-    if (*out)
-        return 0;
+    struct device *device;
+    const struct volume *other;
 
-    CLEANUP(close_fd) int fd = disk_counters_open(disk);
-    struct worker *worker = NULL;
-    int r = fd;
-    if (r < 0 || (r = worker_new(m->event, "drain", &worker)) < 0 ||
-        (r = probes_watch_disk(m->probes, disk)) < 0) {
-        worker_free(worker);
+    LIST_FOREACH (device, &m->devices, link)
+        LIST_FOREACH (other, &device->volumes, link)
+            if (volumes_overlap(volume, other))
+                return device;
+    return NULL;
+}
+
+static int add_device(struct manager *m, dev_t base, struct device **out)
+{
+    struct worker *worker;
+    int r = worker_new(m->event, "drain", &worker);
+    if (r < 0)
         return r;
-    }
 
     struct device *device = *out = must(malloc(sizeof(*device)));
     *device = (struct device){.manager = m,
-                              .disk = disk,
-                              .identity = disk_identity(disk),
-                              .counters_fd = take_fd(&fd),
-                              .keeps_statistics = disk_keeps_statistics(disk),
+                              .identity = disk_identity(base),
                               .worker = worker,
                               .stepped_usec = now_usec()};
-    disk_name(disk, device->name);
-    if (!m->probes)
-        disk_counters_read(device->counters_fd, &device->counters);
+    disk_name(base, device->name);
 
     struct knowledge known;
     controller_init(&device->controller);
@@ -67,25 +66,53 @@ int device_get(struct manager *m, dev_t disk, struct device **out)
     return 0;
 }
 
-static bool has_roots(const struct device *device)
+int device_get(struct manager *m, dev_t disk, struct device **out)
+{
+    struct volume *volume;
+
+    if ((*out = device_find(m, disk)))
+        return 0;
+    int r = volume_open(m->probes, disk, &volume);
+    if (r < 0)
+        return r;
+    if (!(*out = device_beside(m, volume)) && (r = add_device(m, volume_base(volume), out)) < 0) {
+        volume_close(m->probes, volume);
+        return r;
+    }
+    LIST_INSERT_HEAD(&(*out)->volumes, volume, link);
+    return 0;
+}
+
+static bool has_roots(const struct manager *m, const struct volume *volume)
 {
     struct root *root;
-    LIST_FOREACH (root, &device->manager->roots, link)
-        if (root->device == device)
+    LIST_FOREACH (root, &m->roots, link)
+        if (root->volume == volume)
             return true;
     return false;
+}
+
+static void prune_volumes(struct device *device)
+{
+    for (struct volume *volume = LIST_FIRST(&device->volumes), *next; volume; volume = next) {
+        next = LIST_NEXT(volume, link);
+        if (has_roots(device->manager, volume))
+            continue;
+        LIST_REMOVE(volume, link);
+        volume_close(device->manager->probes, volume);
+    }
 }
 
 void devices_prune(struct manager *m)
 {
     for (struct device *device = LIST_FIRST(&m->devices), *next; device; device = next) {
         next = LIST_NEXT(device, link);
-        if (has_roots(device) || !worker_is_idle(device->worker))
+        if (worker_is_idle(device->worker))
+            prune_volumes(device);
+        if (!LIST_EMPTY(&device->volumes))
             continue;
         LIST_REMOVE(device, link);
-        probes_unwatch_disk(m->probes, device->disk);
         worker_free(device->worker);
-        close(device->counters_fd);
         free(device->backlog.files);
         free(device->identity);
         free(device);
@@ -100,20 +127,15 @@ void device_charge_claim(struct device *device, uint64_t requests, uint64_t byte
                       work_scattered(MIN(requests, bytes / BLOCK_BYTES), bytes));
 }
 
-/* The number in flight is always the kernel's own: ours would drift with each missed event. */
 static void measure_traffic(struct device *device, struct sample *sample)
 {
-    struct disk_counters now = device->counters;
+    struct disk_counters fresh = volumes_measure(device->manager->probes, &device->volumes);
 
-    disk_counters_read(device->counters_fd, &now);
-    if (device->manager->probes)
-        probes_read_disk(device->manager->probes, device->disk, &now);
-    sample->reads = tally_since(now.reads, device->counters.reads);
-    sample->writes = tally_since(now.writes, device->counters.writes);
-    sample->traffic = work_since(now.traffic, device->counters.traffic);
+    sample->reads = fresh.reads;
+    sample->writes = fresh.writes;
+    sample->traffic = fresh.traffic;
     sample->is_located = device->manager->probes;
-    sample->in_flight = now.in_flight;
-    device->counters = now;
+    sample->in_flight = device->in_flight = fresh.in_flight;
     device->unseen_bytes -= MIN(device->unseen_bytes, sample->writes.bytes);
 
     struct work drained = device->drained_lately;
@@ -180,6 +202,29 @@ static struct work as_served(const struct knowledge *known, struct work work, ui
                : work;
 }
 
+static char *headline_as_text(struct headline headline)
+{
+    return headline.cache_bytes > 0
+               ? format_message("about %.0f requests a second behind a cache of %.0f kB",
+                                headline.iops, headline.cache_bytes / 1024)
+               : format_message("about %.0f requests a second", headline.iops);
+}
+
+static void log_news(struct device *device, uint64_t interval_usec)
+{
+    struct news *news = &device->news;
+    struct headline before = news->told;
+
+    if (!news_observe(news, &device->controller.estimator.known, interval_usec))
+        return;
+    CLEANUP(free_memory) char *now = headline_as_text(news->told);
+    CLEANUP(free_memory) char *then = headline_as_text(before);
+    if (before.iops == 0)
+        log_at(LOG_INFO, "%s takes %s", device->name, now);
+    else
+        log_at(LOG_NOTICE, "%s has changed: it takes %s, and took %s", device->name, now, then);
+}
+
 void device_tick(struct device *device, uint64_t interval_usec)
 {
     const struct knowledge *known = &device->controller.estimator.known;
@@ -197,6 +242,7 @@ void device_tick(struct device *device, uint64_t interval_usec)
     smooth(&device->wanted.load, knowledge_is_measured(known) ? load / seconds : 0, seconds,
            DEMAND_SECONDS);
     device->ticked_dirty = device->dirty;
+    log_news(device, interval_usec);
     memset(&device->lately, 0, sizeof(device->lately));
 }
 

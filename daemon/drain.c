@@ -160,7 +160,7 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
     *job = (struct blind_job){.root = root_ref(chosen),
                               .lists = !chosen->blind.active,
                               .afresh = chosen->blind.unknown_since_usec != 0,
-                              .counters_fd = device->counters_fd,
+                              .counters_fd = chosen->volume->counters_fd,
                               .decision = *decision};
     if (job->lists)
         chosen->blind.began_usec = now;
@@ -192,7 +192,7 @@ static bool start_full_job(struct device *device)
             continue;
 
         struct blind_job *job = must(malloc(sizeof(*job)));
-        *job = (struct blind_job){.root = root_ref(root), .counters_fd = device->counters_fd};
+        *job = (struct blind_job){.root = root_ref(root), .counters_fd = root->volume->counters_fd};
         worker_start(device->worker, run_full_job, finish_job, job);
         return true;
     }

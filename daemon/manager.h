@@ -2,7 +2,7 @@
  * All of the daemon's state. Only the event loop touches it, apart from what it lends to a job.
  *
  * A cluster has roots: its data directory, its pg_wal and its tablespaces. Each root lies on a
- * device, which may be shared, and each device has a controller and a worker of its own.
+ * volume, and that on a device. Either may be shared. Each device has a controller and a worker.
  */
 #pragma once
 
@@ -14,6 +14,7 @@
 #include "config.h"
 #include "control_file.h"
 #include "core/meter.h"
+#include "core/news.h"
 #include "core/policy.h"
 #include "core/stall.h"
 #include "discovery.h"
@@ -22,6 +23,7 @@
 #include "selftest.h"
 #include "store.h"
 #include "sysfs.h"
+#include "volume.h"
 #include "worker.h"
 
 struct root {
@@ -29,6 +31,7 @@ struct root {
     unsigned references;     /* the manager's, and one for each use in a job */
     struct cluster *cluster; /* NULL once it is no longer watched */
     struct device *device;
+    struct volume *volume;
     struct place place; /* never changes */
 
     struct meter writeback, flushes;
@@ -65,11 +68,9 @@ struct stranger {
 struct device {
     LIST_ENTRY(device) link;
     struct manager *manager;
-    dev_t disk;
-    char name[DISK_NAME_BYTES];
+    struct volumes volumes;
+    char name[DISK_NAME_BYTES]; /* these two are of its first volume's base */
     char *identity;
-    int counters_fd;
-    bool keeps_statistics;
 
     struct controller controller;
     struct backlog backlog;
@@ -81,7 +82,7 @@ struct device {
     uint64_t stepped_usec, next_audit_usec;
     size_t next_audit_file;
 
-    struct disk_counters counters;
+    uint32_t in_flight;
     struct meter reads, writes, drained;
     struct work drained_lately;
     uint64_t unseen_bytes; /* that checkpointers have claimed to write */
@@ -99,6 +100,7 @@ struct device {
     } wanted;   /* what it has done, and the growth of what it has yet to do */
     double use; /* the share of its time */
     struct stranger stranger;
+    struct news news;
     bool is_in_trace;
 };
 

@@ -32,7 +32,7 @@ static bool is_postgres(const struct sender *sender)
 
 static bool did(const struct sender *sender, const struct device *device, enum deed deed)
 {
-    return sender->disk == device->disk && sender->deed == deed;
+    return sender->deed == deed && volumes_find(&device->volumes, sender->disk);
 }
 
 /* Might this be the writeback of what the device's stranger has dirtied? */
@@ -108,7 +108,7 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
 
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++) {
         char name[OTHER_NAME_BYTES] = "";
-        if (s->disk != device->disk || s->deed == DEED_DIRTY)
+        if (!did(s, device, DEED_READ) && !did(s, device, DEED_WRITE))
             continue;
 
         /* WAL is written in sequence, so only its bytes cost. */

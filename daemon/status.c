@@ -247,6 +247,16 @@ static json_t *demand_status(const struct device *device)
         {"bytes_per_second", field_rounded_if(true, fmax(0, device->wanted.bytes_per_second))});
 }
 
+static json_t *volume_names(const struct device *device)
+{
+    json_t *names = json_array();
+    const struct volume *volume;
+
+    LIST_FOREACH (volume, &device->volumes, link)
+        json_array_insert_new(names, 0, field_text(volume->name));
+    return names;
+}
+
 static json_t *device_status(const struct device *device)
 {
     const struct controller *controller = &device->controller;
@@ -254,9 +264,8 @@ static json_t *device_status(const struct device *device)
     bool probed = device->manager->probes, is_measured = knowledge_is_measured(known);
     struct histogram reads, writes;
 
-    if (probed)
-        probes_read_disk_histograms(device->manager->probes, device->disk, &reads, &writes);
-    return OBJECT({"name", field_text(device->name)},
+    volumes_read_histograms(device->manager->probes, &device->volumes, &reads, &writes);
+    return OBJECT({"name", field_text(device->name)}, {"volumes", volume_names(device)},
                   {"capacity", capacity_status(knowledge_capacity(known))},
                   {"capacity_error", field_share_if(is_measured, capacity_error(known))},
                   {"use", field_share_if(is_measured && probed, device->use)},
@@ -271,7 +280,7 @@ static json_t *device_status(const struct device *device)
                   {"drain_bytes_per_second", field_rounded_if(true, device->drained.byte_rate)},
                   {"reads", meter_status(device->reads, probed ? &reads : NULL)},
                   {"writes", meter_status(device->writes, probed ? &writes : NULL)},
-                  {"in_flight", field_count(device->counters.in_flight)},
+                  {"in_flight", field_count(device->in_flight)},
                   {"oldest_read_usec", field_count_if(probed, device->oldest_read_usec)},
                   {"oldest_write_usec", field_count_if(probed, device->oldest_write_usec)});
 }
@@ -300,6 +309,7 @@ static json_t *alerts_of(const struct manager *m)
     json_t *alerts = json_array();
     const struct cluster *cluster;
     const struct device *device;
+    const struct volume *volume;
     const struct root *root;
     const char *key;
     json_t *message;
@@ -311,11 +321,13 @@ static json_t *alerts_of(const struct manager *m)
             alert(alerts, "warning",
                   format_message("cannot drain %s: %s", root->place.path, strerror(-root->error)));
     LIST_FOREACH (device, &m->devices, link)
-        if (!device->keeps_statistics)
-            alert(alerts, "warning",
-                  format_message("%s keeps no statistics, so its queue cannot be "
-                                 "seen; write 1 to /sys/block/%s/queue/iostats, and restart ckptd",
-                                 device->name, device->name));
+        LIST_FOREACH (volume, &device->volumes, link)
+            if (!volume->keeps_statistics)
+                alert(alerts, "warning",
+                      format_message(
+                          "%s keeps no statistics, so its queue cannot be "
+                          "seen; write 1 to /sys/block/%s/queue/iostats, and restart ckptd",
+                          volume->name, volume->name));
     TAILQ_FOREACH (cluster, &m->clusters, link)
         if (cluster->problem)
             alert(alerts, "warning",

@@ -82,7 +82,7 @@ static bool count_in_flight(const struct io_in_flight *io, void *context)
     struct manager *m = context;
     struct device *device = device_find(m, io->disk);
 
-    if (!device || (device->counters.in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
+    if (!device || (device->in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
         return false;
 
     uint64_t *oldest = io->is_write ? &device->oldest_write_usec : &device->oldest_read_usec;
@@ -103,7 +103,7 @@ static void read_statistics(struct manager *m, bool prunes, uint64_t now)
         read_root(m, root, now);
     LIST_FOREACH (device, &m->devices, link) {
         device->oldest_read_usec = device->oldest_write_usec = 0;
-        is_busy |= device->counters.in_flight > 0;
+        is_busy |= device->in_flight > 0;
     }
     if (is_busy || prunes)
         probes_visit_in_flight(m->probes, count_in_flight, m);

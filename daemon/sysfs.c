@@ -36,16 +36,36 @@ int read_text(int directory_fd, const char *path, char *text, size_t size)
     return fd < 0 ? -errno : read_from_start(fd, text, size);
 }
 
-dev_t disk_of(dev_t device)
+static dev_t device_in(int directory_fd, const char *path)
 {
     char text[32], *rest;
-    bool is_partition = access(path_of(device, "/partition").text, F_OK) == 0;
 
-    if (read_text(AT_FDCWD, path_of(device, is_partition ? "/../dev" : "/dev").text, text,
-                  sizeof(text)) < 0)
-        return 0;
+    read_text(directory_fd, path, text, sizeof(text));
     unsigned major = (unsigned)strtoul(text, &rest, 10);
     return *rest == ':' ? makedev(major, (unsigned)strtoul(rest + 1, NULL, 10)) : 0;
+}
+
+dev_t disk_of(dev_t device)
+{
+    bool is_partition = access(path_of(device, "/partition").text, F_OK) == 0;
+
+    return device_in(AT_FDCWD, path_of(device, is_partition ? "/../dev" : "/dev").text);
+}
+
+size_t disks_below(dev_t disk, dev_t *below, size_t room)
+{
+    CLEANUP(close_dir) DIR *slaves = opendir(path_of(disk, "/slaves").text);
+    size_t count = 0;
+
+    for (struct dirent *entry; slaves && count < room && (entry = readdir(slaves));) {
+        CLEANUP(free_memory) char *path = format_message("%s/dev", entry->d_name);
+        dev_t slave = entry->d_name[0] == '.' ? 0 : disk_of(device_in(dirfd(slaves), path));
+        for (size_t i = 0; i < count; i++)
+            slave = slave == below[i] ? 0 : slave;
+        if (slave)
+            below[count++] = slave;
+    }
+    return count;
 }
 
 void disk_name(dev_t disk, char name[DISK_NAME_BYTES])

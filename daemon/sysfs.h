@@ -10,6 +10,9 @@
 /* The whole disk, if `device` is a partition. Zero if it is no block device. */
 dev_t disk_of(dev_t device);
 
+/* The whole disks that it is directly made of, each once. Returns how many, up to `room`. */
+size_t disks_below(dev_t disk, dev_t *below, size_t room);
+
 void disk_name(dev_t disk, char name[DISK_NAME_BYTES]);
 bool disk_keeps_statistics(dev_t disk);
 

@@ -1,0 +1,120 @@
+#include "volume.h"
+
+#include "cleanup.h"
+
+static bool lies_on(const struct volume *volume, dev_t disk)
+{
+    for (size_t i = 0; i < volume->stack_count; i++)
+        if (volume->stack[i] == disk)
+            return true;
+    return false;
+}
+
+static void find_stack(struct volume *volume)
+{
+    volume->stack[volume->stack_count++] = volume->disk;
+    for (size_t next = 0; next < volume->stack_count; next++) {
+        dev_t below[MAX_STACKED];
+        size_t count = disks_below(volume->stack[next], below, LENGTH(below));
+        for (size_t i = 0; i < count && volume->stack_count < MAX_STACKED; i++)
+            if (!lies_on(volume, below[i]))
+                volume->stack[volume->stack_count++] = below[i];
+    }
+}
+
+int volume_open(struct probes *probes, dev_t disk, struct volume **out)
+{
+    CLEANUP(close_fd) int fd = disk_counters_open(disk);
+    int r = fd < 0 ? fd : probes_watch_disk(probes, disk);
+    if (r < 0)
+        return r;
+
+    struct volume *volume = *out = must(malloc(sizeof(*volume)));
+    *volume = (struct volume){
+        .disk = disk, .counters_fd = take_fd(&fd), .keeps_statistics = disk_keeps_statistics(disk)};
+    disk_name(disk, volume->name);
+    find_stack(volume);
+    if (!probes)
+        disk_counters_read(volume->counters_fd, &volume->counters);
+    return 0;
+}
+
+void volume_close(struct probes *probes, struct volume *volume)
+{
+    probes_unwatch_disk(probes, volume->disk);
+    close(volume->counters_fd);
+    free(volume);
+}
+
+bool volumes_overlap(const struct volume *a, const struct volume *b)
+{
+    for (size_t i = 0; i < a->stack_count; i++)
+        if (lies_on(b, a->stack[i]))
+            return true;
+    return false;
+}
+
+dev_t volume_base(const struct volume *volume)
+{
+    dev_t base = volume->disk, below[2];
+
+    for (size_t depth = 0; depth < MAX_STACKED && disks_below(base, below, LENGTH(below)) == 1;
+         depth++)
+        base = below[0];
+    return base;
+}
+
+struct volume *volumes_find(const struct volumes *volumes, dev_t disk)
+{
+    struct volume *volume;
+    LIST_FOREACH (volume, volumes, link)
+        if (volume->disk == disk)
+            return volume;
+    return NULL;
+}
+
+/* If it lies on another, as a logical volume may beside a plain partition, it is counted there. */
+static bool is_counted(const struct volumes *volumes, const struct volume *volume)
+{
+    for (size_t i = 1; i < volume->stack_count; i++)
+        if (volumes_find(volumes, volume->stack[i]))
+            return false;
+    return true;
+}
+
+/* The number in flight is always the kernel's own: ours would drift with each missed event. */
+struct disk_counters volumes_measure(struct probes *probes, struct volumes *volumes)
+{
+    struct disk_counters sum = {0};
+    struct volume *volume;
+
+    LIST_FOREACH (volume, volumes, link) {
+        struct disk_counters before = volume->counters, *now = &volume->counters;
+        disk_counters_read(volume->counters_fd, now);
+        if (probes)
+            probes_read_disk(probes, volume->disk, now);
+        if (!is_counted(volumes, volume))
+            continue;
+        sum.reads = tally_add(sum.reads, tally_since(now->reads, before.reads));
+        sum.writes = tally_add(sum.writes, tally_since(now->writes, before.writes));
+        sum.traffic = work_add(sum.traffic, work_since(now->traffic, before.traffic));
+        sum.in_flight += now->in_flight;
+    }
+    return sum;
+}
+
+void volumes_read_histograms(struct probes *probes, const struct volumes *volumes,
+                             struct histogram *reads, struct histogram *writes)
+{
+    const struct volume *volume;
+
+    *reads = *writes = (struct histogram){0};
+    LIST_FOREACH (volume, volumes, link) {
+        struct histogram read, written;
+        if (!probes || !is_counted(volumes, volume))
+            continue;
+        probes_read_disk_histograms(probes, volume->disk, &read, &written);
+        histogram_add(reads, &read);
+        histogram_add(writes, &written);
+    }
+}
