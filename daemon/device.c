@@ -163,14 +163,40 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
     sample->unmapped_cost += drain_unmapped_cost(root);
     sample->deadline_usec =
         MIN(sample->deadline_usec, checkpointer_deadline_usec(checkpointer, now));
+}
 
-    struct file_id file = {checkpointer->report.file_device, checkpointer->report.file_inode};
-    enum demand demand = checkpointer->advice.demand;
-    if (now - checkpointer->reported_usec < DEMAND_USEC && file.device == root->place.id.device) {
-        sample->demand = MAX(sample->demand, demand);
-        if (demand >= DEMAND_SYNC)
-            backlog_focus(&root->device->backlog, file);
+static struct claim claim_of(const struct root *root, uint64_t now)
+{
+    const struct checkpointer *checkpointer = &root->cluster->checkpointer;
+    const struct pace_report *report = &checkpointer->report;
+
+    if (!root_is_drained(root) || now - checkpointer->reported_usec >= DEMAND_USEC ||
+        report->file_device != root->place.id.device)
+        return (struct claim){0};
+    return (struct claim){checkpointer->advice.demand,
+                          checkpointer_deadline_usec(checkpointer, now),
+                          root->cluster->id,
+                          {report->file_device, report->file_inode}};
+}
+
+static enum demand serve_first_claim(struct device *device, uint64_t interval_usec, uint64_t now)
+{
+    struct claim first = {0};
+    const struct root *root;
+    double others = 0;
+
+    LIST_FOREACH (root, &device->manager->roots, link) {
+        struct claim claim = root->device == device ? claim_of(root, now) : (struct claim){0};
+        if (claim_precedes(&claim, &first))
+            first = claim;
     }
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->device == device && root_is_drained(root) &&
+            file_id_compare(root->cluster->id, first.cluster) != 0)
+            others += work_cost(root->dirty);
+    turn_step(&device->turn, &device->backlog, &first,
+              others > controller_allowance(&device->controller), interval_usec);
+    return first.demand;
 }
 
 static void trace(struct device *device, const struct sample *sample)
@@ -272,6 +298,7 @@ uint64_t device_step(struct device *device)
     LIST_FOREACH (root, &device->manager->roots, link)
         if (root->device == device)
             measure_root(root, &sample, now);
+    sample.demand = serve_first_claim(device, sample.interval_usec, now);
 
     device->controller.max_bytes_per_second = settings->max_rate;
     device->controller.latency_target_usec = settings->commit_latency_target;

@@ -17,6 +17,7 @@
 #include "core/news.h"
 #include "core/policy.h"
 #include "core/stall.h"
+#include "core/turn.h"
 #include "discovery.h"
 #include "pg/pace_protocol.h"
 #include "probes.h"
@@ -74,6 +75,7 @@ struct device {
 
     struct controller controller;
     struct backlog backlog;
+    struct turn turn;
     struct worker *worker;
     enum limit limit;
     enum demand demand;

@@ -118,6 +118,7 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
         if (is_drained && is_asked_about(root, report)) {
             situation.controller = &root->device->controller;
             situation.backlog = &root->device->backlog;
+            situation.waits_its_turn = turn_is_elsewhere(&root->device->turn, cluster->id);
             situation.blind_pass_is_behind |= drain_is_behind(root, now);
         }
     }

@@ -82,7 +82,7 @@ static bool is_still_shrinking(const struct situation *situation, const struct d
     if (pass->was_last)
         return false;
 
-    if (controller_is_in_debt(c) || controller_is_full(c)) {
+    if (controller_is_in_debt(c) || controller_is_full(c) || situation->waits_its_turn) {
         pass->cost_to_beat = INFINITY; /* a pass that was held up proves nothing */
     } else if (now >= pass->ends_usec && rest < pass->cost_to_beat) {
         begin_pass(situation, file, rest * SHRINKING);

@@ -59,6 +59,7 @@ struct situation {
     double sync_forecast_seconds; /* of all the cluster's devices */
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool blind_pass_is_behind;
+    bool waits_its_turn; /* the sweep is busy for another cluster */
 };
 
 /* A checkpointer that was told to wait asks again well within this time, or has given up. */
