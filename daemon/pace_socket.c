@@ -87,12 +87,23 @@ static bool summary_makes_sense(const struct pace_summary *summary)
             summary->longest_fsync_usec | summary->delay_usec) < MAX_REPORTED_USEC;
 }
 
-/* A checkpointer does not say where it writes, so its data directory's device is the one asked. */
-static bool is_asked_about(const struct root *root, const struct pace_report *report)
+/* A report that names no filesystem is about the data directory's. */
+static bool is_about(const struct root *root, const struct pace_report *report)
 {
-    return report->question == PACE_ASK_SYNC
-               ? root->place.id.device == report->file_device
-               : file_id_compare(root->place.id, root->cluster->id) == 0;
+    return root->place.id.device == (report->file_device ?: root->cluster->id.device);
+}
+
+/* The writes were made since the report before, and so where that one said. */
+static void charge_writes(struct cluster *cluster, const struct pace_report *report)
+{
+    const struct root *root;
+
+    LIST_FOREACH (root, &cluster->manager->roots, link)
+        if (root->cluster == cluster && root_is_drained(root) &&
+            is_about(root, &cluster->checkpointer.report)) {
+            device_charge_claim(root->device, report->written_requests, report->written_bytes);
+            return;
+        }
 }
 
 static struct situation situation_of(struct cluster *cluster, const struct pace_report *report,
@@ -115,7 +126,9 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
 
         bool is_drained = root_is_drained(root) && !root->error;
         situation.is_mapped &= is_drained && !root->blind.has_overflowed;
-        if (is_drained && is_asked_about(root, report)) {
+        situation.sweeps_somewhere |=
+            is_drained && controller_sweeps_freely(&root->device->controller);
+        if (is_drained && is_about(root, report)) {
             situation.controller = &root->device->controller;
             situation.backlog = &root->device->backlog;
             situation.waits_its_turn = turn_is_elsewhere(&root->device->turn, cluster->id);
@@ -139,11 +152,9 @@ static void follow_advice(struct cluster *cluster, const struct advice *advice)
 static struct pace_lease answer(struct cluster *cluster, const struct pace_report *report)
 {
     struct checkpointer *checkpointer = &cluster->checkpointer;
-    struct root *data = root_find(cluster->manager, cluster->id);
     uint64_t now = now_usec();
 
-    if (data && root_is_drained(data))
-        device_charge_claim(data->device, report->written_requests, report->written_bytes);
+    charge_writes(cluster, report);
     if (report->question == PACE_ASK_SYNC && checkpointer->advice.demand == DEMAND_NONE)
         survey_for_fsync(cluster->manager);
 

@@ -42,7 +42,7 @@ static bool is_flush_hint(unsigned int flags)
 
 static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
 {
-    if (is_flush_hint(flags) && !pacing_before_flush((uint64_t)bytes))
+    if (is_flush_hint(flags) && !pacing_before_flush(fd, (uint64_t)bytes))
         return 0;
     return sync_file_range(fd, offset, bytes, flags);
 }

@@ -74,7 +74,7 @@ struct pace_report {
     uint64_t written_requests;
     uint64_t written_bytes;
 
-    /* The file to sync, as stat() gives it. */
+    /* The file to sync, as stat() gives it. Of one to flush, only the device, or zero. */
     uint64_t file_device;
     uint64_t file_inode;
 };

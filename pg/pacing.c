@@ -202,11 +202,18 @@ int pacing_on_nap(int msec)
                                                               : msec;
 }
 
-bool pacing_before_flush(uint64_t bytes)
+bool pacing_before_flush(int fd, uint64_t bytes)
 {
+    struct stat file;
+
     enter_phase(PACE_PHASE_WRITE);
     report_if_due();
 
+    /* A lease is for one filesystem. */
+    if (fstat(fd, &file) == 0 && file.st_dev != state.report.file_device) {
+        state.report.file_device = file.st_dev;
+        state.lease_bytes = 0;
+    }
     if ((state.lease_bytes == 0 || monotonic_usec() >= state.lease_end_usec) && may_wait()) {
         struct pace_lease lease = wait_for_lease(PACE_ASK_WRITE, &state.report.write_delay_usec);
         state.lease_bytes = lease.bytes;

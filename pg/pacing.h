@@ -12,7 +12,7 @@ int pacing_on_idle(void);
 int pacing_on_nap(int msec);
 
 /* False if the flush is to be left to the daemon. */
-bool pacing_before_flush(uint64_t bytes);
+bool pacing_before_flush(int fd, uint64_t bytes);
 
 /* True if sync requests may have been absorbed meanwhile. */
 bool pacing_before_sync(const struct stat *file);

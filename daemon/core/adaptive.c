@@ -122,8 +122,13 @@ void advise_adaptive(const struct situation *situation, struct advice *advice)
     if (!situation->controller)
         return;
 
-    /* Overload is no exception: that is when unsorted flushes cost the most. */
-    if (situation->is_mapped && controller_sweeps_freely(situation->controller))
+    /*
+     * Overload is no exception: that is when unsorted flushes cost the most. The flag holds for the
+     * whole cluster, so a device that needs no help must not take it from one that does.
+     */
+    if (situation->is_mapped &&
+        (situation->controller->stands_aside ? situation->sweeps_somewhere
+                                             : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
     if (report->phase == PACE_PHASE_WRITE)
         advice->lease.write_target = write_target(situation);

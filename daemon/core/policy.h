@@ -53,11 +53,12 @@ struct situation {
     struct policy_memory *memory;
     bool paces_fast_checkpoints;
 
-    /* The device of the file to sync, or else of the data directory; NULL if it is not drained. */
+    /* The device of the report's file, or else of the data directory; NULL if it is not drained. */
     const struct controller *controller;
     const struct backlog *backlog;
     double sync_forecast_seconds; /* of all the cluster's devices */
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
+    bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
     bool blind_pass_is_behind;
     bool waits_its_turn; /* the sweep is busy for another cluster */
 };

@@ -5,13 +5,14 @@ load ../helpers
 
 setup() {
     lab_open
-    disk_create 320
+    disk_create 320 ext4 --faults
     SLOW=${DISK#/dev/}
     printf '%s\n' "[daemon]" "runtime_dir = $LAB/run" "state_dir = $LAB/state" "probes = on" >"$LAB/ckptd.ini"
 }
 
 teardown() {
     [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log; } || true
+    disk_model mend
     reap container KILL
     [[ ! -d $LAB/bound ]] || { cluster_stop immediate; umount --quiet "$LAB/bound" || true; }
     lab_close
@@ -81,6 +82,42 @@ directories_are() {
     wait_for 30 directories_are "[[\"data\", \"vda\"], [\"tablespace\", \"$SLOW\"], [\"wal\", \"$SLOW\"]]"
     sql "CREATE TABLE last ()"
     wait_for 20 status_is '.clusters[0].wal_flushes.count > 0'
+    daemon_stop
+}
+
+# write_delay_of TABLE: of a spread checkpoint that has only that table's pages to write.
+write_delay_of() {
+    sql "UPDATE $1 SET v = v + 1"
+    checkpoint_begin
+    wait_for 60 status_is '.clusters[0] | .phase == "write" and .checkpoint.paced'
+    wait_for 20 status_is '.clusters[0] | .phase != "write" or .checkpoint.write_delay_usec > 2e6'
+    status '.clusters[0].checkpoint.write_delay_usec'
+}
+
+@test "a frozen device holds up the checkpointer's writes to itself, and not those to another" {
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    quick_checkpoints
+    cluster_preload_module
+    cluster_start
+    install -d -o postgres -m 700 "$LAB/mnt/space"
+    rows="AS SELECT 0 AS v, repeat('x', 500) FROM generate_series(1, 600)"
+    sql "CREATE TABLESPACE slow LOCATION '$LAB/mnt/space'" \
+        "CREATE TABLE fast WITH (fillfactor = 10) $rows" \
+        "CREATE TABLE slow WITH (fillfactor = 10) TABLESPACE slow $rows" CHECKPOINT
+    daemon_start
+    wait_for 60 status_is '.clusters[0] | .module == "attached" and .dirty_bytes_basis == "exact"'
+
+    dd if=/dev/zero of="$LAB/mnt/neighbour" bs=4k count=1 oflag=direct conv=fsync status=none
+    # Writing to a file waits for the journal, unless that has all it needs in memory.
+    sql "UPDATE slow SET v = 1" CHECKPOINT
+    disk_model freeze
+    spawn neighbour dd if="$LAB/mnt/neighbour" of=/dev/null bs=4k iflag=direct
+    wait_for 30 status_is ".devices | any(.name == \"$SLOW\" and .limit == \"frozen\")"
+    holds "$(write_delay_of fast) < 2e6"
+    wait_for 60 checkpoint_is_over
+    holds "$(write_delay_of slow) > 2e6"
+    disk_model mend
+    wait_for 60 checkpoint_is_over
     daemon_stop
 }
 
