@@ -81,6 +81,7 @@ struct block_device {
 
 struct bio_vec {
     struct page *bv_page;
+    unsigned int bv_len;
     unsigned int bv_offset;
 };
 
@@ -142,7 +143,7 @@ struct pt_regs {
 
 static __always_inline unsigned long read_word(const void *base, __u32 index)
 {
-    unsigned long word = 0;
+    unsigned long word; /* a failed read zeroes it */
     bpf_probe_read_kernel(&word, sizeof(word), (const unsigned long *)base + index);
     return word;
 }

@@ -72,7 +72,8 @@ struct probe_file {
     __u64 root_inode;
     __u64 dirtied_nsec;
     __u32 generation;
-    __u32 depth;
+    __u16 depth;
+    __u16 has_large_folios;
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
 };
 

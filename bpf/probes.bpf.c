@@ -26,6 +26,9 @@ const volatile __u32 pause_argument = 0;
 /* A bio of 256 folios of 2 MB each, which is the most there can be. */
 #define MAX_CHUNKS_AT_ONCE 2049u
 
+/* PostgreSQL's page. A folio that is no larger is dirtied and written as a whole. */
+#define WHOLE_FOLIO_BYTES 8192u
+
 /* A request with more bios than this leaves entries behind, which the daemon purges. */
 #define MAX_BIOS_PER_REQUEST 1024u
 
@@ -113,7 +116,7 @@ static __always_inline struct probe_root *find_root(const struct inode *inode,
                 return NULL;
             bpf_probe_read_kernel_str(file->names[depth], PROBE_NAME_BYTES,
                                       BPF_CORE_READ(dentry, d_name.name));
-            file->depth = depth + 1;
+            file->depth = (__u16)(depth + 1);
         }
         dentry = BPF_CORE_READ(dentry, d_parent);
         key->inode = BPF_CORE_READ(dentry, d_inode, i_ino);
@@ -132,10 +135,12 @@ enum entry {
 
 /* Runs once for a file, and so is kept out of the hot path. A name that is too long is no table's.
  */
-static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key)
+static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key,
+                                        bool is_large)
 {
     struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
-                              .generation = inode->i_generation};
+                              .generation = inode->i_generation,
+                              .has_large_folios = is_large};
     struct probe_key root = *key;
 
     if (!find_root(inode, &root, &file))
@@ -244,12 +249,15 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     enum entry entry = ENTERED;
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
+        if (bytes > WHOLE_FOLIO_BYTES)
+            file->has_large_folios = true;
         root_key.inode = file->root_inode;
     } else {
         const struct probe_root *root = find_root(inode, &root_key, NULL);
         if (!root)
             return note_stranger(inode, bytes);
-        if (root->is_wal || (entry = enter_file(inode, &key)) == NOT_OURS)
+        if (root->is_wal ||
+            (entry = enter_file(inode, &key, bytes > WHOLE_FOLIO_BYTES)) == NOT_OURS)
             return 0;
     }
 
@@ -265,33 +273,63 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     return 0;
 }
 
-/* If the bio writes back a watched file, clears its bits and returns the file's root. */
-static __always_inline struct probe_key start_writeback(const struct bio *bio, __u32 bytes)
+static __always_inline struct span span_of_folio(struct probe_key key, const struct folio *folio)
+{
+    return span_of(key, BPF_CORE_READ(folio, index) << page_shift,
+                   1ull << (page_shift + folio_order(folio)));
+}
+
+/*
+ * A large folio turns dirty as a whole, and clean as a whole, although the filesystem may write
+ * only the blocks that have changed. So the folios at the bio's two ends count in full.
+ */
+static __noinline int widen_to_folios(struct span *span, const struct bio *bio,
+                                      const struct folio *first)
+{
+    const struct bio_vec *vector = BPF_CORE_READ(bio, bi_io_vec);
+    vector = (const void *)vector +
+             (BPF_CORE_READ(bio, bi_vcnt) - 1ul) * bpf_core_type_size(struct bio_vec);
+    __u64 pages =
+        (BPF_CORE_READ(vector, bv_offset) + BPF_CORE_READ(vector, bv_len) - 1) >> page_shift;
+    const void *page = BPF_CORE_READ(vector, bv_page);
+    struct span last =
+        span_of_folio(span->key, page_folio(page + pages * bpf_core_type_size(struct page)));
+
+    span->next = span_of_folio(span->key, first).next;
+    if (last.next < span->end && last.end > span->end)
+        span->end = last.end;
+    return 0;
+}
+
+/* If the bio writes back a watched file, clears its bits and notes the file's root. */
+static __always_inline void start_writeback(const struct bio *bio, struct probe_io *io)
 {
     /* A clone, which a stacked device passes down, has no vectors of its own. */
     if (bio->bi_vcnt == 0)
-        return (struct probe_key){};
+        return;
 
     const struct bio_vec *vector = bio->bi_io_vec;
     const struct page *page = BPF_CORE_READ(vector, bv_page);
     const struct folio *folio = page_folio(page);
     const struct address_space *mapping = BPF_CORE_READ(folio, mapping);
-    if (!mapping || ((unsigned long)mapping & MAPPING_FLAGS))
-        return (struct probe_key){};
+    if ((unsigned long)mapping & MAPPING_FLAGS)
+        return;
 
     const struct inode *inode = BPF_CORE_READ(mapping, host);
     struct probe_key key = key_of(inode);
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
     if (!file || file->generation != BPF_CORE_READ(inode, i_generation))
-        return (struct probe_key){};
+        return;
 
     /* Blocks that are adjacent on the device and in one bio are taken to be so in the file. */
     __u64 index = BPF_CORE_READ(folio, index) +
                   ((unsigned long)page - (unsigned long)folio) / bpf_core_type_size(struct page);
-    struct span span = span_of(key, (index << page_shift) + vector->bv_offset, bytes);
-    key.inode = file->root_inode;
+    struct span span = span_of(key, (index << page_shift) + vector->bv_offset, io->bytes);
+    io->root.inode = file->root_inode;
+    io->root.device = key.device;
+    if (file->has_large_folios)
+        widen_to_folios(&span, bio, folio);
     bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &span, 0);
-    return key;
 }
 
 /* A step backwards wraps around, and so counts as the largest gap. */
@@ -323,7 +361,7 @@ int BPF_PROG(on_queue, const struct bio *bio)
 
     __u64 *last_end = &device->last_end[PROBE_READ];
     if (io.is_write) {
-        io.root = start_writeback(bio, io.bytes);
+        start_writeback(bio, &io);
         last_end = io.root.inode ? &device->last_end[PROBE_WRITEBACK]
                                  : &device->last_end[PROBE_OTHER_WRITE];
     }

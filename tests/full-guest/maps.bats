@@ -4,6 +4,25 @@
 load ../helpers
 load ../guest/probes
 
+kernel_dirty_bytes() {
+    awk '$1 == "nr_dirty" { print $2 * 4096 }' /proc/vmstat
+}
+
+@test "on XFS, large folios are counted as the kernel counts them, and cleared whole" {
+    watch xfs observe
+    dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=64 conv=fsync status=none
+    disk_remount
+    cat "$PGDATA/base/5/1" >/dev/null # reading ahead makes them
+    sync
+    dirty_pages "$PGDATA/base/5/1" 100 80 37
+    kernel=$(kernel_dirty_bytes)
+    ((kernel > 4 * 100 * 8192)) || fail "The kernel has made no large folios."
+    wait_for 20 dirty_bytes_near "$kernel"
+    echo "# 100 pages: the probes counted $(status '.clusters[0].dirty_bytes') bytes, the kernel $kernel" >&3
+    sync "$PGDATA/base/5/1"
+    wait_for 20 status_is '.clusters[0].dirty_bytes == 0'
+}
+
 @test "a backlog that overflows the first map is still counted" {
     watch ext4 observe
     dirty_pages "$PGDATA/base/5/1" 9000 32
