@@ -24,6 +24,7 @@ HARNESS = [
     "tools/bench/cell",
     "tools/bench/expire.py",
     "tools/bench/sql/*",
+    "tools/bench/twin.sh",
     "tools/lab/*.sh",
 ]
 CKPTD = ["build/ckptd", "build/pg*/ckptd.so"]
@@ -78,11 +79,11 @@ class Bench:
             sys.exit(f"The run of {cell.row}/{cell.contender} failed. Run again to resume.")
         (path / "fingerprint").write_text(self.fingerprint(cell), encoding="ascii")
 
-    def figures(self, row: str) -> dict[str, list[Figures]]:
-        """Each contender's current runs."""
+    def figures(self, row: str, part: str = ".") -> dict[str, list[Figures]]:
+        """Each contender's current runs. A second cluster's are in a directory of their own."""
         runs = {
             name: [
-                figures(read_run(name, self.path(cell)))
+                figures(read_run(name, self.path(cell) / part))
                 for cell in (Cell(row, name, run) for run in plan.RUNS)
                 if self.is_current(cell)
             ]
@@ -109,6 +110,8 @@ class Bench:
         for row, entry in self.rows.items():
             if runs := self.figures(row):
                 sections.append(table.section(entry.title, runs))
+                if "LOAD_COPIES" in entry.variables:
+                    sections.append(table.section("The second cluster", self.figures(row, "twin")))
                 shown = [
                     name
                     for name in ("stock", "daemon", "ckptd")

@@ -36,6 +36,21 @@ def policy(names: str) -> Entry:
     return Entry(f"`{names}`", variables)
 
 
+def changing(title: str, tps: int, disk: str, later: str) -> Entry:
+    """What counts is the time from one checkpoint interval after the change."""
+    return Entry(
+        f"{title} at 20 s, counted from 50 s: {tps:,} tps",
+        {
+            "LOAD_TPS": tps,
+            "LOAD_DISK": disk,
+            "CELL_DISK_LATER": later,
+            "CELL_DISK_CHANGES_AT": 20,
+            "LOAD_WARMUP_SECONDS": 50,
+            "LOAD_SECONDS": 100,
+        },
+    )
+
+
 POLICIES = ["fsync-ratio", "write-ramp", "fsync-spread", "fsync-pause", "early-writeback"]
 NO_WRITEBACK = "checkpoint_timeout = 1h;bgwriter_flush_after = 0"
 CONTENDERS = {
@@ -98,6 +113,14 @@ ROWS = {
             "CELL_DISK_LATER": "raid seek_usec=3000 bytes_per_second=100000000",
             "CELL_FIO": 1,
         },
+    ),
+    "tenfold": changing(
+        "The volume falls from 3,000 requests to 300", 100, "cloud", "cloud iops=300"
+    ),
+    "tenfold-fast": changing("From 30,000 to 3,000", 1100, "cloud iops=30000", "cloud"),
+    "no-cache": changing("The array loses its write cache", 200, "raid", "raid cache_bytes=4096"),
+    "twins": Entry(
+        "Two clusters whose checkpoints overlap: 500 tps each", {"LOAD_TPS": 500, "LOAD_COPIES": 2}
     ),
     "reads": Entry("A third of 600 tps read from the disk", {"CELL_READS": 1}),
     "cloud": Entry("The cloud volume: 1,100 tps", {"LOAD_TPS": 1100, "LOAD_DISK": "cloud"}),

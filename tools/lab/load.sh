@@ -4,7 +4,7 @@
 : "${LOAD_SCALE:=100}" "${LOAD_TPS:=600}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=100}"
 : "${LOAD_WARMUP_SECONDS:=10}" "${LOAD_SHARED_BUFFERS:=32MB}" "${LOAD_DISK:=raid}"
 : "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
-: "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_MAY_READ:=}"
+: "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
 
 # Lines for postgresql.conf and for ckptd.ini, with semicolons between. A LOAD_TPS of 0 is flat out.
 : "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
@@ -48,7 +48,7 @@ load_pin_files() {
 # load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
 load_prepare() {
     local settings
-    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * 2 + 256))
+    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256))
     cluster_copy "$1" "$LAB/mnt/data"
     load_pin_files vmtouch
     if (($# > 2)); then
