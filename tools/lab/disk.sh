@@ -15,7 +15,7 @@ disk_create() {
     cp "$(disk_sysfs)/queue/write_cache" "$LAB/write_cache.before"
     echo "write through" >"$(disk_sysfs)/queue/write_cache"
     case ${2:-ext4} in
-    ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -N 32768 "$DISK" ;;
+    ext4) mkfs.ext4 -q -E nodiscard,lazy_itable_init=0,lazy_journal_init=0 -N "${DISK_INODES:-32768}" "$DISK" ;;
     xfs) mkfs.xfs -q -K "$DISK" ;;
     esac
     mount -o noatime "$DISK" "$LAB/mnt"
