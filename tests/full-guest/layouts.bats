@@ -13,7 +13,7 @@ setup() {
 teardown() {
     [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log; } || true
     disk_model mend
-    reap container KILL
+    [[ ! -e $LAB/container.pid ]] || pkill --signal KILL --parent "$(pid_of container)" || true
     [[ ! -d $LAB/bound ]] || { cluster_stop immediate; umount --quiet "$LAB/bound" || true; }
     lab_close
 }
@@ -133,7 +133,7 @@ umount "$LAB/mnt"
 exec setpriv --reuid=70999 --regid=70999 --clear-groups unshare --map-user=999 --map-group=999 \
     "$PG_BIN/postgres" -D /srv/inside/data -k "$PGHOST" -c ckptd.socket=/srv/inside/sockets/pace.sock
 END
-    spawn container unshare --mount --pid --fork --kill-child --mount-proc sh -e "$LAB/container"
+    spawn container unshare --mount --pid --fork --mount-proc sh -e "$LAB/container"
     wait_for 60 "$PG_BIN/pg_isready" --quiet
     VOLUME=$PGDATA
     unset PGDATA # its postmaster.pid has a process id that means another process out here

@@ -31,11 +31,12 @@ setup() {
 }
 
 teardown() {
-    [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; tail -n 8 "$LAB"/ckptd.log; } || true
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status --json; tail -n 8 "$LAB"/ckptd.log; } || true
     reap ckptd KILL
     disk_model instant
     umount --quiet "$LAB/mnt" "$LAB/mnt2" || true
     dmsetup remove_all
+    rm -rf /dev/lab
     [[ ! -e /sys/block/md0 ]] || mdadm --stop --quiet /dev/md0
     ((${#MEMBERS[@]} == 0)) || losetup --detach "${MEMBERS[@]}"
     lab_close
@@ -57,14 +58,14 @@ lvm_quietly() {
     lvm "$@" --quiet --quiet --config 'activation { udev_sync = 0 udev_rules = 0 } devices { obtain_device_list_from_udev = 0 }'
 }
 
-# array LEVEL COUNT: the other members are fast, so the emulated disk sets the pace.
+# array LEVEL COUNT [OPTION]: the other members are fast, so the emulated disk sets the pace.
 array() {
     while ((${#MEMBERS[@]} < $2 - 1)); do
         truncate --size=${PART_MB}M "$LAB/member${#MEMBERS[@]}"
         MEMBERS+=("$(losetup --find --show --direct-io=on --sector-size 4096 "$LAB/member${#MEMBERS[@]}")")
     done
     mdadm --create /dev/md0 --quiet --run --assume-clean --level="$1" --raid-devices="$2" \
-        --chunk=64 "${DISK}p1" "${MEMBERS[@]}" 2>/dev/null
+        "${@:3}" "${DISK}p1" "${MEMBERS[@]}"
 }
 
 # is_paced NAME REQUESTS: the backlog is counted, the capacity found, and all is drained.
@@ -73,7 +74,8 @@ is_paced() {
     daemon_start
     status_is ".alerts == [] and (.devices | map(.name)) == [\"$1\"]"
     dirty_pages "$PGDATA/base/5/1" 1500 8
-    wait_for 20 status_is '.clusters[0].dirty_bytes == 1500 * 8192'
+    # A new device has a small share of the dirty limit, so the kernel may write some at once.
+    wait_for 20 status_is '.clusters[0] | .dirty_bytes + .writeback.bytes == 1500 * 8192'
 
     disk_model cloud iops=100
     daemon_configure "probes = on"
@@ -114,7 +116,7 @@ on_mirror() {
 
 # Half of the writes reach the slow member.
 on_striped_mirrors() {
-    array 10 4
+    array 10 4 --chunk=64
     format "$1" /dev/md0
     is_paced md0 200
 }
