@@ -5,7 +5,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "commits.h"
-#include "device.h"
+#include "devices.h"
 #include "files.h"
 #include "halts.h"
 #include "log.h"
@@ -77,7 +77,7 @@ static int add_root(struct cluster *cluster, const struct place *place)
     struct manager *m = cluster->manager;
     struct device *device = NULL;
 
-    int r = device_get(m, place->disk, &device);
+    int r = devices_place(cluster, place, &device);
     if (r < 0 || (r = probes_watch_root(m->probes, place->id, place->is_wal)) < 0)
         return r;
 
@@ -100,7 +100,7 @@ static bool site_has(const struct site *site, const struct place *place)
         const struct place *other = &site->places[i];
         if (file_id_compare(other->id, place->id) == 0 && other->pid == place->pid &&
             other->owner == place->owner && other->is_wal == place->is_wal &&
-            strcmp(other->path, place->path) == 0)
+            strcmp(other->path, place->path) == 0 && io_limits_equal(&other->io_limit, &place->io_limit))
             return true;
     }
     return false;

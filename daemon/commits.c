@@ -95,7 +95,7 @@ static void measure_device(const struct device *device, struct tick *tick)
         tick->byte_seconds = known->model.byte_seconds;
     }
     tick->cache_bytes = known->cache_bytes;
-    tick->capacity_iops = knowledge_capacity(known).iops;
+    tick->capacity_iops = controller_capacity(&device->controller).iops;
     tick->demand_iops = fmax(0, device->wanted.iops);
     tick->is_overloaded = device_is_overloaded(device);
 }

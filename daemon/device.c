@@ -22,103 +22,6 @@
 /* Of the device's time. The drain's own pace stays below this. */
 #define OVERLOAD 0.97
 
-struct device *device_find(struct manager *m, dev_t disk)
-{
-    struct device *device;
-    LIST_FOREACH (device, &m->devices, link)
-        if (volumes_find(&device->volumes, disk))
-            return device;
-    return NULL;
-}
-
-static struct device *device_beside(struct manager *m, const struct volume *volume)
-{
-    struct device *device;
-    const struct volume *other;
-
-    LIST_FOREACH (device, &m->devices, link)
-        LIST_FOREACH (other, &device->volumes, link)
-            if (volumes_overlap(volume, other))
-                return device;
-    return NULL;
-}
-
-static int add_device(struct manager *m, dev_t base, struct device **out)
-{
-    struct worker *worker;
-    int r = worker_new(m->event, "drain", &worker);
-    if (r < 0)
-        return r;
-
-    struct device *device = *out = must(malloc(sizeof(*device)));
-    *device = (struct device){.manager = m,
-                              .identity = disk_identity(base),
-                              .worker = worker,
-                              .stepped_usec = now_usec()};
-    disk_name(base, device->name);
-
-    struct knowledge known;
-    controller_init(&device->controller);
-    if (store_get(m->store, device->identity, &known))
-        controller_restore(&device->controller, &known);
-    device->stored_revision = device->controller.estimator.revision;
-    LIST_INSERT_HEAD(&m->devices, device, link);
-    return 0;
-}
-
-int device_get(struct manager *m, dev_t disk, struct device **out)
-{
-    struct volume *volume;
-
-    if ((*out = device_find(m, disk)))
-        return 0;
-    int r = volume_open(m->probes, disk, &volume);
-    if (r < 0)
-        return r;
-    if (!(*out = device_beside(m, volume)) && (r = add_device(m, volume_base(volume), out)) < 0) {
-        volume_close(m->probes, volume);
-        return r;
-    }
-    LIST_INSERT_HEAD(&(*out)->volumes, volume, link);
-    return 0;
-}
-
-static bool has_roots(const struct manager *m, const struct volume *volume)
-{
-    struct root *root;
-    LIST_FOREACH (root, &m->roots, link)
-        if (root->volume == volume)
-            return true;
-    return false;
-}
-
-static void prune_volumes(struct device *device)
-{
-    for (struct volume *volume = LIST_FIRST(&device->volumes), *next; volume; volume = next) {
-        next = LIST_NEXT(volume, link);
-        if (has_roots(device->manager, volume))
-            continue;
-        LIST_REMOVE(volume, link);
-        volume_close(device->manager->probes, volume);
-    }
-}
-
-void devices_prune(struct manager *m)
-{
-    for (struct device *device = LIST_FIRST(&m->devices), *next; device; device = next) {
-        next = LIST_NEXT(device, link);
-        if (worker_is_idle(device->worker))
-            prune_volumes(device);
-        if (!LIST_EMPTY(&device->volumes))
-            continue;
-        LIST_REMOVE(device, link);
-        worker_free(device->worker);
-        free(device->backlog.files);
-        free(device->identity);
-        free(device);
-    }
-}
-
 void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes)
 {
     bytes = MIN(bytes, MAX_UNSEEN_BYTES - device->unseen_bytes);
@@ -137,6 +40,11 @@ static void measure_traffic(struct device *device, struct sample *sample)
     sample->is_located = device->manager->probes;
     sample->in_flight = device->in_flight = fresh.in_flight;
     device->unseen_bytes -= MIN(device->unseen_bytes, sample->writes.bytes);
+    if (device->limited_disk) {
+        struct work before = device->usage;
+        device->usage = io_usage_read(device->usage_fd, device->limited_disk);
+        sample->limited = work_since(device->usage, before);
+    }
 
     struct work drained = device->drained_lately;
     device->drained_lately = (struct work){0};
@@ -203,7 +111,7 @@ static void trace(struct device *device, const struct sample *sample)
 {
     const struct controller *c = &device->controller;
     struct traced_step step = {calendar_usec(), *sample, c->charged, c->max_bytes_per_second,
-                               c->latency_target_usec};
+                               c->latency_target_usec, c->quota.limit};
 
     if (!device->is_in_trace)
         api_trace(device->manager, trace_device(device->name, &c->estimator.known));
@@ -274,7 +182,7 @@ void device_tick(struct device *device, uint64_t interval_usec)
 
 bool device_is_overloaded(const struct device *device)
 {
-    double capacity = knowledge_capacity(&device->controller.estimator.known).iops;
+    double capacity = controller_capacity(&device->controller).iops;
 
     /* The limit alone may only mean that a deadline is near. */
     return device->manager->probes &&

@@ -3,15 +3,6 @@
 
 #include "manager.h"
 
-/* That has this volume. */
-struct device *device_find(struct manager *manager, dev_t disk);
-
-/* Adds the volume, and a device for it, if need be. */
-int device_get(struct manager *manager, dev_t disk, struct device **out);
-
-/* Frees the volumes and devices that hold no root any more. */
-void devices_prune(struct manager *manager);
-
 /* Returns how soon it wants the next step. */
 uint64_t device_step(struct device *device);
 

@@ -256,6 +256,16 @@ static void find_checkpointers(struct discovery *discovery)
     }
 }
 
+static void find_io_limits(struct site *site)
+{
+    pid_t pid = site->place_count > 0 ? site->places[0].pid ?: site->checkpointer : 0;
+
+    for (struct place *each = site->places; pid && each < site->places + site->place_count; each++)
+        each->io_limit = each > site->places && each->disk == each[-1].disk
+                             ? each[-1].io_limit
+                             : io_limit_of(pid, each->disk);
+}
+
 void discovery_prepare(struct discovery *discovery, const struct config *config)
 {
     *discovery = (struct discovery){.search = config->cluster_count == 0};
@@ -272,6 +282,8 @@ void discovery_run(struct discovery *discovery)
     if (discovery->search)
         search(discovery);
     find_checkpointers(discovery);
+    for (size_t i = 0; i < discovery->site_count; i++)
+        find_io_limits(&discovery->sites[i]);
 }
 
 void discovery_free(struct discovery *discovery)

@@ -21,7 +21,7 @@ __attribute__((format(printf, 2, 3))) static struct explanation say(const char *
 
 static struct explanation explain_overload(const struct device *device)
 {
-    double capacity = knowledge_capacity(&device->controller.estimator.known).iops;
+    double capacity = controller_capacity(&device->controller).iops;
 
     if (capacity == 0 || device->wanted.iops < capacity)
         return say("overload",
@@ -76,6 +76,8 @@ struct explanation explain(const struct cluster *cluster)
         return say("max_rate", "The ceiling that max_rate sets.");
     if (worst->limit == LIMIT_OVERLOAD || device_is_overloaded(worst))
         return explain_overload(worst);
+    if (worst->limit == LIMIT_IO_MAX)
+        return say("io_max", "The limit that its cgroup's io.max sets.");
     if (worst->limit == LIMIT_QUEUE)
         return say("queue", "Requests are queueing on %s, so the drain gives way to commits.",
                    worst->name);

@@ -16,6 +16,7 @@
 #include "commits.h"
 #include "confine.h"
 #include "device.h"
+#include "devices.h"
 #include "fields.h"
 #include "files.h"
 #include "halts.h"

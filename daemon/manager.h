@@ -3,6 +3,9 @@
  *
  * A cluster has roots: its data directory, its pg_wal and its tablespaces. Each root lies on a
  * volume, and that on a device. Either may be shared. Each device has a controller and a worker.
+ *
+ * A cluster under a cgroup's limit has a device to itself, on the same volumes as the others'. Each
+ * controller pays for everybody's traffic, so together they still keep to what the disk takes.
  */
 #pragma once
 
@@ -66,12 +69,18 @@ struct stranger {
     bool is_written; /* that accounts for the last tick's writes of unwatched files */
 };
 
+#define DEVICE_NAME_BYTES (DISK_NAME_BYTES + MAX_NAME_BYTES)
+
 struct device {
     LIST_ENTRY(device) link;
     struct manager *manager;
     struct volumes volumes;
-    char name[DISK_NAME_BYTES]; /* these two are of its first volume's base */
-    char *identity;
+    char name[DEVICE_NAME_BYTES];
+    char *identity; /* of its first volume's base */
+
+    dev_t limited_disk; /* zero unless it is one cluster's, which has a limit there */
+    int usage_fd;
+    struct work usage; /* at the last step */
 
     struct controller controller;
     struct backlog backlog;
@@ -136,7 +145,7 @@ struct period {
 
 struct commits {
     struct stall_finder finder;
-    char device[DISK_NAME_BYTES];
+    char device[DEVICE_NAME_BYTES];
     struct tally stalls[VERDICTS];
     uint64_t slow_usec, throttled_usec, latest_usec;
     struct period current, previous; /* each becomes a point of the timeline */

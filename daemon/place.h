@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <sys/types.h>
 
+#include "cgroup.h"
 #include "core/backlog.h"
 
 struct place {
@@ -20,6 +21,8 @@ struct place {
     bool is_ext4;
     const char *filesystem;          /* its name, or NULL if it is none that ckptd knows */
     const char *unusable_filesystem; /* what to call it, if writeback cannot be steered there */
+
+    struct io_limit io_limit; /* the cluster's, on that disk */
 };
 
 /* Fills in the second group of fields from the first. (uid_t)-1 accepts any owner, and notes it. */

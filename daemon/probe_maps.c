@@ -101,7 +101,8 @@ int probes_watch_disk(struct probes *probes, dev_t disk)
 {
     uint32_t key = kernel_device(disk);
     struct probe_device value = {0};
-    return probes ? bpf_map_update_elem(MAP(probes, devices), &key, &value, BPF_ANY) : 0;
+    int r = probes ? bpf_map_update_elem(MAP(probes, devices), &key, &value, BPF_NOEXIST) : 0;
+    return r == -EEXIST ? 0 : r;
 }
 
 void probes_unwatch_disk(struct probes *probes, dev_t disk)

@@ -266,7 +266,8 @@ static json_t *device_status(const struct device *device)
 
     volumes_read_histograms(device->manager->probes, &device->volumes, &reads, &writes);
     return OBJECT({"name", field_text(device->name)}, {"volumes", volume_names(device)},
-                  {"capacity", capacity_status(knowledge_capacity(known))},
+                  {"capacity", capacity_status(controller_capacity(controller))},
+                  {"io_max", capacity_status(controller->quota.limit)},
                   {"capacity_error", field_share_if(is_measured, capacity_error(known))},
                   {"use", field_share_if(is_measured && probed, device->use)},
                   {"demand", probed ? demand_status(device) : json_null()},

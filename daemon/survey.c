@@ -5,7 +5,6 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
-#include "device.h"
 #include "log.h"
 
 /* For what only `status` shows, and for clearing out. */
@@ -80,17 +79,21 @@ static void read_backlogs(struct manager *m)
 static bool count_in_flight(const struct io_in_flight *io, void *context)
 {
     struct manager *m = context;
-    struct device *device = device_find(m, io->disk);
+    struct device *device;
+    bool is_real = false;
 
-    if (!device || (device->in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
-        return false;
-
-    uint64_t *oldest = io->is_write ? &device->oldest_write_usec : &device->oldest_read_usec;
-    *oldest = MAX(*oldest, io->age_usec);
-    struct root *root = root_find(m, io->root);
+    LIST_FOREACH (device, &m->devices, link) {
+        if (!volumes_find(&device->volumes, io->disk) ||
+            (device->in_flight == 0 && io->age_usec > MISSED_COMPLETION_USEC))
+            continue;
+        uint64_t *oldest = io->is_write ? &device->oldest_write_usec : &device->oldest_read_usec;
+        *oldest = MAX(*oldest, io->age_usec);
+        is_real = true;
+    }
+    struct root *root = is_real ? root_find(m, io->root) : NULL;
     if (root)
         root->writeback_bytes += io->bytes;
-    return true;
+    return is_real;
 }
 
 static void read_statistics(struct manager *m, bool prunes, uint64_t now)

@@ -22,7 +22,7 @@ static struct sysfs_path path_of(dev_t device, const char *attribute)
     return path;
 }
 
-static int read_from_start(int fd, char *text, size_t size)
+int read_text_again(int fd, char *text, size_t size)
 {
     ssize_t length = pread(fd, text, size - 1, 0);
     text[length < 0 ? 0 : length] = '\0';
@@ -33,7 +33,7 @@ int read_text(int directory_fd, const char *path, char *text, size_t size)
 {
     CLEANUP(close_fd) int fd = openat(directory_fd, path, O_RDONLY | O_CLOEXEC);
     text[0] = '\0';
-    return fd < 0 ? -errno : read_from_start(fd, text, size);
+    return fd < 0 ? -errno : read_text_again(fd, text, size);
 }
 
 static dev_t device_in(int directory_fd, const char *path)
@@ -66,6 +66,12 @@ size_t disks_below(dev_t disk, dev_t *below, size_t room)
             below[count++] = slave;
     }
     return count;
+}
+
+dev_t disk_only_below(dev_t disk)
+{
+    dev_t below[2];
+    return disks_below(disk, below, LENGTH(below)) == 1 ? below[0] : 0;
 }
 
 void disk_name(dev_t disk, char name[DISK_NAME_BYTES])
@@ -116,7 +122,7 @@ int disk_counters_read(int fd, struct disk_counters *counters)
     char text[512], *next = text;
     uint64_t field[9];
 
-    int r = read_from_start(fd, text, sizeof(text));
+    int r = read_text_again(fd, text, sizeof(text));
     if (r < 0)
         return r;
     for (size_t i = 0; i < LENGTH(field); i++)

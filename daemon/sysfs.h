@@ -13,6 +13,9 @@ dev_t disk_of(dev_t device);
 /* The whole disks that it is directly made of, each once. Returns how many, up to `room`. */
 size_t disks_below(dev_t disk, dev_t *below, size_t room);
 
+/* The one disk that it is made of. Zero if there is none, or several. */
+dev_t disk_only_below(dev_t disk);
+
 void disk_name(dev_t disk, char name[DISK_NAME_BYTES]);
 bool disk_keeps_statistics(dev_t disk);
 
@@ -33,6 +36,7 @@ uint64_t system_dirty_bytes(void);
 
 /* Reads the start of a small file as a string. */
 int read_text(int directory_fd, const char *path, char *text, size_t size);
+int read_text_again(int fd, char *text, size_t size);
 
 /* Is the machine's dirty memory near the amount at which the kernel starts to write it all? */
 bool system_flusher_is_near(void);

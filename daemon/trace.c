@@ -102,6 +102,14 @@ static void walk_step(struct walk *walk, struct traced_step *step)
     walk_count(walk, &step->max_bytes_per_second);
     walk_count(walk, &step->latency_target_usec);
     sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
+
+    /* Only a step under a quota has the rest. */
+    if (walk->written ? !quota_is_set(&(struct quota){.limit = step->quota})
+                      : walk->next == json_array_size(walk->read))
+        return;
+    walk_real(walk, &step->quota.iops);
+    walk_real(walk, &step->quota.bytes_per_second);
+    walk_work(walk, &sample->limited);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)

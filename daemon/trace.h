@@ -15,6 +15,7 @@ struct traced_step {
     struct sample sample;
     struct work charged; /* since the step before */
     uint64_t max_bytes_per_second, latency_target_usec;
+    struct capacity quota;
 };
 
 /* Each returns one line of a trace. A device's comes before its first step. */

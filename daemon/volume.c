@@ -34,14 +34,15 @@ int volume_open(struct probes *probes, dev_t disk, struct volume **out)
         .disk = disk, .counters_fd = take_fd(&fd), .keeps_statistics = disk_keeps_statistics(disk)};
     disk_name(disk, volume->name);
     find_stack(volume);
-    if (!probes)
+    if (probes)
+        probes_read_disk(probes, disk, &volume->counters);
+    else
         disk_counters_read(volume->counters_fd, &volume->counters);
     return 0;
 }
 
-void volume_close(struct probes *probes, struct volume *volume)
+void volume_close(struct volume *volume)
 {
-    probes_unwatch_disk(probes, volume->disk);
     close(volume->counters_fd);
     free(volume);
 }
@@ -56,11 +57,10 @@ bool volumes_overlap(const struct volume *a, const struct volume *b)
 
 dev_t volume_base(const struct volume *volume)
 {
-    dev_t base = volume->disk, below[2];
+    dev_t base = volume->disk;
 
-    for (size_t depth = 0; depth < MAX_STACKED && disks_below(base, below, LENGTH(below)) == 1;
-         depth++)
-        base = below[0];
+    for (dev_t below; (below = disk_only_below(base));)
+        base = below;
     return base;
 }
 

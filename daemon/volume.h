@@ -27,7 +27,9 @@ LIST_HEAD(volumes, volume);
 
 /* `probes` may be NULL, here and below. */
 int volume_open(struct probes *probes, dev_t disk, struct volume **out);
-void volume_close(struct probes *probes, struct volume *volume);
+
+/* The probes go on watching its disk, which another device may have too. */
+void volume_close(struct volume *volume);
 
 bool volumes_overlap(const struct volume *a, const struct volume *b);
 

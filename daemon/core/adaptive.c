@@ -43,9 +43,9 @@ static void lease_write(const struct situation *situation, struct advice *advice
 
     if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
         must_wait |=
-            c->flusher_is_near || (knowledge_is_measured(&c->estimator.known) &&
+            c->flusher_is_near || (controller_knows_capacity(c) &&
                                    controller_pass_seconds(c, c->backlog) > MAX_BACKLOG_SECONDS);
-    else if (knowledge_is_measured(&c->estimator.known) && !c->stands_aside)
+    else if (controller_knows_capacity(c) && !c->stands_aside)
         must_wait |= controller_is_in_debt(c);
     else
         bytes = INFINITY;

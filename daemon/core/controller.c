@@ -39,6 +39,9 @@
 /* Any device takes this much at once without harm. */
 #define MIN_ALLOWANCE 32.0
 
+/* Below this, a busy file would never be small enough for its fsync under a tight quota. */
+#define MIN_QUOTA_ALLOWANCE 8.0
+
 /* The part of a write cache that an fsync may fill. WAL needs the rest while that drains. */
 #define CACHE_SHARE 0.25
 
@@ -112,6 +115,24 @@ static bool is_measured(const struct controller *c)
     return knowledge_is_measured(&c->estimator.known);
 }
 
+bool controller_knows_capacity(const struct controller *c)
+{
+    return is_measured(c) || quota_is_set(&c->quota);
+}
+
+static double lower_known(double a, double b)
+{
+    return a > 0 && b > 0 ? fmin(a, b) : fmax(a, b);
+}
+
+struct capacity controller_capacity(const struct controller *c)
+{
+    struct capacity learned = knowledge_capacity(&c->estimator.known), limit = c->quota.limit;
+
+    return (struct capacity){lower_known(learned.iops, limit.iops),
+                             lower_known(learned.bytes_per_second, limit.bytes_per_second)};
+}
+
 /* What the drain is about to write. */
 static struct work pattern(const struct controller *c)
 {
@@ -148,7 +169,10 @@ static double page_cost(void)
 double controller_allowance(const struct controller *c)
 {
     double room = (double)c->estimator.known.cache_bytes * CACHE_SHARE;
-    return fmax(fmax(MIN_ALLOWANCE, c->window), room / PAGE_BYTES * page_cost());
+    double passes = quota_cost_in(&c->quota, pattern(c), seconds_of(c->latency_target_usec));
+
+    return fmin(fmax(fmax(MIN_ALLOWANCE, c->window), room / PAGE_BYTES * page_cost()),
+                fmax(MIN_QUOTA_ALLOWANCE, passes));
 }
 
 double controller_pace_rate(const struct controller *c)
@@ -164,7 +188,8 @@ static double spare(const struct controller *c)
 
 double controller_pass_seconds(const struct controller *c, struct work work)
 {
-    double seconds = model_seconds(model(c), work) / spare(c);
+    double seconds =
+        fmax(model_seconds(model(c), work) / spare(c), quota_pass_seconds(&c->quota, work));
 
     if (c->max_bytes_per_second > 0)
         seconds = fmax(seconds, (double)work.bytes / (double)c->max_bytes_per_second);
@@ -174,7 +199,8 @@ double controller_pass_seconds(const struct controller *c, struct work work)
 /* Each pass leaves what was dirtied meanwhile, so the passes form a geometric series. */
 double controller_sync_forecast(const struct controller *c)
 {
-    double redirtied = fmax(0, c->inflow_rate) * c->seconds_per_cost / spare(c);
+    double limited = quota_pass_seconds(&c->quota, pattern(c)) / work_cost(pattern(c));
+    double redirtied = fmax(0, c->inflow_rate) * fmax(c->seconds_per_cost / spare(c), limited);
 
     if (c->stands_aside || work_cost(c->backlog) <= controller_allowance(c))
         return 0;
@@ -184,6 +210,11 @@ double controller_sync_forecast(const struct controller *c)
 static bool at_ceiling(const struct controller *c)
 {
     return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
+}
+
+static double quota_room(const struct controller *c)
+{
+    return quota_cost_in(&c->quota, pattern(c), c->quota.credit);
 }
 
 double controller_bytes_to_ceiling(const struct controller *c)
@@ -199,7 +230,10 @@ bool controller_sweeps_freely(const struct controller *c)
 
 bool controller_is_in_debt(const struct controller *c)
 {
-    return is_measured(c) && c->credit < -controller_allowance(c) / 4 * c->seconds_per_cost;
+    double allowance = controller_allowance(c);
+
+    return (is_measured(c) && c->credit < -allowance / 4 * c->seconds_per_cost) ||
+           quota_room(c) < -allowance;
 }
 
 bool controller_is_full(const struct controller *c)
@@ -330,7 +364,7 @@ static void adjust_window(struct controller *c, bool hurries, double seconds)
  */
 static double harmless_backlog(const struct controller *c)
 {
-    if (c->max_bytes_per_second > 0 || c->congestion.congested_usec > 0)
+    if (c->max_bytes_per_second > 0 || quota_is_set(&c->quota) || c->congestion.congested_usec > 0)
         return 0;
     if (is_measured(c))
         return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS ? INFINITY
@@ -391,6 +425,9 @@ static uint64_t next_step_usec(const struct controller *c, double wanted, double
     double seconds =
         wanted > 0 ? fmin(BUSY_STEP_SECONDS, WINDOW_SHARE * c->window / rate) : IDLE_STEP_SECONDS;
 
+    if (wanted > 0 && quota_is_set(&c->quota))
+        seconds = fmin(seconds, FULL_STEP_SECONDS);
+
     /* A queue has to be watched closely, to be measured and to be kept from running dry. */
     if (queued > 1 || congestion_looms(&c->congestion))
         seconds = fmin(seconds, c->stands_aside ? BUSY_STEP_SECONDS : 2 * MIN_STEP_SECONDS);
@@ -401,7 +438,7 @@ static uint64_t next_step_usec(const struct controller *c, double wanted, double
 
 const char *limit_name(enum limit limit)
 {
-    static const char *const names[LIMITS] = {"none",     "pace",     "queue",
+    static const char *const names[LIMITS] = {"none",     "pace",     "queue", "io_max",
                                               "max_rate", "overload", "frozen"};
     return names[limit];
 }
@@ -412,8 +449,10 @@ static enum limit limit_of(const struct controller *c, double wanted, bool is_la
         return LIMIT_FROZEN;
     if (wanted > 0 && at_ceiling(c))
         return LIMIT_MAX_RATE;
-    if (is_late && is_measured(c))
+    if (is_late && controller_knows_capacity(c))
         return LIMIT_OVERLOAD;
+    if (wanted * quota_pass_seconds(&c->quota, pattern(c)) > work_cost(pattern(c)))
+        return LIMIT_IO_MAX;
     if (wanted > 0 && c->congestion.congested_usec > 0)
         return LIMIT_QUEUE;
     return wanted > controller_pace_rate(c) ? LIMIT_PACE : LIMIT_NONE;
@@ -439,6 +478,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         c->borne_usec += sample->interval_usec;
     else
         c->borne_usec -= MIN(c->borne_usec, sample->interval_usec / 10);
+    quota_step(&c->quota, sample->limited, c->charged, seconds);
     double spent = observe_load(c, sample, seconds);
     observe_proof(c, sample);
     double harmless = harmless_backlog(c);
@@ -458,7 +498,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     refill(&c->appetite, wanted, earned, 1);
     refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
 
-    double queued = sample->in_flight * page_cost(), room = c->window - queued;
+    double queued = sample->in_flight * page_cost(), room = fmin(c->window - queued, quota_room(c));
     bool is_unpaced = is_late && sample->is_located && leaves_room_for_wal(c);
     double affordable = is_unpaced ? room : c->credit / c->seconds_per_cost;
     if (!is_unpaced && is_measured(c) && sample->is_located)

@@ -2,12 +2,14 @@
 #pragma once
 
 #include "congestion.h"
+#include "quota.h"
 
 /* What holds the drain back. */
 enum limit {
     LIMIT_NONE,     /* it keeps up with the backlog */
     LIMIT_PACE,     /* what the device has been seen to take */
     LIMIT_QUEUE,    /* requests are already waiting */
+    LIMIT_IO_MAX,   /* the quota */
     LIMIT_MAX_RATE, /* the operator's ceiling */
     LIMIT_OVERLOAD, /* the backlog cannot be written in time at a gentle pace */
     LIMIT_FROZEN,   /* the device completes nothing */
@@ -24,6 +26,7 @@ struct controller {
     struct estimator estimator;
     uint64_t max_bytes_per_second; /* the operator's ceiling, or zero */
     uint64_t latency_target_usec;
+    struct quota quota;
 
     double pace;        /* seconds of work a second */
     double credit;      /* the pace's bucket, in seconds of work; negative when overdrawn */
@@ -65,6 +68,12 @@ struct decision controller_step(struct controller *controller, const struct samp
 
 /* Accounts for writeback that the drain or a checkpointer has started. */
 void controller_charge(struct controller *controller, struct work work);
+
+/* Has it measured the device, or been given a quota? */
+bool controller_knows_capacity(const struct controller *controller);
+
+/* For each figure, the lower of those two. */
+struct capacity controller_capacity(const struct controller *controller);
 
 /* The cost that the device takes at once without harm. */
 double controller_allowance(const struct controller *controller);

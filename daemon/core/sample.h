@@ -120,6 +120,7 @@ struct sample {
     uint32_t in_flight;                      /* at its end */
     struct work traffic;                     /* the same reads and writes, as work */
     bool is_located;                         /* if not, all of that is taken to be scattered */
+    struct work limited;                     /* the writes that count against a quota */
 
     struct work backlog;    /* dirty, and known to be */
     double unmapped_cost;   /* a guess at what a sweep of files with no map of them will find */

@@ -146,7 +146,9 @@ static void print_capacity(const json_t *device)
         number_at(has_iops ? capacity : at_least, "iops"), has_bytes ? "" : "at least ",
         BYTES_AT(has_bytes ? capacity : at_least, "bytes_per_second"),
         has_iops || has_bytes ? "" : "; not yet seen saturated");
-    if (has(device, "capacity_error"))
+    if (has(device, "io_max"))
+        row("", "under the io.max of the cluster's cgroup");
+    else if (has(device, "capacity_error"))
         row("", "measured, give or take %.0f%%", 100 * number_at(device, "capacity_error"));
 }
 
@@ -169,6 +171,7 @@ static const char *limit_of(const json_t *device)
         {"none", "keeping up"},
         {"pace", "held to what the device has been seen to take"},
         {"queue", "giving way, since requests are queueing"},
+        {"io_max", "held to the cgroup's io.max"},
         {"max_rate", "held to max_rate"},
         {"overload", "behind: the backlog needs more than the device takes calmly"},
         {"frozen", "stopped, since the device completes nothing"},

@@ -1,0 +1,143 @@
+#include "devices.h"
+
+#include <string.h>
+
+#include "cleanup.h"
+#include "clock.h"
+
+static struct device *device_named(struct manager *m, const char *name)
+{
+    struct device *device;
+    LIST_FOREACH (device, &m->devices, link)
+        if (strcmp(device->name, name) == 0)
+            return device;
+    return NULL;
+}
+
+static struct device *shared_device_beside(struct manager *m, const struct volume *volume)
+{
+    struct device *device;
+    const struct volume *other;
+
+    LIST_FOREACH (device, &m->devices, link)
+        LIST_FOREACH (other, &device->volumes, link)
+            if (!device->limited_disk && volumes_overlap(volume, other))
+                return device;
+    return NULL;
+}
+
+static int add_device(struct manager *m, const char *name, dev_t base, struct device **out)
+{
+    struct worker *worker;
+    int r = worker_new(m->event, "drain", &worker);
+    if (r < 0)
+        return r;
+
+    struct device *device = *out = must(malloc(sizeof(*device)));
+    *device = (struct device){.manager = m,
+                              .identity = disk_identity(base),
+                              .usage_fd = -1,
+                              .worker = worker,
+                              .stepped_usec = now_usec()};
+    snprintf(device->name, sizeof(device->name), "%s", name);
+
+    struct knowledge known;
+    controller_init(&device->controller);
+    if (store_get(m->store, device->identity, &known))
+        controller_restore(&device->controller, &known);
+    device->stored_revision = device->controller.estimator.revision;
+    LIST_INSERT_HEAD(&m->devices, device, link);
+    return 0;
+}
+
+static int device_for(const struct cluster *cluster, const struct io_limit *limit,
+                      const struct volume *volume, struct device **out)
+{
+    struct manager *m = cluster->manager;
+    char disk[DISK_NAME_BYTES], name[DEVICE_NAME_BYTES];
+    dev_t base = volume_base(volume);
+
+    disk_name(limit->disk ?: base, disk);
+    snprintf(name, sizeof(name), "%s%s%s", disk, limit->disk ? "@" : "",
+             limit->disk ? cluster->name : "");
+    *out = limit->disk ? device_named(m, name) : shared_device_beside(m, volume);
+    return *out ? 0 : add_device(m, name, base, out);
+}
+
+/* If the usage cannot be read, the drain's own writes are still kept to the limit. */
+static void apply_limit(struct device *device, const struct io_limit *limit)
+{
+    close_fd(&device->usage_fd);
+    device->limited_disk = limit->disk;
+    device->usage_fd = io_usage_open(limit);
+    device->usage = io_usage_read(device->usage_fd, limit->disk);
+    device->controller.quota.limit = limit->writes;
+}
+
+/* Another device may have the same disk. */
+static void release_volume(struct manager *m, struct volume *volume)
+{
+    const struct device *device;
+    bool is_wanted = false;
+
+    LIST_FOREACH (device, &m->devices, link)
+        is_wanted |= volumes_find(&device->volumes, volume->disk) != NULL;
+    if (!is_wanted)
+        probes_unwatch_disk(m->probes, volume->disk);
+    volume_close(volume);
+}
+
+int devices_place(struct cluster *cluster, const struct place *place, struct device **out)
+{
+    struct manager *m = cluster->manager;
+    struct volume *volume;
+
+    int r = volume_open(m->probes, place->disk, &volume);
+    if (r < 0)
+        return r;
+    r = device_for(cluster, &place->io_limit, volume, out);
+    if (r < 0 || volumes_find(&(*out)->volumes, place->disk))
+        release_volume(m, volume);
+    else
+        LIST_INSERT_HEAD(&(*out)->volumes, volume, link);
+    if (r == 0 && place->io_limit.disk)
+        apply_limit(*out, &place->io_limit);
+    return r;
+}
+
+static bool has_roots(const struct manager *m, const struct volume *volume)
+{
+    struct root *root;
+    LIST_FOREACH (root, &m->roots, link)
+        if (root->volume == volume)
+            return true;
+    return false;
+}
+
+static void prune_volumes(struct device *device)
+{
+    for (struct volume *volume = LIST_FIRST(&device->volumes), *next; volume; volume = next) {
+        next = LIST_NEXT(volume, link);
+        if (has_roots(device->manager, volume))
+            continue;
+        LIST_REMOVE(volume, link);
+        release_volume(device->manager, volume);
+    }
+}
+
+void devices_prune(struct manager *m)
+{
+    for (struct device *device = LIST_FIRST(&m->devices), *next; device; device = next) {
+        next = LIST_NEXT(device, link);
+        if (worker_is_idle(device->worker))
+            prune_volumes(device);
+        if (!LIST_EMPTY(&device->volumes))
+            continue;
+        LIST_REMOVE(device, link);
+        worker_free(device->worker);
+        close_fd(&device->usage_fd);
+        free(device->backlog.files);
+        free(device->identity);
+        free(device);
+    }
+}

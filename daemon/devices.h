@@ -1,0 +1,10 @@
+/* Keeps the manager's devices, and their volumes, in step with the roots. */
+#pragma once
+
+#include "manager.h"
+
+/* Finds the device for a place of that cluster's. Adds it, or the place's volume, if need be. */
+int devices_place(struct cluster *cluster, const struct place *place, struct device **out);
+
+/* Frees the volumes and devices that hold no root any more. */
+void devices_prune(struct manager *manager);
