@@ -23,6 +23,16 @@ static double seconds_since_epoch(struct timespec time)
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
+static void add_file(struct blind_pass *pass, const char *path, const struct stat *st)
+{
+    bool holds_little = (uint64_t)st->st_blocks * S_BLKSIZE <= CHUNK_BYTES;
+
+    pass->files = grow(pass->files, pass->file_count, sizeof(*pass->files));
+    pass->files[pass->file_count++] = (struct changed_file){
+        must(strdup(path)), st->st_ino, holds_little ? (uint64_t)st->st_size : 0};
+    pass->changed_bytes += (uint64_t)st->st_size;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
 static int list_changed(struct blind_pass *pass, const struct place *place, int place_fd,
                         const char *directory, int depth, double since)
@@ -33,26 +43,20 @@ static int list_changed(struct blind_pass *pass, const struct place *place, int 
     CLEANUP(close_dir) DIR *entries = must(fdopendir(fd));
 
     for (struct dirent *entry; (entry = readdir(entries));) {
-        struct changed_file file = {0};
+        char path[RELATIVE_PATH_BYTES];
         struct stat st;
-        int length =
-            depth == 1 ? snprintf(file.path, sizeof(file.path), "%s", entry->d_name)
-                       : snprintf(file.path, sizeof(file.path), "%s/%s", directory, entry->d_name);
-        if (entry->d_name[0] == '.' || (size_t)length >= sizeof(file.path) ||
-            strcmp(file.path, "pg_wal") == 0 || is_temporary_file(file.path) ||
-            !place_may_hold(place, file.path) ||
+        int length = depth == 1 ? snprintf(path, sizeof(path), "%s", entry->d_name)
+                                : snprintf(path, sizeof(path), "%s/%s", directory, entry->d_name);
+        if (entry->d_name[0] == '.' || (size_t)length >= sizeof(path) ||
+            strcmp(path, "pg_wal") == 0 || is_temporary_file(path) ||
+            !place_may_hold(place, path) ||
             fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
             continue;
 
-        if (S_ISDIR(st.st_mode) && depth < MAX_DEPTH) {
-            list_changed(pass, place, place_fd, file.path, depth + 1, since);
-        } else if (S_ISREG(st.st_mode) && st.st_size > 0 &&
-                   seconds_since_epoch(st.st_ctim) >= since) {
-            file.inode = st.st_ino;
-            pass->files = grow(pass->files, pass->file_count, sizeof(file));
-            pass->files[pass->file_count++] = file;
-            pass->changed_bytes += (uint64_t)st.st_size;
-        }
+        if (S_ISDIR(st.st_mode) && depth < MAX_DEPTH)
+            list_changed(pass, place, place_fd, path, depth + 1, since);
+        else if (S_ISREG(st.st_mode) && st.st_size > 0 && seconds_since_epoch(st.st_ctim) >= since)
+            add_file(pass, path, &st);
     }
     return 0;
 }
@@ -103,7 +107,8 @@ static uint64_t requests_started(int counters_fd)
 
 static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
 {
-    uint64_t bytes = MAX(pass->slice_bytes, CHUNK_BYTES);
+    uint64_t wanted = pass->offset ? pass->slice_bytes : pass->files[pass->next_file].sparse_bytes;
+    uint64_t bytes = MAX(wanted, CHUNK_BYTES);
     uint64_t before = requests_started(stride->counters_fd);
     int r = start_writeback(fd, pass->offset, bytes);
     uint64_t after = requests_started(stride->counters_fd);
@@ -120,7 +125,7 @@ static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
 
     bool found_little = work.requests == 0 ||
                         (work_cost(work) < stride->cost / 2 && work.bytes < stride->bytes / 2);
-    pass->slice_bytes = found_little ? MIN(2 * bytes, MAX_SLICE_BYTES) : bytes / 2;
+    pass->slice_bytes = MIN(found_little ? 2 * bytes : bytes / 2, MAX_SLICE_BYTES);
     pass->offset += bytes;
     return r;
 }
@@ -154,6 +159,8 @@ int blind_advance(struct blind_pass *pass, const struct place *place, int counte
 
     while (r == 0 && !blind_is_over(pass) && has_room(&stride))
         r = sweep_file(pass, place, fd, &stride);
+    if (blind_is_over(pass))
+        blind_free(pass);
     return r;
 }
 
@@ -164,6 +171,8 @@ bool blind_is_over(const struct blind_pass *pass)
 
 void blind_free(struct blind_pass *pass)
 {
+    for (size_t i = 0; i < pass->file_count; i++)
+        free(pass->files[i].path);
     free(pass->files);
-    *pass = (struct blind_pass){0};
+    *pass = (struct blind_pass){.listed_at = pass->listed_at};
 }

@@ -13,8 +13,9 @@
 #define OLDEST_DIRTY_SECONDS 900
 
 struct changed_file {
-    char path[RELATIVE_PATH_BYTES];
+    char *path;
     uint64_t inode;
+    uint64_t sparse_bytes; /* its size, if it holds so little that one slice may cover that */
 };
 
 struct blind_pass {
@@ -33,4 +34,6 @@ int blind_advance(struct blind_pass *pass, const struct place *place, int counte
                   uint64_t bytes, struct work *found);
 
 bool blind_is_over(const struct blind_pass *pass);
+
+/* Ends the pass and frees its list. The next can still begin from it. */
 void blind_free(struct blind_pass *pass);

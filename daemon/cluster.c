@@ -52,7 +52,7 @@ void root_mark_clean_before(struct root *root, uint64_t usec)
     if (root->blind.unknown_since_usec > usec)
         return;
     root->blind.unknown_since_usec = 0;
-    root->blind.has_overflowed = false;
+    root->blind.unmapped_bytes = 0;
 }
 
 bool root_is_drained(const struct root *root)
@@ -100,7 +100,8 @@ static bool site_has(const struct site *site, const struct place *place)
         const struct place *other = &site->places[i];
         if (file_id_compare(other->id, place->id) == 0 && other->pid == place->pid &&
             other->owner == place->owner && other->is_wal == place->is_wal &&
-            strcmp(other->path, place->path) == 0 && io_limits_equal(&other->io_limit, &place->io_limit))
+            strcmp(other->path, place->path) == 0 &&
+            io_limits_equal(&other->io_limit, &place->io_limit))
             return true;
     }
     return false;

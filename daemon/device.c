@@ -110,8 +110,9 @@ static enum demand serve_first_claim(struct device *device, uint64_t interval_us
 static void trace(struct device *device, const struct sample *sample)
 {
     const struct controller *c = &device->controller;
-    struct traced_step step = {calendar_usec(), *sample, c->charged, c->max_bytes_per_second,
-                               c->latency_target_usec, c->quota.limit};
+    struct traced_step step = {
+        calendar_usec(),        *sample,       c->charged, c->max_bytes_per_second,
+        c->latency_target_usec, c->quota.limit};
 
     if (!device->is_in_trace)
         api_trace(device->manager, trace_device(device->name, &c->estimator.known));

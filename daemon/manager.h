@@ -53,7 +53,7 @@ struct root {
     struct blind_pass pass; /* a job's, while one runs */
     struct {
         uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
-        bool has_overflowed;         /* and a full map was one of the reasons */
+        uint64_t unmapped_bytes;     /* of those, what a full map had no room for */
         bool active;
         bool finds_plenty; /* as much as the controller allows */
         uint64_t began_usec, next_usec;

@@ -125,7 +125,7 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
             continue;
 
         bool is_drained = root_is_drained(root) && !root->error;
-        situation.is_mapped &= is_drained && !root->blind.has_overflowed;
+        situation.is_mapped &= is_drained && root->blind.unmapped_bytes == 0;
         situation.sweeps_somewhere |=
             is_drained && controller_sweeps_freely(&root->device->controller);
         if (is_drained && is_about(root, report)) {

@@ -79,7 +79,7 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
 }
 
 struct totals {
-    uint64_t dirty_bytes, writeback_bytes, changed_bytes;
+    uint64_t dirty_bytes, unmapped_bytes, writeback_bytes, changed_bytes;
     bool incomplete;
     struct meter writeback, data_fsyncs, wal_flushes;
     struct histogram data_histogram, wal_histogram;
@@ -99,6 +99,7 @@ static struct totals totals_of(const struct cluster *cluster)
                       &root->flush_histogram);
         sum.writeback = meter_sum(sum.writeback, root->writeback);
         sum.dirty_bytes += root->dirty.bytes;
+        sum.unmapped_bytes += root->blind.unmapped_bytes;
         sum.writeback_bytes += root->writeback_bytes;
         sum.changed_bytes += root->blind.changed_bytes;
         sum.incomplete |= root->blind.unknown_since_usec != 0;
@@ -184,11 +185,11 @@ static json_t *cluster_status(const struct cluster *cluster)
     struct totals sum = totals_of(cluster);
     struct explanation explanation = explain(cluster);
     uint64_t until = cluster->paused_until_usec;
+    uint64_t everything = !m->probes || sum.unmapped_bytes ? system_dirty_bytes() : 0;
 
-    if (!m->probes) {
-        uint64_t everything = system_dirty_bytes();
+    sum.unmapped_bytes = MIN(sum.unmapped_bytes, everything);
+    if (!m->probes)
         sum.dirty_bytes = MIN(sum.changed_bytes, everything);
-    }
     return OBJECT(
         {"name", field_text(cluster->name)},
         {"data_directory", field_text(cluster->data_directory)},
@@ -215,6 +216,7 @@ static json_t *cluster_status(const struct cluster *cluster)
         {"dirty_bytes_basis", field_text(!m->probes       ? "upper_bound"
                                          : sum.incomplete ? "lower_bound"
                                                           : "exact")},
+        {"unmapped_bytes", field_count_if(m->probes, sum.unmapped_bytes)},
         {"dirtiest_files", m->probes ? files_dirtiest(cluster, DIRTIEST_FILES) : json_null()},
         {"writeback_bytes", field_count_if(m->probes, sum.writeback_bytes)},
         {"drained_bytes", field_count(cluster->drained_bytes)},

@@ -31,9 +31,9 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
         if (root->lost_bytes == 0)
             log_at(LOG_WARNING, "the probes' maps were full; %s is also swept without them",
                    root->place.path);
+        root->blind.unmapped_bytes += counters.lost_bytes - root->lost_bytes;
         root->lost_bytes = counters.lost_bytes;
         root_mark_unknown(root);
-        root->blind.has_overflowed = true;
     } else if (!root_is_drained(root)) {
         root_mark_clean_before(root, now - MIN(now, OLDEST_DIRTY_SECONDS * USEC_PER_SEC));
     }

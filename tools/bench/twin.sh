@@ -15,9 +15,7 @@ twin_start() {
         printf '%s\n' "[cluster twin]" "data_directory = $LAB/mnt/twin" >>"$LAB/ckptd.ini"
         ctl reload >/dev/null
     fi
-    spawn twin env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
-        "$PG_BIN/postgres" -D "$LAB/mnt/twin" -k "$PGHOST" -p 5433
-    wait_for 60 "$PG_BIN/pg_isready" --quiet --port=5433
+    cluster_spawn twin "$LAB/mnt/twin" 5433
     spawn twin-load "$PG_BIN/pgbench" --port=5433 --no-vacuum "$LOAD_SCRIPT" --protocol=prepared \
         --client="$LOAD_CLIENTS" --time="$LOAD_SECONDS" --rate="$LOAD_TPS" --log \
         --log-prefix="$1/transactions"

@@ -122,6 +122,9 @@ static void print_cluster(const json_t *cluster)
         : is(cluster, "dirty_bytes_basis", "lower_bound") ? "at least "
                                                           : "",
         BYTES_AT(cluster, "dirty_bytes"), BYTES_AT(cluster, "drained_bytes"));
+    if (number_at(cluster, "unmapped_bytes") > 0)
+        row("", "and up to %s more, which the probes' maps had no room for",
+            BYTES_AT(cluster, "unmapped_bytes"));
     if (number_at(cluster, "sync_forecast_usec") > 0)
         row("Forecast", "%s to sync", DURATION_AT(cluster, "sync_forecast_usec"));
     else if (has(cluster, "sync_forecast_usec") && is(cluster, "dirty_bytes_basis", "exact"))

@@ -54,6 +54,13 @@ cluster_start() {
         -o "-k $PGHOST" || fail "$(tail "$PGHOST/server.log")"
 }
 
+# cluster_spawn NAME DIRECTORY PORT: a further server, which `reap NAME QUIT` stops.
+cluster_spawn() {
+    spawn "$1" env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
+        "$PG_BIN/postgres" -D "$2" -k "$PGHOST" -p "$3"
+    wait_for 60 "$PG_BIN/pg_isready" --quiet --port="$3"
+}
+
 # cluster_stop [MODE]
 cluster_stop() {
     [[ -n ${PGDATA:-} && -e $PGDATA/postmaster.pid ]] || return 0
