@@ -168,7 +168,8 @@ void checkpoints_poll(struct manager *m)
     struct poll *poll = must(calloc(1, sizeof(*poll)));
     TAILQ_FOREACH (cluster, &m->clusters, link) {
         struct root *root = root_find(m, cluster->id);
-        if (root && root->cluster == cluster && poll->count < LENGTH(poll->items))
+        if (root && root->cluster == cluster && poll->count < LENGTH(poll->items) &&
+            !cluster_is_quiet(cluster, now_usec()))
             poll->items[poll->count++].root = root_ref(root);
     }
     worker_start(m->poller, run_poll, finish_poll, poll);

@@ -13,6 +13,8 @@
 #include "pace_socket.h"
 #include "pauses.h"
 
+#define QUIET_USEC (20 * USEC_PER_SEC)
+
 struct root *root_find(struct manager *m, struct file_id id)
 {
     struct root *root;
@@ -70,6 +72,12 @@ double cluster_sync_forecast(const struct cluster *cluster)
         if (root->cluster == cluster && root_is_drained(root))
             seconds = fmax(seconds, controller_sync_forecast(&root->device->controller));
     return seconds;
+}
+
+bool cluster_is_quiet(const struct cluster *cluster, uint64_t now)
+{
+    return cluster->manager->proofs[SIGNAL_DATA_FSYNCS] == PROOF_FIRED &&
+           now > cluster->active_usec + QUIET_USEC;
 }
 
 static int add_root(struct cluster *cluster, const struct place *place)
@@ -180,7 +188,7 @@ static struct cluster *find_or_add_cluster(struct manager *m, const struct site 
     else
         names_choose(m, site, cluster->name);
 
-    cluster->checkpoints.since_usec = now_usec();
+    cluster->checkpoints.since_usec = cluster->active_usec = now_usec();
     TAILQ_INSERT_TAIL(&m->clusters, cluster, link);
     log_at(LOG_INFO, "watching cluster \"%s\" in %s", cluster->name, site->data_directory);
     return cluster;

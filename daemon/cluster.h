@@ -17,6 +17,9 @@ struct policy_list cluster_policy_in_force(const struct cluster *cluster);
 /* The seconds that the drain needs before the cluster's fsyncs, on its slowest device. */
 double cluster_sync_forecast(const struct cluster *cluster);
 
+/* Have the probes seen it write nothing for a good while? Then it is looked at less often. */
+bool cluster_is_quiet(const struct cluster *cluster, uint64_t now_usec);
+
 struct root *root_find(struct manager *manager, struct file_id id);
 struct root *root_of_file(struct manager *manager, const struct dirty_file *file);
 struct root *root_ref(struct root *root);

@@ -59,7 +59,7 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
     struct probes *probes = root->device->manager->probes;
     const struct checkpointer *checkpointer = &root->cluster->checkpointer;
 
-    if (root->place.is_wal && probes) {
+    if (root->place.is_wal && probes && !cluster_is_quiet(root->cluster, now)) {
         struct tally flushes = probes_read_root(probes, root->place.id).flushes;
         sample->wal_flushes =
             tally_add(sample->wal_flushes, tally_since(flushes, root->flushes_seen));

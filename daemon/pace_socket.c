@@ -161,6 +161,10 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
     struct situation situation = situation_of(cluster, report, now);
     struct advice advice = policies_advise(cluster->policies, &situation);
     follow_advice(cluster, &advice);
+
+    /* With no flush to leave out, the offer would only make the checkpointer report more often. */
+    if (report->phase == PACE_PHASE_IDLE && cluster_is_quiet(cluster, now))
+        advice.lease.flags &= (typeof(advice.lease.flags))~PACE_LEASE_DEFER_FLUSHES;
     checkpointer->report = *report;
     checkpointer->reported_usec = now;
     checkpointer->advice = advice;

@@ -22,6 +22,9 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
     struct root_counters counters = probes_read_root(m->probes, root->place.id);
     uint64_t interval = now - m->statistics_usec;
 
+    if (root->dirty.bytes > 0 || counters.writeback.count != root->writeback.total.count ||
+        counters.flushes.count != root->flushes.total.count)
+        root->cluster->active_usec = now;
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
     meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
     root->flush_histogram = counters.flush_histogram;
