@@ -94,7 +94,8 @@ static int add_root(struct cluster *cluster, const struct place *place)
                           .cluster = cluster,
                           .device = device,
                           .volume = volumes_find(&device->volumes, place->disk),
-                          .place = *place};
+                          .place = *place,
+                          .read_usec = now_usec()};
     root->place.path = must(strdup(place->path));
     if (!place->is_wal)
         root_mark_unknown(root);

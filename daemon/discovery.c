@@ -5,12 +5,11 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/sysmacros.h>
 
 #include "cleanup.h"
 #include "control_file.h"
 #include "log.h"
-#include "sysfs.h"
+#include "processes.h"
 
 static struct site *add_site(struct discovery *discovery, const char *data_directory)
 {
@@ -104,41 +103,6 @@ static void resolve_site(struct site *site, pid_t pid, uid_t owner)
         add_tablespaces(site, place, fd);
 }
 
-/* /proc/PID/stat begins "PID (name) state PARENT". */
-static bool is_postgres(int proc_fd, pid_t pid, pid_t *parent)
-{
-    char path[32], text[128];
-
-    snprintf(path, sizeof(path), "%d/stat", pid);
-    read_text(proc_fd, path, text, sizeof(text));
-    const char *name = strchr(text, '('), *end = strrchr(text, ')');
-    if (!name || !end || strlen(end) < strlen(") S 1"))
-        return false;
-    *parent = (pid_t)strtol(end + strlen(") S "), NULL, 10);
-    return strncmp(name, "(postgres) ", 11) == 0 || strncmp(name, "(postmaster) ", 13) == 0;
-}
-
-int working_directory_of(pid_t pid, struct file_id *id)
-{
-    char path[32];
-    struct statx st;
-
-    /* Cached attributes will do, and a hung filesystem cannot hold those up. */
-    snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_INO, &st) < 0)
-        return -errno;
-    *id = (struct file_id){makedev(st.stx_dev_major, st.stx_dev_minor), st.stx_ino};
-    return 0;
-}
-
-static bool is_known(const struct discovery *discovery, struct file_id id)
-{
-    for (size_t i = 0; i < discovery->site_count; i++)
-        if (file_id_compare(discovery->sites[i].places[0].id, id) == 0)
-            return true;
-    return false;
-}
-
 /* Containers often use one path for different clusters, so there the path is not enough. */
 static char *identify(const struct place *data)
 {
@@ -154,116 +118,79 @@ static char *identify(const struct place *data)
                           data->id.inode);
 }
 
-/* Any process can call itself postgres. It gets its own files drained, and a share of their disk.
- */
-static void add_postmaster(struct discovery *discovery, int proc_fd, pid_t pid)
+static struct site *site_at(const struct discovery *discovery, struct file_id id)
+{
+    for (struct site *s = discovery->sites; s < discovery->sites + discovery->site_count; s++)
+        if (s->place_count > 0 && file_id_compare(s->places[0].id, id) == 0)
+            return s;
+    return NULL;
+}
+
+/* An impostor gets its own files drained, and a share of their disk. */
+static struct site *add_found_site(struct discovery *discovery, pid_t pid, struct file_id id)
 {
     char path[48], directory[PATH_MAX] = "";
     struct stat process, lock;
+
+    snprintf(path, sizeof(path), "/proc/%d/cwd/postmaster.pid", pid);
+    if (lstat(path, &lock) < 0)
+        return NULL;
+    snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
+    if (readlink(path, directory, sizeof(directory) - 1) < 0)
+        return NULL;
+
+    /* Anyone can start a set-user-id program under that name, in a directory such as /tmp. */
+    snprintf(path, sizeof(path), "/proc/%d", pid);
+    if (stat(path, &process) < 0 || !S_ISREG(lock.st_mode) || lock.st_uid != process.st_uid)
+        return NULL;
+    if (discovery->site_count == MAX_CLUSTERS) {
+        note(&discovery->problem, format_message("only %d clusters are watched", MAX_CLUSTERS));
+        return NULL;
+    }
+
+    struct site *site = add_site(discovery, directory);
+    resolve_site(site, pid, process.st_uid);
+    if (site->place_count > 0 && file_id_compare(site->places[0].id, id) == 0) {
+        site->identity = identify(&site->places[0]);
+        return site;
+    }
+    note(&discovery->problem, site->problem);
+    site->problem = NULL;
+    free_site(site);
+    discovery->site_count--;
+    return NULL;
+}
+
+static void find_io_limits(struct site *site, pid_t pid)
+{
+    for (struct place *each = site->places; each < site->places + site->place_count; each++)
+        each->io_limit = each > site->places && each->disk == each[-1].disk
+                             ? each[-1].io_limit
+                             : io_limit_of(pid, each->disk);
+}
+
+static void note_postmaster(struct discovery *discovery, const struct processes *processes,
+                            pid_t pid)
+{
     struct file_id id = {0};
 
     int r = working_directory_of(pid, &id);
-    if (r == -EACCES)
+    if (r == -EACCES && discovery->search)
         note(
             &discovery->problem,
             format_message("PostgreSQL runs as process %d, but ckptd may not look at it; run ckptd "
                            "as its service or as root, or name the cluster in ckptd.ini",
                            pid));
-    if (r < 0 || is_known(discovery, id))
+    if (r < 0)
         return;
 
-    snprintf(path, sizeof(path), "%d/cwd/postmaster.pid", pid);
-    if (fstatat(proc_fd, path, &lock, AT_SYMLINK_NOFOLLOW) < 0)
-        return;
-    snprintf(path, sizeof(path), "%d/cwd", pid);
-    if (readlinkat(proc_fd, path, directory, sizeof(directory) - 1) < 0)
-        return;
-
-    /* Anyone can start a set-user-id program under that name, in a directory such as /tmp. */
-    snprintf(path, sizeof(path), "%d", pid);
-    if (fstatat(proc_fd, path, &process, 0) < 0 || !S_ISREG(lock.st_mode) ||
-        lock.st_uid != process.st_uid)
-        return;
-    if (discovery->site_count == MAX_CLUSTERS) {
-        note(&discovery->problem, format_message("only %d clusters are watched", MAX_CLUSTERS));
-        return;
+    struct site *site = site_at(discovery, id);
+    if (!site && discovery->search)
+        site = add_found_site(discovery, pid, id);
+    if (site && !site->checkpointer) {
+        site->checkpointer = processes_find_checkpointer(processes, pid);
+        find_io_limits(site, pid);
     }
-
-    struct site *site = add_site(discovery, directory);
-    resolve_site(site, pid, process.st_uid);
-    if (site->place_count == 0 || file_id_compare(site->places[0].id, id) != 0) {
-        note(&discovery->problem, site->problem);
-        site->problem = NULL;
-        free_site(site);
-        discovery->site_count--;
-    } else {
-        site->identity = identify(&site->places[0]);
-    }
-}
-
-static void search(struct discovery *discovery)
-{
-    CLEANUP(close_dir) DIR *proc = opendir("/proc");
-    if (!proc) {
-        discovery->problem =
-            format_message("cannot look for clusters in /proc: %s", strerror(errno));
-        return;
-    }
-
-    for (struct dirent *entry; (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10), parent, unused;
-        if (pid > 0 && is_postgres(dirfd(proc), pid, &parent) &&
-            !is_postgres(dirfd(proc), parent, &unused))
-            add_postmaster(discovery, dirfd(proc), pid);
-    }
-}
-
-/* Its title is "postgres: [CLUSTER: ]checkpointer [performing ...]", padded with spaces or zeros.
- */
-static bool is_checkpointer(int proc_fd, pid_t pid)
-{
-    char path[32], title[256];
-
-    snprintf(path, sizeof(path), "%d/cmdline", pid);
-    read_text(proc_fd, path, title, sizeof(title));
-    const char *rest = strstr(title, ": checkpointer");
-    if (!rest)
-        return false;
-    rest += strlen(": checkpointer");
-    rest += strspn(rest, " ");
-    return !*rest || strncmp(rest, "performing", strlen("performing")) == 0;
-}
-
-static void find_checkpointers(struct discovery *discovery)
-{
-    CLEANUP(close_dir) DIR *proc = opendir("/proc");
-    size_t missing = discovery->site_count;
-
-    for (struct dirent *entry; proc && missing > 0 && (entry = readdir(proc));) {
-        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10), unused;
-        struct file_id id = {0};
-        if (pid <= 0 || !is_postgres(dirfd(proc), pid, &unused) ||
-            working_directory_of(pid, &id) < 0)
-            continue;
-
-        for (struct site *site = discovery->sites; site < discovery->sites + discovery->site_count;
-             site++)
-            if (!site->checkpointer && site->place_count > 0 &&
-                file_id_compare(site->places[0].id, id) == 0 && is_checkpointer(dirfd(proc), pid)) {
-                site->checkpointer = pid;
-                missing--;
-            }
-    }
-}
-
-static void find_io_limits(struct site *site)
-{
-    pid_t pid = site->place_count > 0 ? site->places[0].pid ?: site->checkpointer : 0;
-
-    for (struct place *each = site->places; pid && each < site->places + site->place_count; each++)
-        each->io_limit = each > site->places && each->disk == each[-1].disk
-                             ? each[-1].io_limit
-                             : io_limit_of(pid, each->disk);
 }
 
 void discovery_prepare(struct discovery *discovery, const struct config *config)
@@ -279,11 +206,15 @@ void discovery_run(struct discovery *discovery)
 {
     for (size_t i = 0; i < discovery->site_count; i++)
         resolve_site(&discovery->sites[i], 0, (uid_t)-1);
-    if (discovery->search)
-        search(discovery);
-    find_checkpointers(discovery);
-    for (size_t i = 0; i < discovery->site_count; i++)
-        find_io_limits(&discovery->sites[i]);
+
+    struct processes processes;
+    int r = processes_list(&processes);
+    if (r < 0 && discovery->search)
+        discovery->problem = format_message("cannot look for clusters in /proc: %s", strerror(-r));
+    for (size_t i = 0; i < processes.count; i++)
+        if (process_is_postmaster(&processes, processes.all[i]))
+            note_postmaster(discovery, &processes, processes.all[i].pid);
+    free(processes.all);
 }
 
 void discovery_free(struct discovery *discovery)

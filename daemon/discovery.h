@@ -29,6 +29,3 @@ void discovery_prepare(struct discovery *discovery, const struct config *config)
 
 void discovery_run(struct discovery *discovery);
 void discovery_free(struct discovery *discovery);
-
-/* The directory that a process works in, which for PostgreSQL's is the data directory. */
-int working_directory_of(pid_t pid, struct file_id *id);

@@ -38,6 +38,7 @@ struct root {
     struct volume *volume;
     struct place place; /* never changes */
 
+    uint64_t read_usec; /* when its counters last were */
     struct meter writeback, flushes;
     struct histogram flush_histogram;
     struct work dirty;

@@ -14,6 +14,7 @@
 #include "fields.h"
 #include "listener.h"
 #include "log.h"
+#include "processes.h"
 #include "survey.h"
 
 /* No honest report is beyond these. */
@@ -110,14 +111,15 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
                                      uint64_t now)
 {
     struct manager *m = cluster->manager;
-    struct situation situation = {.report = report,
-                                  .now_usec = now,
-                                  .settings = &m->config.daemon.settings.policy_settings,
-                                  .memory = &cluster->checkpointer.memory,
-                                  .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
-                                  .sync_forecast_seconds = cluster_sync_forecast(cluster),
-                                  .is_mapped = m->proofs[SIGNAL_DIRTY_PAGES] == PROOF_FIRED &&
-                                               !cluster->problem};
+    struct situation situation = {
+        .report = report,
+        .now_usec = now,
+        .settings = &m->config.daemon.settings.policy_settings,
+        .memory = &cluster->checkpointer.memory,
+        .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
+        .sync_forecast_seconds =
+            report->phase == PACE_PHASE_WRITE ? cluster_sync_forecast(cluster) : 0,
+        .is_mapped = m->proofs[SIGNAL_DIRTY_PAGES] == PROOF_FIRED && !cluster->problem};
     struct root *root;
 
     LIST_FOREACH (root, &m->roots, link) {

@@ -8,9 +8,10 @@
 #include "log.h"
 
 /* For what only `status` shows, and for clearing out. */
-#define STATISTICS_USEC     (450 * USEC_PER_MSEC)
-#define STANDING_ASIDE_USEC (2 * USEC_PER_SEC)
-#define PRUNING_USEC        (30 * USEC_PER_SEC)
+#define STATISTICS_USEC       (450 * USEC_PER_MSEC)
+#define QUIET_STATISTICS_USEC (2 * USEC_PER_SEC)
+#define STANDING_ASIDE_USEC   (2 * USEC_PER_SEC)
+#define PRUNING_USEC          (30 * USEC_PER_SEC)
 
 /* With large maps, surveys are spaced to take no more than a twentieth of a core. */
 #define SURVEY_SPACING 20
@@ -19,16 +20,21 @@
 
 static void read_root(struct manager *m, struct root *root, uint64_t now)
 {
-    struct root_counters counters = probes_read_root(m->probes, root->place.id);
-    uint64_t interval = now - m->statistics_usec;
+    uint64_t interval = now - root->read_usec;
 
+    root->writeback_bytes = 0;
+    if (root->dirty.bytes == 0 && interval < QUIET_STATISTICS_USEC &&
+        cluster_is_quiet(root->cluster, now))
+        return;
+
+    struct root_counters counters = probes_read_root(m->probes, root->place.id);
+    root->read_usec = now;
     if (root->dirty.bytes > 0 || counters.writeback.count != root->writeback.total.count ||
         counters.flushes.count != root->flushes.total.count)
         root->cluster->active_usec = now;
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
     meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
     root->flush_histogram = counters.flush_histogram;
-    root->writeback_bytes = 0;
 
     if (counters.lost_bytes > root->lost_bytes) {
         if (root->lost_bytes == 0)
