@@ -157,7 +157,7 @@ build/guest/tools:
 test-full:
 	@tools/need-packages build demo test full deb
 	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools
-	@tests/run unit sim e2e guest full servers full-guest
+	@tests/run unit sim e2e guest full servers full-guest later-kernel
 
 lint: build/bpf/probes.skel.h
 	@BPF_FLAGS='$(BPF_FLAGS)' tools/lint $(BASE_FLAGS)

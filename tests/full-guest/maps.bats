@@ -31,3 +31,24 @@ kernel_dirty_bytes() {
     sync "$PGDATA/base/5/1"
     wait_for 20 status_is '.clusters[0].dirty_bytes == 0'
 }
+
+@test "when the map of files is full, ckptd says so, keeps the sum, and drains it all" {
+    DISK_INODES=40000 watch ext4 observe
+    python3 -c 'import os, sys
+for number in range(35000):
+    fd = os.open(f"{sys.argv[1]}/{number}", os.O_WRONLY | os.O_CREAT)
+    os.write(fd, bytes(4096))
+    os.close(fd)' "$PGDATA/base/5"
+    wait_for 60 status_is '.clusters[0] | .unmapped_bytes > 0 and .dirty_bytes_basis == "lower_bound" and
+        .dirty_bytes + .unmapped_bytes + .writeback.bytes == 35000 * 4096'
+    (($(grep -c "maps were full" "$LAB/ckptd.log") == 1))
+    contains "$(ctl status)" "maps had no room"
+
+    daemon_configure "probes = on"
+    ctl reload
+    wait_for 400 status_is '.clusters[0] | .unmapped_bytes == 0 and .dirty_bytes_basis == "exact" and .dirty_bytes < 1e6'
+    # A file gets its blocks only when it is written back.
+    filefrag -v "$PGDATA"/base/5/{0,34999} >"$LAB/extents"
+    run ! grep delalloc "$LAB/extents"
+    daemon_stop
+}

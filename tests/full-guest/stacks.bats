@@ -52,6 +52,7 @@ format() {
     mount -o noatime "$2" "${3:-$LAB/mnt}"
     pretend_cluster "${3:-$LAB/mnt}/data"
     dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=100 oflag=direct conv=fsync status=none
+    dd if=/dev/zero of="$PGDATA/../fio" bs=1M count=16 oflag=direct conv=fsync status=none
 }
 
 lvm_quietly() {
@@ -68,6 +69,13 @@ array() {
         "${@:3}" "${DISK}p1" "${MEMBERS[@]}"
 }
 
+# saturate DIRECTORY REQUESTS: the drain alone need not, since it backs off when requests wait.
+saturate() {
+    disk_fio "$1/fio" 16M randwrite 8k 4 >/dev/null
+    echo "# $(status '.devices[0] | "\(.name): \(.capacity.iops)"') requests a second, of $2" >&3
+    within 25 "$(status '.devices[0].capacity.iops')" "$2"
+}
+
 # is_paced NAME REQUESTS: the backlog is counted, the capacity found, and all is drained.
 is_paced() {
     daemon_configure "probes = on" "policy = observe"
@@ -78,11 +86,10 @@ is_paced() {
     wait_for 20 status_is '.clusters[0] | .dirty_bytes + .writeback.bytes == 1500 * 8192'
 
     disk_model cloud iops=100
+    saturate "$LAB/mnt" "$2"
     daemon_configure "probes = on"
     ctl reload
-    wait_for 60 status_is '.devices[0].capacity.iops != null and .clusters[0].writeback.mean_usec > 5000'
-    echo "# $1: $(status '.devices[0].capacity.iops') requests a second, of $2" >&3
-    within 35 "$(status '.devices[0].capacity.iops')" "$2"
+    wait_for 60 status_is ".devices[0] | .drain_iops > $2 / 2 and .drain_iops < $2 * 1.2 and .writes.mean_usec > 2000"
     disk_model instant
     sync "$PGDATA/base/5/1"
     wait_for 30 status_is '.clusters[0] | .dirty_bytes == 0 and .writeback_bytes == 0 and
@@ -143,11 +150,11 @@ share_one_device() {
     wait_for 60 status_is '.clusters | all(.dirty_bytes_basis == "exact")'
 
     disk_model cloud iops=100
+    saturate "$LAB/mnt2" 100
     counted=$(status '.devices[0].writes.bytes') written=$(disk_counter written_bytes)
     dirty_pages "$LAB/mnt/data/base/5/1" 700 8
     dirty_pages "$LAB/mnt2/data/base/5/1" 700 8
     wait_for 90 status_is '.clusters | all(.dirty_bytes < 500000 and .writeback_bytes == 0 and .writeback.bytes > 4e6)'
-    within 35 "$(status '.devices[0].capacity.iops')" 100
     within 10 $(($(status '.devices[0].writes.bytes') - counted)) $(($(disk_counter written_bytes) - written))
 
     daemon_configure "probes = on"

@@ -4,6 +4,7 @@
 #define MSEC USEC_PER_MSEC
 
 static const struct knowledge array = {.model = {.seek_seconds = 0.0015, .byte_seconds = 5e-9},
+                                       .small_gap_bytes = FAR_BYTES,
                                        .small_request_bytes = PAGE_BYTES};
 
 /* Returns the cost that the drain was allowed, and takes it that it wrote that. */
@@ -90,6 +91,58 @@ TEST(the_forecast_grows_with_the_backlog_and_is_less_for_a_dense_one)
     assert_between(forecasts[2], 7.7, 9);
 }
 
+TEST(with_wal_elsewhere_slow_reads_hold_the_drain_back)
+{
+    double costs[2];
+
+    for (size_t is_slow = 0; is_slow < 2; is_slow++) {
+        struct sample sample = {.in_flight = 2,
+                                .reads = {5, 40960, 5 * (is_slow ? 100 * MSEC : MSEC)},
+                                .backlog = work_scattered(5000, 5000 * PAGE_BYTES)};
+        struct controller controller;
+        struct decision decision;
+        controller_init(&controller);
+        controller_restore(&controller, &array);
+        costs[is_slow] = run_for(&controller, 2000 * MSEC, sample, &decision);
+        assert_int_equal(controller_is_full(&controller), is_slow);
+    }
+    assert_true(costs[1] < costs[0] / 2);
+}
+
+TEST(a_quota_is_the_capacity_less_what_the_cgroup_itself_writes)
+{
+    const struct capacity limits[] = {{.iops = 400}, {.bytes_per_second = 400 * PAGE_BYTES}};
+
+    for (size_t i = 0; i < LENGTH(limits); i++) {
+        struct sample sample = {.backlog = work_scattered(5000, 5000 * PAGE_BYTES)};
+        struct controller controller;
+        struct decision decision;
+        controller_init(&controller);
+        controller_restore(&controller, &array);
+        controller.quota.limit = limits[i];
+        assert_between(run_for(&controller, 2000 * MSEC, sample, &decision) / 2, 340, 370);
+        assert_int_equal(decision.limit, LIMIT_IO_MAX);
+        assert_between(controller_sync_forecast(&controller), 5000.0 / 360, 4 * 5000.0 / 360 + 1);
+
+        sample.limited = work_scattered(4, 4 * PAGE_BYTES);
+        run_for(&controller, 500 * MSEC, sample, &decision);
+        assert_true(run_for(&controller, 1000 * MSEC, sample, &decision) == 0);
+    }
+}
+
+TEST(a_quota_above_the_devices_speed_changes_no_pace)
+{
+    struct sample sample = {.backlog = work_scattered(5000, 5000 * PAGE_BYTES)};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    controller_restore(&controller, &array);
+    controller.quota.limit.iops = 10000;
+    assert_between(run_for(&controller, 2000 * MSEC, sample, &decision) / 2, 0.8 * 650, 650);
+    assert_true(controller_capacity(&controller).iops < 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +150,9 @@ int main(void)
         cmocka_unit_test(slow_wal_flushes_stop_the_drain_until_they_recover),
         cmocka_unit_test(the_pace_is_the_models_less_what_others_use),
         cmocka_unit_test(the_forecast_grows_with_the_backlog_and_is_less_for_a_dense_one),
+        cmocka_unit_test(with_wal_elsewhere_slow_reads_hold_the_drain_back),
+        cmocka_unit_test(a_quota_is_the_capacity_less_what_the_cgroup_itself_writes),
+        cmocka_unit_test(a_quota_above_the_devices_speed_changes_no_pace),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,76 @@
+#!/usr/bin/env bats
+# A cluster under a cgroup's io.max, on a disk that could take far more.
+
+load ../helpers
+
+GROUP=/sys/fs/cgroup/ckptd-test
+
+setup() {
+    lab_open
+    disk_create 320
+    echo "+io +memory" >/sys/fs/cgroup/cgroup.subtree_control
+    mkdir -p "$GROUP/inner"
+    echo "+io +memory" >"$GROUP/cgroup.subtree_control"
+}
+
+limit() {
+    echo "$(cat "$(disk_sysfs)/dev") $*" >"$GROUP/io.max"
+}
+
+in_group() (
+    echo "$BASHPID" >"$GROUP/inner/cgroup.procs"
+    "$@"
+)
+
+# A file that is on the disk. Its writeback is charged to the cgroup that first dirties it.
+allocate() {
+    dd if=/dev/zero of="$1" bs=1M count=60 oflag=direct conv=fsync status=none
+    chown postgres "$1"
+}
+
+cluster_is() {
+    status_is ".clusters[] | select(.name == \"$1\") | $2"
+}
+
+@test "a cgroup's limit is its cluster's capacity, and not its neighbour's" {
+    pretend_cluster "$LAB/mnt/free"
+    chown -R postgres "$PGDATA"
+    allocate "$PGDATA/base/5/9"
+    cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data"
+    in_group allocate "$PGDATA/base/5/9"
+    quick_checkpoints
+    cluster_preload_module
+    in_group cluster_start
+    sql "CREATE TABLE t (v int)" CHECKPOINT
+    limit wiops=60
+    daemon_configure "probes = on"
+    printf '%s\n' "[cluster free]" "data_directory = $LAB/mnt/free" >>"$LAB/ckptd.ini"
+    daemon_start
+    disk=${DISK#/dev/}
+    status_is ".devices | map([.name, .io_max.iops, .capacity.iops]) | sort ==
+        [[\"$disk\", null, null], [\"$disk@lab\", 60, 60]]"
+    wait_for 90 status_is '.clusters | all(.dirty_bytes_basis == "exact")'
+
+    in_group dirty_pages "$PGDATA/base/5/9" 1800 4
+    dirty_pages "$LAB/mnt/free/base/5/9" 1800 4
+    wait_for 60 cluster_is free '.dirty_bytes < 1e6 and .drained_bytes > 10e6'
+    wait_for 20 cluster_is lab '.limited_by == "io_max"'
+    # Had the backlog been handed to the kernel, these would have waited for all of it.
+    sql "INSERT INTO t VALUES (1)" "INSERT INTO t VALUES (2)"
+    cluster_is lab '.dirty_bytes > 1e6 and .drained_bytes > 1e6'
+    contains "$(ctl status)" "under the io.max"
+    rate=$(status ".devices[] | select(.io_max).drain_iops")
+    echo "# $rate of 60 requests a second; the longest commit took $(status '.clusters[0].commits.longest_usec') µs" >&3
+    holds "$rate > 30 && $rate < 66"
+    checkpoint_spread
+    wait_for 20 cluster_is lab '.checkpoint.paced and .phase == "idle"'
+
+    limit wiops=max wbps=5000000
+    wait_for 30 status_is '.devices | any(.io_max == {iops: null, bytes_per_second: 5000000})'
+    limit wbps=max
+    wait_for 30 status_is ".devices | map(.name) == [\"$disk\"]"
+    written=$(status '.devices[0].writes.count')
+    sql "INSERT INTO t VALUES (3)"
+    wait_for 20 status_is ".devices[0].writes.count > $written"
+    daemon_stop
+}

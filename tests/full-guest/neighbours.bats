@@ -1,0 +1,81 @@
+#!/usr/bin/env bats
+# Clusters of two major versions on one slow disk, found by the daemon as they come and go.
+
+load ../helpers
+
+setup() {
+    lab_open
+    disk_create 400
+    printf '%s\n' "[daemon]" "runtime_dir = $LAB/run" "state_dir = $LAB/state" "probes = on" >"$LAB/ckptd.ini"
+}
+
+# with NAME COMMAND...: for that cluster, which has its own server, module and socket.
+with() (
+    cluster_use "$LAB/mnt/$1"
+    PGHOST=$LAB/pg-$1
+    install -d -o postgres "$PGHOST"
+    [[ $1 == far ]] || PG_BIN=$TEST_NEWEST_BIN PG_MAJOR=18
+    "${@:2}"
+)
+
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || { ctl status; tail -n 8 "$LAB"/*.log "$LAB"/pg*/*.log; } || true
+    disk_model instant
+    with far cluster_stop immediate
+    with near cluster_stop immediate
+    lab_close
+}
+
+# prepare TIMEOUT: a table with a row on each page.
+prepare() {
+    quick_checkpoints
+    cluster_set "checkpoint_timeout = $1"
+    cluster_preload_module
+    sed -i "s|$LAB/lib:|$LAB/lib$PG_MAJOR:|" "$PGDATA/postgresql.conf"
+    mv "$LAB/lib" "$LAB/lib$PG_MAJOR"
+    cluster_start
+    sql "CREATE TABLE t WITH (fillfactor = 10) AS
+        SELECT n, repeat('x', 500) FROM generate_series(1, 3000) n" "VACUUM FREEZE t" CHECKPOINT
+}
+
+of() {
+    status ".clusters[] | select(.name == \"$1\") | $2"
+}
+
+clusters_are() {
+    status_is "(.clusters | map([.name, .module]) | sort) == $1 and (.devices | length) == 1"
+}
+
+@test "PostgreSQL 15 and 18 share a disk, the nearer deadline first, and neither starves" {
+    cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/far"
+    cluster_copy "$TEST_NEWEST_TEMPLATE" "$LAB/mnt/near"
+    unset PGDATA
+    with far prepare 1h
+    daemon_start
+    wait_for 30 clusters_are '[["far", "attached"]]'
+    with near prepare 30min
+    wait_for 30 clusters_are '[["far", "attached"], ["near", "attached"]]'
+    wait_for 90 status_is '.clusters | all(.dirty_bytes_basis == "exact")'
+
+    for name in far near; do
+        with $name sql "UPDATE t SET n = -n WHERE n % 3 = 0"
+    done
+    disk_model cloud iops=60
+    for name in far near; do
+        spawn $name with $name sql "SELECT pg_backup_start('test', false)"
+    done
+    wait_for 90 status_is '.clusters | all(.phase == "sync" and .checkpoint.sync_delay_usec > 0)'
+    before=$(of far .drained_bytes)
+    wait_for 120 has_exited "$(pid_of near)"
+    echo "# while near synced, far drained $(($(of far .drained_bytes) - before)) bytes, and has $(of far .dirty_bytes) left" >&3
+    [[ $(of far ".phase == \"sync\" and .drained_bytes > $before + 300000") == true ]]
+    wait_for 120 has_exited "$(pid_of far)"
+    run ! grep -i error "$LAB"/{far,near}.log
+
+    disk_model instant
+    with far cluster_stop
+    wait_for 30 clusters_are '[["near", "attached"]]'
+    with far cluster_start
+    wait_for 30 clusters_are '[["far", "attached"], ["near", "attached"]]'
+    daemon_stop
+}
