@@ -1,4 +1,5 @@
-/* The keys and values that the probes and the daemon share. Devices are in the kernel's encoding.
+/*
+ * The keys and values that the probes and the daemon share. Devices are in the kernel's encoding.
  */
 #pragma once
 
@@ -89,7 +90,8 @@ struct probe_fsync {
     struct probe_file file;
 };
 
-/* Requests are compared with the one before them of the same kind, to see how far apart they lie.
+/*
+ * Requests are compared with the one before them of the same kind, to see how far apart they lie.
  */
 enum probe_kind {
     PROBE_READ,

@@ -10,7 +10,8 @@
 #include "fields.h"
 #include "pace_socket.h"
 
-/* A cluster's user can claim any number of checkpoints, which would displace the others' history.
+/*
+ * A cluster's user can claim any number of checkpoints, which would displace the others' history.
  */
 #define RATION_USEC    (10 * USEC_PER_SEC)
 #define RATION_RECORDS 300

@@ -139,7 +139,8 @@ static bool can_time_commits(const struct cluster *cluster)
     return cluster->manager->proofs[SIGNAL_WAL_FLUSHES] != PROOF_MISSING && wal_of(cluster);
 }
 
-/* Read afresh: the flush that a checkpoint held up ends with it, and so often after the last tick.
+/*
+ * Read afresh: the flush that a checkpoint held up ends with it, and so often after the last tick.
  */
 struct histogram commits_take_since_checkpoint(struct cluster *cluster)
 {

@@ -1,4 +1,5 @@
-/* Follows each cluster's commit latency second by second, and records its stalls and its timeline.
+/*
+ * Follows each cluster's commit latency second by second, and records its stalls and its timeline.
  */
 #pragma once
 

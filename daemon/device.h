@@ -11,6 +11,7 @@ void device_tick(struct device *device, uint64_t interval_usec);
 
 bool device_is_overloaded(const struct device *device);
 
-/* Charges the writeback that a checkpointer says it has started, as far as the device bears it out.
+/*
+ * Charges the writeback that a checkpointer says it has started, as far as the device bears it out.
  */
 void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes);

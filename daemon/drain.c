@@ -50,7 +50,8 @@ void drain_note_result(struct root *root, int error)
     if (root_is_halted(root))
         return;
 
-    /* ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one.
+    /*
+     * ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one.
      */
     if (!is_harmless(error)) {
         halts_add(root, error);

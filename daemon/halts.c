@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "cleanup.h"
-#include "clock.h"
 #include "fields.h"
 #include "log.h"
 
@@ -32,12 +31,6 @@ static char *key_of(const struct root *root)
     return format_message("%" PRIu64, root->place.id.device);
 }
 
-static void save(struct manager *m)
-{
-    state_file_changed(m->halts, true);
-    state_file_save_if_due(m->halts, now_usec());
-}
-
 void halts_add(const struct root *failed, int error)
 {
     struct manager *m = failed->device->manager;
@@ -50,7 +43,7 @@ void halts_add(const struct root *failed, int error)
 
     log_at(LOG_CRIT, "%s", message);
     json_object_set_new(halts_messages(m), key, field_text(message));
-    save(m);
+    state_file_changed(m->halts, true);
 }
 
 void halts_clear(struct manager *m)
@@ -58,7 +51,7 @@ void halts_clear(struct manager *m)
     if (json_object_size(halts_messages(m)) == 0)
         return;
     json_object_clear(halts_messages(m));
-    save(m);
+    state_file_changed(m->halts, true);
 }
 
 bool root_is_halted(const struct root *root)

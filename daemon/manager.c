@@ -214,7 +214,8 @@ static int claim_directories(struct manager *m)
                "run chmod go-w on it",
                settings->runtime_dir);
 
-    /* Only the daemon's user can open the file, so nobody else can keep the daemon from starting.
+    /*
+     * Only the daemon's user can open the file, so nobody else can keep the daemon from starting.
      */
     m->lock_fd = openat(directory_fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (m->lock_fd < 0)

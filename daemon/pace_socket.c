@@ -111,17 +111,19 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
                                      uint64_t now)
 {
     struct manager *m = cluster->manager;
-    struct situation situation = {
-        .report = report,
-        .now_usec = now,
-        .settings = &m->config.daemon.settings.policy_settings,
-        .memory = &cluster->checkpointer.memory,
-        .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
-        .sync_forecast_seconds =
-            report->phase == PACE_PHASE_WRITE ? cluster_sync_forecast(cluster) : 0,
-        .is_mapped = m->proofs[SIGNAL_DIRTY_PAGES] == PROOF_FIRED && !cluster->problem};
+    struct situation situation = {.report = report,
+                                  .now_usec = now,
+                                  .settings = &m->config.daemon.settings.policy_settings,
+                                  .memory = &cluster->checkpointer.memory,
+                                  .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
+                                  .is_mapped = m->proofs[SIGNAL_DIRTY_PAGES] == PROOF_FIRED &&
+                                               !cluster->problem};
     struct root *root;
 
+    /* An offer to take over its flushes would only make the checkpointer report more often. */
+    if (report->phase == PACE_PHASE_IDLE && cluster_is_quiet(cluster, now))
+        return situation;
+    situation.sync_forecast_seconds = cluster_sync_forecast(cluster);
     LIST_FOREACH (root, &m->roots, link) {
         if (root->cluster != cluster || root->place.is_wal)
             continue;
@@ -156,17 +158,14 @@ static struct pace_lease answer(struct cluster *cluster, const struct pace_repor
     struct checkpointer *checkpointer = &cluster->checkpointer;
     uint64_t now = now_usec();
 
-    charge_writes(cluster, report);
+    if (report->written_bytes > 0)
+        charge_writes(cluster, report);
     if (report->question == PACE_ASK_SYNC && checkpointer->advice.demand == DEMAND_NONE)
         survey_for_fsync(cluster->manager);
 
     struct situation situation = situation_of(cluster, report, now);
     struct advice advice = policies_advise(cluster->policies, &situation);
     follow_advice(cluster, &advice);
-
-    /* With no flush to leave out, the offer would only make the checkpointer report more often. */
-    if (report->phase == PACE_PHASE_IDLE && cluster_is_quiet(cluster, now))
-        advice.lease.flags &= (typeof(advice.lease.flags))~PACE_LEASE_DEFER_FLUSHES;
     checkpointer->report = *report;
     checkpointer->reported_usec = now;
     checkpointer->advice = advice;

@@ -75,7 +75,6 @@ static void apply(struct manager *m)
 {
     clusters_reconfigure(m);
     state_file_changed(m->pauses, true);
-    state_file_save_if_due(m->pauses, now_usec());
     api_publish(m, "pauses", pauses_status(m));
 }
 

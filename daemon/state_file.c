@@ -4,11 +4,13 @@
 #include <string.h>
 
 #include "cleanup.h"
+#include "clock.h"
 #include "core/sample.h"
 #include "log.h"
 #include "worker.h"
 
-/* A later version must go on reading this one. Entries that it does not use are kept as they are.
+/*
+ * A later version must go on reading this one. Entries that it does not use are kept as they are.
  */
 #define FORMAT 1
 
@@ -107,8 +109,10 @@ int state_file_open(sd_event *event, const char *state_dir, const char *name, co
 void state_file_changed(struct state_file *file, bool is_urgent)
 {
     file->is_unsaved = !file->is_left_alone;
-    if (is_urgent)
+    if (is_urgent) {
         file->next_save_usec = 0;
+        state_file_save_if_due(file, now_usec());
+    }
 }
 
 bool state_file_is_saved(const struct state_file *file)

@@ -1,5 +1,4 @@
-/* A small JSON file, with a spare. A crash or a full disk leaves it whole.
- */
+/* A small JSON file, with a spare. A crash or a full disk leaves it whole. */
 #pragma once
 
 #include <jansson.h>
@@ -20,7 +19,7 @@ bool state_file_close(struct state_file *file, uint64_t limit_usec);
 
 json_t *state_file_contents(const struct state_file *file);
 
-/* Saves are 10 s apart, unless a change is urgent. */
+/* Saves are 10 s apart, but that of an urgent change begins at once. */
 void state_file_changed(struct state_file *file, bool is_urgent);
 
 /* The writing is done by a thread, since the file may lie on a frozen device. */

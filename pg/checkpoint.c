@@ -12,9 +12,8 @@
 #include "storage/shmem.h"
 #include "utils/timestamp.h"
 
-#include "checkpoint.h"
+#include "module.h"
 #include "server.h"
-#include "shutdown.h"
 
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
 struct checkpointer_shared {

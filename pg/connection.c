@@ -9,8 +9,6 @@
 
 #include "miscadmin.h"
 
-#include "connection.h"
-#include "deferral.h"
 #include "module.h"
 
 /* The most that a stopped daemon can cost, once: after that it has to answer unasked. */
@@ -117,14 +115,9 @@ bool connection_is_opening(void)
     return peer.fd >= 0 && !peer.attached;
 }
 
-bool connection_paces_fast_checkpoints(void)
+bool connection_has_flag(enum pace_lease_flag flag)
 {
-    return peer.attached && (peer.answer.flags & PACE_LEASE_FAST_CHECKPOINTS);
-}
-
-bool connection_defers_flushes(void)
-{
-    return peer.attached && (peer.answer.flags & PACE_LEASE_DEFER_FLUSHES);
+    return peer.attached && (peer.answer.flags & flag);
 }
 
 struct pace_lease connection_advice(void)

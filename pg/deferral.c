@@ -1,11 +1,14 @@
+/*
+ * PostgreSQL's own flushes are small and unsorted, and can take most of a disk's time. While the
+ * daemon says that its sweep will write those pages, they are left out. They are only hints: what
+ * makes a page durable is the fsync.
+ */
 #include "postgres.h"
 
 #include "port/atomics.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
 
-#include "connection.h"
-#include "deferral.h"
 #include "module.h"
 
 static pg_atomic_uint64 *until;

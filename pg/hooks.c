@@ -14,14 +14,7 @@
 #include "storage/fd.h"
 #include "utils/wait_event.h"
 
-#include "checkpoint.h"
-#include "deferral.h"
-#include "hooks.h"
 #include "module.h"
-#include "pacing.h"
-#include "redirect.h"
-#include "shutdown.h"
-#include "summary.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {

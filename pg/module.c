@@ -1,18 +1,4 @@
-/*
- * ckptd.so lets the ckptd daemon pace the checkpointer. To audit it, read in this order:
- *
- *   hooks.c       the three calls that are intercepted, and what happens around each
- *   pacing.c      the one loop that waits, and all that ends a wait
- *   schedule.h    the margins, and which naps are cut short
- *   checkpoint.c  what is read from PostgreSQL about the running checkpoint
- *   shutdown.c    how a shutdown is noticed
- *   deferral.c    how the background writer learns that it need not flush
- *   summary.c     what the daemon is told of a finished checkpoint
- *   connection.c  the socket
- *   start.c       how the module gets into the checkpointer
- *   redirect.c    how a call is intercepted
- *   server.h      what differs between PostgreSQL's versions
- */
+/* The module's settings. To audit it, start at module.h. */
 #include "postgres.h"
 
 #include "fmgr.h"

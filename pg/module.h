@@ -1,10 +1,97 @@
-/* The module's settings, and its start. */
+/*
+ * ckptd.so lets the ckptd daemon pace the checkpointer. This is all that its files ask of one
+ * another, in the order in which to audit them. schedule.h has the margins, and server.h what
+ * differs between PostgreSQL's versions.
+ */
 #pragma once
 
-#include <stdbool.h>
+#include <sys/stat.h>
 
+#include "access/xlogdefs.h"
+#include "datatype/timestamp.h"
+
+#include "pace_protocol.h"
+
+/* module.c: the settings. */
 extern bool ckptd_enabled;
 extern char *ckptd_socket;
 
-/* From start.c or from passive.c, as the Makefile chooses. */
+/* hooks.c: the three calls that are intercepted, and what happens around each. */
+void hooks_arm(void); /* in a new auxiliary process, which may turn out to be the checkpointer */
+
+/* pacing.c: the one loop that waits, and all that ends a wait. */
+int pacing_on_idle(void);                         /* the most milliseconds to sleep for */
+int pacing_on_nap(int msec);                      /* the milliseconds to nap for instead */
+bool pacing_before_flush(int fd, uint64_t bytes); /* false if it is to be left to the daemon */
+bool pacing_before_sync(const struct stat *file); /* true if requests may have been absorbed */
+void pacing_after_sync(void);                     /* only reads the clock; leaves errno alone */
+uint64_t pacing_delay_usec(void);                 /* added to the latest checkpoint */
+
+/* checkpoint.c: what PostgreSQL knows of the running checkpoint or restartpoint. It only reads. */
+struct checkpoint {
+    TimestampTz start;
+    XLogRecPtr start_lsn;
+};
+
+/* Of its time or of its WAL, whichever runs out first. */
+struct budget {
+    double used;            /* the deadline is at 1 */
+    uint64_t deadline_usec; /* from now */
+};
+
+void checkpoint_find_shared_state(void);
+bool checkpoint_shared_state_is_sane(void);
+uint64_t checkpoint_elapsed_usec(const struct checkpoint *checkpoint);
+uint64_t checkpoint_timeout_usec(void);
+struct budget checkpoint_budget(const struct checkpoint *checkpoint);
+uint32_t checkpoint_unwritten_buffers(void); /* looks at every buffer */
+
+/* Points `checkpoint` at the running one. True if that is another than before. */
+bool checkpoint_follow(struct checkpoint *checkpoint);
+
+/* Could it be a shutdown or an end-of-recovery checkpoint, or a shutdown's restartpoint? */
+bool checkpoint_may_be_critical(void);
+
+/* Is something waiting for the checkpointer that it cannot attend to inside a hook? */
+bool checkpointer_has_other_duty(void);
+
+/* shutdown.c: how a shutdown is noticed. Since 18, the checkpointer keeps that to itself. */
+void shutdown_watch(void);      /* in a new process, before it sets its signal handlers */
+bool shutdown_is_watched(void); /* false if a request could go unseen */
+bool shutdown_is_requested(void);
+
+/* deferral.c: how the background writer learns that it need not flush. */
+void deferral_request_memory(void);
+void deferral_find_memory(void);
+void deferral_set(uint64_t until_usec); /* by monotonic_usec(), and at most a second away */
+bool deferral_holds(void);
+
+/* summary.c: tells the daemon PostgreSQL's figures for each finished checkpoint. It never waits. */
+void summary_watch_log(void);
+void summary_tell(void); /* the latest, unless that has been done */
+
+/* connection.c: the socket. No call blocks for longer than it is told to. */
+uint64_t monotonic_usec(void);
+bool connection_is_attached(void); /* it has been answered; until then, nothing waits for it */
+bool connection_is_opening(void);  /* it has yet to be */
+bool connection_has_flag(enum pace_lease_flag flag); /* in the latest answer */
+struct pace_lease connection_advice(void); /* that answer while it holds, and then all zeros */
+
+/* Each is false if nothing was sent. Only the first fills in the header, connects or logs. */
+bool connection_send(struct pace_report *report);
+bool connection_tell(const struct pace_summary *summary);
+
+/* True once the latest report is answered. A daemon that is late, gone or senseless is detached. */
+bool connection_receive(struct pace_lease *lease, int timeout_msec);
+
+/* start.c: how the module gets into the checkpointer. On an unknown major, passive.c instead. */
 void module_start(void);
+
+/* redirect.c: how the server's calls to the C library are intercepted, in this process only. */
+struct redirection {
+    const char *symbol;
+    void *target;
+};
+
+/* Installs all of them, or none. Calls made by this module are not affected. */
+bool redirect_imports(const struct redirection *redirections, size_t count);

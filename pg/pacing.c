@@ -11,13 +11,8 @@
 #include "postmaster/bgwriter.h"
 #include "utils/wait_event.h"
 
-#include "checkpoint.h"
-#include "connection.h"
-#include "deferral.h"
 #include "module.h"
-#include "pacing.h"
 #include "schedule.h"
-#include "shutdown.h"
 
 /* How soon a wait notices a reason to end, and how often it absorbs sync requests. */
 #define STEP_MSEC 10
@@ -76,7 +71,7 @@ static void enter_phase(enum pace_phase phase)
 static bool may_be_paced(void)
 {
     return state.report.is_spread ||
-           (connection_paces_fast_checkpoints() && !checkpoint_may_be_critical());
+           (connection_has_flag(PACE_LEASE_FAST_CHECKPOINTS) && !checkpoint_may_be_critical());
 }
 
 static enum pace_exemption exemption(struct budget budget)
@@ -184,7 +179,7 @@ int pacing_on_idle(void)
     report_if_due();
     if (connection_is_opening())
         return OPENING_WAKE_MSEC;
-    return connection_defers_flushes() ? DEFERRING_WAKE_MSEC : IDLE_WAKE_MSEC;
+    return connection_has_flag(PACE_LEASE_DEFER_FLUSHES) ? DEFERRING_WAKE_MSEC : IDLE_WAKE_MSEC;
 }
 
 int pacing_on_nap(int msec)

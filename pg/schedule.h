@@ -8,7 +8,8 @@
 
 #include <stdbool.h>
 
-/* PostgreSQL naps only while it is ahead of its schedule, so it is never further behind than this.
+/*
+ * PostgreSQL naps only while it is ahead of its schedule, so it is never further behind than this.
  */
 #define WRITE_MARGIN 0.03
 

@@ -3,9 +3,8 @@
 #include "miscadmin.h"
 #include "postmaster/interrupt.h"
 
-#include "redirect.h"
+#include "module.h"
 #include "server.h"
-#include "shutdown.h"
 
 static void (*server_handler)(int);
 static volatile sig_atomic_t was_signalled;

@@ -5,9 +5,6 @@
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
-#include "checkpoint.h"
-#include "deferral.h"
-#include "hooks.h"
 #include "module.h"
 #include "server.h"
 

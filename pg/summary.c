@@ -3,9 +3,7 @@
 #include "access/xlog.h"
 #include "utils/timestamp.h"
 
-#include "connection.h"
-#include "pacing.h"
-#include "summary.h"
+#include "module.h"
 
 #define UNIX_EPOCH ((TimestampTz)(UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 

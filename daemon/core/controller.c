@@ -71,7 +71,8 @@
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
-/* If it never is, the pace is cut all the same, and for a while it grows by only so many doublings.
+/*
+ * If it never is, the pace is cut all the same, and for a while it grows by only so many doublings.
  */
 #define WARY_USEC   (60 * USEC_PER_SEC)
 #define WARY_GROWTH 0.02

@@ -1,4 +1,5 @@
-/* When a device's estimate is worth a line in the log: once for each change, when it has settled.
+/*
+ * When a device's estimate is worth a line in the log: once for each change, when it has settled.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* What the fuzzers share. They keep their files in $TMPDIR, and leave it to the caller to remove.
+/*
+ * What the fuzzers share. They keep their files in $TMPDIR, and leave it to the caller to remove.
  */
 #pragma once
 

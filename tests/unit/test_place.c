@@ -5,7 +5,8 @@
 #include "daemon/place.h"
 #include "unit.h"
 
-/* Each test runs in a fresh directory, with a place called "data" and a file "outside" beside it.
+/*
+ * Each test runs in a fresh directory, with a place called "data" and a file "outside" beside it.
  */
 struct fixture {
     char top[32];

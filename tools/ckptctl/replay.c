@@ -1,4 +1,5 @@
-/* Runs daemon/core on a trace. The loop is open: the samples follow the decisions made at the time.
+/*
+ * Runs daemon/core on a trace. The loop is open: the samples follow the decisions made at the time.
  */
 #include "commands.h"
 #include "daemon/cleanup.h"

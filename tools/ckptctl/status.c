@@ -145,9 +145,9 @@ static void print_capacity(const json_t *device)
         row("Capacity", "unknown: it has been idle");
         return;
     }
-    row("Capacity", "%s%.0f requests and %s%s a second%s", has_iops ? "" : "at least ",
-        number_at(has_iops ? capacity : at_least, "iops"), has_bytes ? "" : "at least ",
-        BYTES_AT(has_bytes ? capacity : at_least, "bytes_per_second"),
+    row("Capacity", "%s%s and %s%s a second%s", has_iops ? "" : "at least ",
+        as_requests(number_at(has_iops ? capacity : at_least, "iops")).text,
+        has_bytes ? "" : "at least ", BYTES_AT(has_bytes ? capacity : at_least, "bytes_per_second"),
         has_iops || has_bytes ? "" : "; not yet seen saturated");
     if (has(device, "io_max"))
         row("", "under the io.max of the cluster's cgroup");
@@ -163,7 +163,7 @@ static void print_use(const json_t *device)
         row("Use", "%.0f%% of that", 100 * number_at(device, "use"));
     if (has(device, "demand"))
         toned_row(is_true(device, "overloaded") ? TONE_BAD : TONE_PLAIN, "Demand",
-                  "%.0f requests and %s a second%s", number_at(demand, "iops"),
+                  "%s and %s a second%s", as_requests(number_at(demand, "iops")).text,
                   BYTES_AT(demand, "bytes_per_second"),
                   is_true(device, "overloaded") ? ": overloaded" : "");
 }
@@ -190,7 +190,7 @@ static const char *limit_of(const json_t *device)
 static void print_traffic(const char *label, const json_t *meter)
 {
     if (has(meter, "mean_usec"))
-        row(label, "%.0f requests and %s a second, %s each", number_at(meter, "per_second"),
+        row(label, "%s and %s a second, %s each", as_requests(number_at(meter, "per_second")).text,
             BYTES_AT(meter, "bytes_per_second"), DURATION_AT(meter, "mean_usec"));
 }
 
@@ -204,7 +204,7 @@ static void print_device(const json_t *device)
         row("Write cache", "about %s", BYTES_AT(device, "cache_bytes"));
     print_traffic("Reads", json_object_get(device, "reads"));
     print_traffic("Writes", json_object_get(device, "writes"));
-    row("Drain", "%.0f requests and %s a second; %s", number_at(device, "drain_iops"),
+    row("Drain", "%s and %s a second; %s", as_requests(number_at(device, "drain_iops")).text,
         BYTES_AT(device, "drain_bytes_per_second"), limit_of(device));
 }
 

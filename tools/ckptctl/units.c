@@ -1,5 +1,6 @@
 #include "units.h"
 
+#include <math.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -23,6 +24,15 @@ struct figure as_bytes(double bytes)
     for (; bytes >= 1000 && power < LENGTH(units) - 1; power++)
         bytes /= 1024;
     return with_unit(bytes, power > 0, units[power]);
+}
+
+struct figure as_requests(double count)
+{
+    struct figure figure;
+
+    snprintf(figure.text, sizeof(figure.text), "%.0f request%s", count,
+             rint(count) == 1 ? "" : "s");
+    return figure;
 }
 
 struct figure as_duration(double usec)

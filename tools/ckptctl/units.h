@@ -8,6 +8,7 @@ struct figure {
 /* In PostgreSQL's units, where a kB is 1024 bytes. */
 struct figure as_bytes(double bytes);
 struct figure as_duration(double usec);
+struct figure as_requests(double count);
 
 /* With no space, for a narrow column. */
 struct figure as_short_duration(double usec);

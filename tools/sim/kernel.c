@@ -1,4 +1,5 @@
-/* The page cache, its flusher, and a device queue of limited depth. The WAL lies after the table.
+/*
+ * The page cache, its flusher, and a device queue of limited depth. The WAL lies after the table.
  */
 #include <sys/param.h>
 
