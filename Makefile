@@ -36,7 +36,7 @@ SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
 UNIT    := $(wildcard tests/unit/test_*.c)
 FUZZ    := $(wildcard tests/fuzz/fuzz_*.c)
 
-.PHONY: all packages demo bench bench-quick test test-full test-programs fuzzers lint clean FORCE
+.PHONY: all packages demo bench bench-quick bench-scale test test-full test-programs fuzzers lint clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -142,6 +142,11 @@ bench:
 	@tools/need-packages build demo bench
 	@$(BUILD_QUIETLY) all build/emudisk
 	@PYTHONPATH=tools/lab python3 -B tools/bench/bench.py $(CELLS)
+
+bench-scale:
+	@tools/need-packages build demo
+	@$(BUILD_QUIETLY) all build/emudisk
+	@tools/bench/scale && tools/bench/idle
 
 bench-quick:
 	@$(MAKE) --no-print-directory bench CELLS=quick

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "cleanup.h"
@@ -52,9 +53,10 @@ static void tighten(struct io_limit *limit, const char *directory, dev_t disk)
     for (; table[0] && disk; disk = disk_only_below(disk)) {
         struct capacity writes = {(double)cgroup_io_value(table, disk, "wiops"),
                                   (double)cgroup_io_value(table, disk, "wbps")};
-        if (pages_a_second(writes) >= pages_a_second(limit->writes))
+        struct stat st;
+        if (pages_a_second(writes) >= pages_a_second(limit->writes) || stat(directory, &st) < 0)
             continue;
-        *limit = (struct io_limit){.disk = disk, .writes = writes};
+        *limit = (struct io_limit){.disk = disk, .writes = writes, .inode = st.st_ino};
         snprintf(limit->directory, sizeof(limit->directory), "%s", directory);
     }
 }
@@ -82,8 +84,7 @@ struct io_limit io_limit_of(pid_t pid, dev_t disk)
 bool io_limits_equal(const struct io_limit *a, const struct io_limit *b)
 {
     return a->disk == b->disk && a->writes.iops == b->writes.iops &&
-           a->writes.bytes_per_second == b->writes.bytes_per_second &&
-           strcmp(a->directory, b->directory) == 0;
+           a->writes.bytes_per_second == b->writes.bytes_per_second && a->inode == b->inode;
 }
 
 int io_usage_open(const struct io_limit *limit)

@@ -11,6 +11,7 @@ struct io_limit {
     dev_t disk; /* that it is set on; zero if there is none */
     struct capacity writes;
     char directory[CGROUP_PATH_BYTES];
+    ino_t inode; /* a restart of the service makes the cgroup anew, at the same path */
 };
 
 /* The tightest that the process's cgroup, or one above it, has on the disk or on one below it. */

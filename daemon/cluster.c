@@ -268,6 +268,7 @@ void clusters_update(struct manager *m, const struct discovery *discovery)
     }
     for (size_t i = 0; i < discovery->site_count; i++)
         update_cluster(find_or_add_cluster(m, &discovery->sites[i]), &discovery->sites[i]);
+    devices_add_neighbours(m);
     choose_flush_timer(m);
 }
 

@@ -14,15 +14,21 @@ static struct device *device_named(struct manager *m, const char *name)
     return NULL;
 }
 
+static bool has_volume_beside(const struct device *device, const struct volume *volume)
+{
+    const struct volume *other;
+    LIST_FOREACH (other, &device->volumes, link)
+        if (volumes_overlap(volume, other))
+            return true;
+    return false;
+}
+
 static struct device *shared_device_beside(struct manager *m, const struct volume *volume)
 {
     struct device *device;
-    const struct volume *other;
-
     LIST_FOREACH (device, &m->devices, link)
-        LIST_FOREACH (other, &device->volumes, link)
-            if (!device->limited_disk && volumes_overlap(volume, other))
-                return device;
+        if (!device->limited_disk && has_volume_beside(device, volume))
+            return device;
     return NULL;
 }
 
@@ -105,12 +111,36 @@ int devices_place(struct cluster *cluster, const struct place *place, struct dev
     return r;
 }
 
-static bool has_roots(const struct manager *m, const struct volume *volume)
+/* Does any root of the device's lie on the same disks as that volume? */
+static bool has_root_beside(const struct device *device, const struct volume *volume)
 {
-    struct root *root;
-    LIST_FOREACH (root, &m->roots, link)
-        if (root->volume == volume)
+    const struct root *root;
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->device == device && volumes_overlap(root->volume, volume))
             return true;
+    return false;
+}
+
+void devices_add_neighbours(struct manager *m)
+{
+    struct device *device;
+    const struct root *root;
+    struct volume *volume;
+
+    LIST_FOREACH (device, &m->devices, link)
+        LIST_FOREACH (root, &m->roots, link)
+            if (!volumes_find(&device->volumes, root->place.disk) &&
+                has_volume_beside(device, root->volume) && has_root_beside(device, root->volume) &&
+                volume_open(m->probes, root->place.disk, &volume) == 0)
+                LIST_INSERT_HEAD(&device->volumes, volume, link);
+}
+
+static bool is_in_use(const struct device *device, const struct volume *volume)
+{
+    const struct root *root;
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->place.disk == volume->disk)
+            return has_root_beside(device, volume);
     return false;
 }
 
@@ -118,7 +148,7 @@ static void prune_volumes(struct device *device)
 {
     for (struct volume *volume = LIST_FIRST(&device->volumes), *next; volume; volume = next) {
         next = LIST_NEXT(volume, link);
-        if (has_roots(device->manager, volume))
+        if (is_in_use(device, volume))
             continue;
         LIST_REMOVE(volume, link);
         release_volume(device->manager, volume);

@@ -142,6 +142,13 @@ static bool start_job(struct device *device, struct job *job)
     return true;
 }
 
+/* A root may have moved to another device since the survey, and a job keeps only its own alive. */
+static struct root *root_on(const struct device *device, const struct dirty_file *file)
+{
+    struct root *root = root_of_file(device->manager, file);
+    return root && root->device == device ? root : NULL;
+}
+
 bool slices_start(struct device *device, const struct decision *decision)
 {
     if (decision->drain_cost <= 0)
@@ -159,7 +166,7 @@ bool slices_start(struct device *device, const struct decision *decision)
             !backlog_take(&device->backlog, cost, decision->drain_bytes - taken.bytes, &slice))
             break;
 
-        struct root *root = root_of_file(device->manager, slice.file);
+        struct root *root = root_on(device, slice.file);
         if (root && root_is_drained(root)) {
             add_item(job, root, &slice);
             drain_account(root, slice.work);
@@ -177,7 +184,7 @@ bool slices_start_audit(struct device *device)
     for (size_t i = 0; i < MIN(backlog->file_count, AUDITED_FILES); i++) {
         const struct dirty_file *file =
             backlog->files[device->next_audit_file++ % backlog->file_count];
-        struct root *root = root_of_file(device->manager, file);
+        struct root *root = root_on(device, file);
         if (root && !root_is_halted(root))
             add_item(job, root, &(struct slice){.file = file});
     }

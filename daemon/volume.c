@@ -16,6 +16,7 @@ static void find_stack(struct volume *volume)
     for (size_t next = 0; next < volume->stack_count; next++) {
         dev_t below[MAX_STACKED];
         size_t count = disks_below(volume->stack[next], below, LENGTH(below));
+        volume->is_at_bottom[next] = count == 0;
         for (size_t i = 0; i < count && volume->stack_count < MAX_STACKED; i++)
             if (!lies_on(volume, below[i]))
                 volume->stack[volume->stack_count++] = below[i];
@@ -73,13 +74,30 @@ struct volume *volumes_find(const struct volumes *volumes, dev_t disk)
     return NULL;
 }
 
-/* If it lies on another, as a logical volume may beside a plain partition, it is counted there. */
+static bool is_reached_through_another(const struct volumes *volumes, const struct volume *volume,
+                                       dev_t disk)
+{
+    const struct volume *other;
+
+    LIST_FOREACH (other, volumes, link)
+        if (other != volume && lies_on(volume, other->disk) && lies_on(other, disk))
+            return true;
+    return false;
+}
+
+/*
+ * If it lies wholly on others, as a logical volume may beside a plain partition, it is counted
+ * there. If only a part does, that part is counted twice, which errs on the side of a slower pace.
+ */
 static bool is_counted(const struct volumes *volumes, const struct volume *volume)
 {
-    for (size_t i = 1; i < volume->stack_count; i++)
-        if (volumes_find(volumes, volume->stack[i]))
-            return false;
-    return true;
+    bool is_covered = false;
+
+    for (size_t i = 0; i < volume->stack_count; i++)
+        if (volume->is_at_bottom[i] &&
+            !(is_covered = is_reached_through_another(volumes, volume, volume->stack[i])))
+            break;
+    return !is_covered;
 }
 
 /* The number in flight is always the kernel's own: ours would drift with each missed event. */

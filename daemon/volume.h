@@ -16,6 +16,7 @@ struct volume {
     dev_t disk;
     char name[DISK_NAME_BYTES];
     dev_t stack[MAX_STACKED]; /* itself, and then all that it lies on */
+    bool is_at_bottom[MAX_STACKED];
     size_t stack_count;
 
     int counters_fd;

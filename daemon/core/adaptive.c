@@ -66,6 +66,7 @@ static void begin_pass(const struct situation *situation, const struct dirty_fil
     situation->memory->pass = (struct pass){
         .file = file->id,
         .cost_to_beat = to_beat,
+        .asked_usec = situation->now_usec,
         .ends_usec = situation->now_usec + (uint64_t)(seconds * (double)USEC_PER_SEC)};
 }
 
@@ -82,7 +83,11 @@ static bool is_still_shrinking(const struct situation *situation, const struct d
     if (pass->was_last)
         return false;
 
-    if (controller_is_in_debt(c) || controller_is_full(c) || situation->waits_its_turn) {
+    if (situation->waits_its_turn)
+        pass->ends_usec += now - pass->asked_usec;
+    pass->asked_usec = now;
+
+    if (controller_is_in_debt(c) || controller_is_full(c)) {
         pass->cost_to_beat = INFINITY; /* a pass that was held up proves nothing */
     } else if (now >= pass->ends_usec && rest < pass->cost_to_beat) {
         begin_pass(situation, file, rest * SHRINKING);

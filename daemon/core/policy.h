@@ -41,7 +41,7 @@ struct policy_memory {
     struct pass {
         struct file_id file;
         double cost_to_beat;
-        uint64_t ends_usec;
+        uint64_t asked_usec, ends_usec;
         bool was_last;
     } pass;
 };

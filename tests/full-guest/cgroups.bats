@@ -9,6 +9,10 @@ setup() {
     lab_open
     disk_create 320
     echo "+io +memory" >/sys/fs/cgroup/cgroup.subtree_control
+    make_group
+}
+
+make_group() {
     mkdir -p "$GROUP/inner"
     echo "+io +memory" >"$GROUP/cgroup.subtree_control"
 }
@@ -64,6 +68,17 @@ cluster_is() {
     holds "$rate > 30 && $rate < 66"
     checkpoint_spread
     wait_for 20 cluster_is lab '.checkpoint.paced and .phase == "idle"'
+
+    # As a restart by systemd does, and unseen by the daemon.
+    kill -s STOP "$(pid_of ckptd)"
+    cluster_stop
+    wait_for 20 rmdir "$GROUP/inner" "$GROUP"
+    make_group
+    limit wiops=60
+    in_group cluster_start
+    kill -s CONT "$(pid_of ckptd)"
+    reads_usage() { grep -qs wios "$(find "/proc/$(pid_of ckptd)/fd" -lname "$GROUP/io.stat")"; }
+    wait_for 30 reads_usage
 
     limit wiops=max wbps=5000000
     wait_for 30 status_is '.devices | any(.io_max == {iops: null, bytes_per_second: 5000000})'

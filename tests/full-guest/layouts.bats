@@ -35,6 +35,10 @@ directories_are() {
     status_is ".alerts == [] and (.clusters[0].directories | map([.role, .device]) | sort) == $1"
 }
 
+syncs_wal_by() {
+    [[ $(sql "SHOW wal_sync_method") == "$1" ]]
+}
+
 @test "a data directory behind chained links and a bind mount, with spaces and accents, is paced" {
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/données 1"
     mkdir "$LAB/bound"
@@ -74,24 +78,32 @@ directories_are() {
     status_is '.clusters[0].dirtiest_files | any((.path | test("pg_tblspc")) and .dirty_bytes > 2e6)'
     disk_model instant
 
-    sql "DROP TABLE stuck"
+    sql "DROP SCHEMA public CASCADE" "CREATE SCHEMA public" "DROP TABLESPACE slow"
     cluster_stop
     mv "$PGDATA/pg_wal" "$LAB/mnt/wal"
     ln -s ../mnt/wal "$PGDATA/pg_wal"
     cluster_start
-    wait_for 30 directories_are "[[\"data\", \"vda\"], [\"tablespace\", \"$SLOW\"], [\"wal\", \"$SLOW\"]]"
-    sql "CREATE TABLE last ()"
-    wait_for 20 status_is '.clusters[0].wal_flushes.count > 0'
+    wait_for 30 directories_are "[[\"data\", \"vda\"], [\"wal\", \"$SLOW\"]]"
+    sql "CREATE TABLE last (n int)"
+    disk_model cloud latency_usec=100000
+    for method in fsync fdatasync open_sync open_datasync; do
+        sql "ALTER SYSTEM SET wal_sync_method = $method" "SELECT pg_reload_conf()"
+        wait_for 20 syncs_wal_by $method
+        ctl watch --count 2 >/dev/null
+        grown=$(status '.clusters[0].wal_flushes | ".count >= \(.count) + 3 and .total_usec >= \(.total_usec) + 3e5"')
+        sql "INSERT INTO last VALUES ("{1,2,3}")"
+        wait_for 20 status_is ".clusters[0].wal_flushes | $grown"
+    done
     daemon_stop
 }
 
-# write_delay_of TABLE: of a spread checkpoint that has only that table's pages to write.
-write_delay_of() {
+# write_delay_is TABLE CONDITION: of a spread checkpoint that has only that table's pages to write.
+write_delay_is() {
     sql "UPDATE $1 SET v = v + 1"
     checkpoint_begin
     wait_for 60 status_is '.clusters[0] | .phase == "write" and .checkpoint.paced'
     wait_for 20 status_is '.clusters[0] | .phase != "write" or .checkpoint.write_delay_usec > 2e6'
-    status '.clusters[0].checkpoint.write_delay_usec'
+    status_is ".clusters[0].checkpoint | .paced and .write_delay_usec $2"
 }
 
 @test "a frozen device holds up the checkpointer's writes to itself, and not those to another" {
@@ -113,9 +125,9 @@ write_delay_of() {
     disk_model freeze
     spawn neighbour dd if="$LAB/mnt/neighbour" of=/dev/null bs=4k iflag=direct
     wait_for 30 status_is ".devices | any(.name == \"$SLOW\" and .limit == \"frozen\")"
-    holds "$(write_delay_of fast) < 2e6"
+    write_delay_is fast "< 2e6"
     wait_for 60 checkpoint_is_over
-    holds "$(write_delay_of slow) > 2e6"
+    write_delay_is slow "> 2e6"
     disk_model mend
     wait_for 60 checkpoint_is_over
     daemon_stop

@@ -176,6 +176,18 @@ share_one_device() {
     share_one_device /dev/mapper/lab-one "${DISK}p2"
 }
 
+@test "a volume that lies only in part on a watched disk is still measured" {
+    array 10 4 --chunk=64
+    format ext4 "${DISK}p2" "$LAB/mnt2"
+    format ext4 /dev/md0
+    daemon_configure "probes = on" "policy = observe"
+    printf '%s\n' "[cluster two]" "data_directory = $LAB/mnt2/data" >>"$LAB/ckptd.ini"
+    daemon_start
+    status_is '.devices | map(.volumes | length) == [2]'
+    dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=20 oflag=direct conv=notrunc status=none
+    wait_for 20 status_is '.devices[0].writes.bytes >= 20 * 1048576'
+}
+
 @test "btrfs is declined, with one message" {
     format btrfs "${DISK}p1"
     daemon_configure "probes = on"

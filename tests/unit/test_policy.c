@@ -15,6 +15,7 @@ struct fixture {
     struct dirty_file file, *files[1];
     struct backlog backlog;
     double forecast;
+    bool waits_its_turn;
 };
 
 /* The checkpointer has synced one file of ten, and asks about the next. */
@@ -43,6 +44,7 @@ static struct advice ask(struct fixture *f, unsigned set)
                                                     .controller = &f->controller,
                                                     .backlog = &f->backlog,
                                                     .sync_forecast_seconds = f->forecast,
+                                                    .waits_its_turn = f->waits_its_turn,
                                                     .is_mapped = true});
 }
 
@@ -176,6 +178,19 @@ TEST(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking)
     assert_between(wait_for_sync(2000), 2, 2.5);
 }
 
+TEST(time_spent_on_another_cluster_does_not_count_against_a_pass)
+{
+    struct fixture f;
+    prepare(&f);
+    f.file.work = work_scattered(1200, 1200 * PAGE_BYTES); /* 12 s, and it never shrinks */
+
+    do {
+        f.report.elapsed_usec += 20 * MSEC;
+        f.waits_its_turn = f.report.elapsed_usec % (10 * SEC) >= 8 * SEC;
+    } while (ask(&f, ONLY(POLICY_ADAPTIVE)).lease.bytes == 0 && f.report.elapsed_usec < 60 * SEC);
+    assert_between(seconds_of(f.report.elapsed_usec), 14, 15);
+}
+
 TEST(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer)
 {
     struct fixture f;
@@ -223,6 +238,7 @@ int main(void)
         cmocka_unit_test(observe_changes_nothing),
         cmocka_unit_test(flushes_are_deferred_only_to_a_sweep_that_is_free_to_work),
         cmocka_unit_test(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking),
+        cmocka_unit_test(time_spent_on_another_cluster_does_not_count_against_a_pass),
         cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
     };
