@@ -70,14 +70,14 @@ capacity() {
 @test "the estimate follows a volume down to a tenth and up again, and each change is logged once" {
     daemon_configure "probes = on" "policy = observe"
     daemon_start
-    lines=0
+    told=0
     has_logged() { (($(grep -c 'requests a second' "$LAB/ckptd.log") == $1)); }
     for iops in 300 30 300; do
         disk_model cloud iops="$iops"
         disk_fio "$FILE" 300M randwrite 8k 8 >/dev/null
         within 30 "$(capacity iops)" "$iops"
-        lines=$((lines + 1))
-        wait_for 60 has_logged "$lines"
+        told=$((told + 1))
+        wait_for 60 has_logged "$told"
     done
     sed -n 's/.*requests a second.*/# &/p' "$LAB/ckptd.log" >&3
     (($(grep -c 'has changed' "$LAB/ckptd.log") == 2))

@@ -50,9 +50,9 @@ cluster_is() {
     daemon_configure "probes = on"
     printf '%s\n' "[cluster free]" "data_directory = $LAB/mnt/free" >>"$LAB/ckptd.ini"
     daemon_start
-    disk=${DISK#/dev/}
+    base=${DISK#/dev/}
     status_is ".devices | map([.name, .io_max.iops, .capacity.iops]) | sort ==
-        [[\"$disk\", null, null], [\"$disk@lab\", 60, 60]]"
+        [[\"$base\", null, null], [\"$base@lab\", 60, 60]]"
     wait_for 90 status_is '.clusters | all(.dirty_bytes_basis == "exact")'
 
     in_group dirty_pages "$PGDATA/base/5/9" 1800 4
@@ -83,7 +83,7 @@ cluster_is() {
     limit wiops=max wbps=5000000
     wait_for 30 status_is '.devices | any(.io_max == {iops: null, bytes_per_second: 5000000})'
     limit wbps=max
-    wait_for 30 status_is ".devices | map(.name) == [\"$disk\"]"
+    wait_for 30 status_is ".devices | map(.name) == [\"$base\"]"
     written=$(status '.devices[0].writes.count')
     sql "INSERT INTO t VALUES (3)"
     wait_for 20 status_is ".devices[0].writes.count > $written"

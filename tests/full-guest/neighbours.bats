@@ -9,7 +9,8 @@ setup() {
     printf '%s\n' "[daemon]" "runtime_dir = $LAB/run" "state_dir = $LAB/state" "probes = on" >"$LAB/ckptd.ini"
 }
 
-# with NAME COMMAND...: for that cluster, which has its own server, module and socket.
+# with NAME COMMAND...: for that cluster, which has its own server and socket.
+# shellcheck disable=SC2034 # the harness reads them
 with() (
     cluster_use "$LAB/mnt/$1"
     PGHOST=$LAB/pg-$1
@@ -31,8 +32,8 @@ prepare() {
     quick_checkpoints
     cluster_set "checkpoint_timeout = $1"
     cluster_preload_module
-    sed -i "s|$LAB/lib:|$LAB/lib$PG_MAJOR:|" "$PGDATA/postgresql.conf"
-    mv "$LAB/lib" "$LAB/lib$PG_MAJOR"
+    mv "$LAB/lib" "$PGHOST/lib"
+    cluster_set "dynamic_library_path = '$PGHOST/lib:\$libdir'"
     cluster_start
     sql "CREATE TABLE t WITH (fillfactor = 10) AS
         SELECT n, repeat('x', 500) FROM generate_series(1, 3000) n" "VACUUM FREEZE t" CHECKPOINT
