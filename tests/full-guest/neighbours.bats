@@ -10,7 +10,7 @@ setup() {
 }
 
 # with NAME COMMAND...: for that cluster, which has its own server and socket.
-# shellcheck disable=SC2034 # the harness reads them
+# shellcheck disable=SC2034,SC2030 # they are for the command
 with() (
     cluster_use "$LAB/mnt/$1"
     PGHOST=$LAB/pg-$1
@@ -27,10 +27,11 @@ teardown() {
     lab_close
 }
 
-# prepare TIMEOUT: a table with a row on each page.
+# prepare TIMEOUT TARGET: a table with a row on each page, and so few buffers that backends write it.
+# shellcheck disable=SC2031 # called through with
 prepare() {
     quick_checkpoints
-    cluster_set "checkpoint_timeout = $1"
+    cluster_set "checkpoint_timeout = $1" "checkpoint_completion_target = $2" "shared_buffers = 1MB"
     cluster_preload_module
     mv "$LAB/lib" "$PGHOST/lib"
     cluster_set "dynamic_library_path = '$PGHOST/lib:\$libdir'"
@@ -51,20 +52,23 @@ clusters_are() {
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/far"
     cluster_copy "$TEST_NEWEST_TEMPLATE" "$LAB/mnt/near"
     unset PGDATA
-    with far prepare 1h
+    # The one with the later deadline is first on the disk, and first to reach its fsyncs.
+    with far prepare 1h 0.002
+    with near prepare 30min 0.006
+    disk_model cloud iops=60
     daemon_start
-    wait_for 30 clusters_are '[["far", "attached"]]'
-    with near prepare 30min
     wait_for 30 clusters_are '[["far", "attached"], ["near", "attached"]]'
     wait_for 90 status_is '.clusters | all(.dirty_bytes_basis == "exact")'
 
+    ctl pause
     for name in far near; do
-        with $name sql "UPDATE t SET n = -n WHERE n % 3 = 0"
+        with $name sql "UPDATE t SET n = -n WHERE n % 2 = 0"
     done
-    disk_model cloud iops=60
     for name in far near; do
         spawn $name with $name sql "SELECT pg_backup_start('test', false)"
     done
+    wait_for 30 status_is '.clusters | all(.phase == "write" and .checkpoint.paced)'
+    ctl resume
     wait_for 90 status_is '.clusters | all(.phase == "sync" and .checkpoint.sync_delay_usec > 0)'
     before=$(of far .drained_bytes)
     wait_for 120 has_exited "$(pid_of near)"
