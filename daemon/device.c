@@ -87,23 +87,31 @@ static struct claim claim_of(const struct root *root, uint64_t now)
                           {report->file_device, report->file_inode}};
 }
 
+bool device_has_other_backlog(const struct device *device, struct file_id cluster)
+{
+    const struct root *root;
+    double cost = 0;
+
+    LIST_FOREACH (root, &device->manager->roots, link)
+        if (root->device == device && root_is_drained(root) &&
+            file_id_compare(root->cluster->id, cluster) != 0)
+            cost += work_cost(root->dirty);
+    return cost > controller_allowance(&device->controller);
+}
+
 static enum demand serve_first_claim(struct device *device, uint64_t interval_usec, uint64_t now)
 {
     struct claim first = {0};
     const struct root *root;
-    double others = 0;
 
     LIST_FOREACH (root, &device->manager->roots, link) {
         struct claim claim = root->device == device ? claim_of(root, now) : (struct claim){0};
         if (claim_precedes(&claim, &first))
             first = claim;
     }
-    LIST_FOREACH (root, &device->manager->roots, link)
-        if (root->device == device && root_is_drained(root) &&
-            file_id_compare(root->cluster->id, first.cluster) != 0)
-            others += work_cost(root->dirty);
     turn_step(&device->turn, &device->backlog, &first,
-              others > controller_allowance(&device->controller), interval_usec);
+              first.demand != DEMAND_NONE && device_has_other_backlog(device, first.cluster),
+              interval_usec);
     return first.demand;
 }
 

@@ -9,6 +9,9 @@ uint64_t device_step(struct device *device);
 /* Takes in the traffic since the last tick, and forgets it. */
 void device_tick(struct device *device, uint64_t interval_usec);
 
+/* Have clusters other than that one more dirty there than the device takes at once? */
+bool device_has_other_backlog(const struct device *device, struct file_id cluster);
+
 bool device_is_overloaded(const struct device *device);
 
 /*

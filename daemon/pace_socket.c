@@ -135,6 +135,8 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
         if (is_drained && is_about(root, report)) {
             situation.controller = &root->device->controller;
             situation.backlog = &root->device->backlog;
+            situation.has_busy_neighbour = report->question == PACE_ASK_SYNC &&
+                                           device_has_other_backlog(root->device, cluster->id);
             situation.waits_its_turn = turn_is_elsewhere(&root->device->turn, cluster->id);
             situation.blind_pass_is_behind |= drain_is_behind(root, now);
         }

@@ -107,7 +107,12 @@ static void lease_sync(const struct situation *situation, struct advice *advice)
     double rest = file && file->drainable ? work_cost(file->work) : 0;
     bool is_large = file && !c->stands_aside && rest > controller_allowance(c);
 
-    if (situation->blind_pass_is_behind || (is_large && is_still_shrinking(situation, file))) {
+    /* The queue may be the neighbour's sweep, and last as long as that. So it keeps its claim. */
+    bool is_crowded_out =
+        rest > 0 && !is_large && situation->has_busy_neighbour && controller_is_full(c);
+
+    if (situation->blind_pass_is_behind || is_crowded_out ||
+        (is_large && is_still_shrinking(situation, file))) {
         advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
         advise_wait(advice, WAIT_USEC);
     } else if (is_large && situation->now_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {

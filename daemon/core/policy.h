@@ -60,7 +60,8 @@ struct situation {
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
     bool blind_pass_is_behind;
-    bool waits_its_turn; /* the sweep is busy for another cluster */
+    bool has_busy_neighbour; /* another cluster has a backlog on the device */
+    bool waits_its_turn;     /* the sweep is busy for another cluster */
 };
 
 /* A checkpointer that was told to wait asks again well within this time, or has given up. */
