@@ -105,11 +105,16 @@ enum probe_kind {
 /* A request that starts this near the end of the last is no seek: WAL rewrites its last page. */
 #define PROBE_OVERLAP_BYTES 8192
 
+/* Each cluster's WAL is a stream of its own. They are told apart by the 16 MB that they are in. */
+#define PROBE_STREAMS      128
+#define PROBE_STREAM_SHIFT 24
+
 struct probe_device {
     struct probe_latency io[2]; /* reads, then writes */
     __u64 seeks, near_seeks, gap_bytes, streamed_bytes;
     __u64 last_end[PROBE_KINDS];
     __u64 buckets[2][PROBE_BUCKETS];
+    __u64 stream_ends[PROBE_STREAMS];
 };
 
 /* A bio in flight, keyed by its address. */

@@ -344,6 +344,19 @@ static __always_inline __u32 gap_before(__u64 *last_end, __u64 start, __u32 byte
     return gap < PROBE_FAR_BYTES ? (__u32)gap : PROBE_FAR_BYTES;
 }
 
+static __always_inline __u64 *stream_at(struct probe_device *device, __u64 offset)
+{
+    return &device->stream_ends[(offset >> PROBE_STREAM_SHIFT) % PROBE_STREAMS];
+}
+
+static __always_inline bool continues_stream(struct probe_device *device, __u64 start, __u32 bytes)
+{
+    bool continues = *stream_at(device, start) - start <= PROBE_OVERLAP_BYTES;
+
+    *stream_at(device, start + bytes) = start + bytes;
+    return continues;
+}
+
 SEC("tp_btf/block_bio_queue")
 int BPF_PROG(on_queue, const struct bio *bio)
 {
@@ -366,7 +379,10 @@ int BPF_PROG(on_queue, const struct bio *bio)
         last_end = io.root.inode ? &device->last_end[PROBE_WRITEBACK]
                                  : &device->last_end[PROBE_OTHER_WRITE];
     }
-    io.gap_bytes = gap_before(last_end, bio->bi_iter.bi_sector << SECTOR_SHIFT, io.bytes);
+    __u64 start = bio->bi_iter.bi_sector << SECTOR_SHIFT;
+    io.gap_bytes = gap_before(last_end, start, io.bytes);
+    if (io.is_write && !io.root.inode && continues_stream(device, start, io.bytes))
+        io.gap_bytes = 0;
     io.start_nsec = bpf_ktime_get_ns();
     io.thread = bpf_get_current_pid_tgid();
     bpf_get_current_comm(io.name, sizeof(io.name));

@@ -96,6 +96,11 @@ struct capacity knowledge_capacity(const struct knowledge *known)
     };
 }
 
+static bool has_small_requests(struct span span)
+{
+    return span.work.bytes / MAX(span.count, 1) <= LARGE_REQUEST_BYTES;
+}
+
 /*
  * A full cache admits bytes as fast as it frees them, whatever they are. So even if what gets in is
  * mostly WAL, the device is busy with the scattered writes that filled it. That is the reading
@@ -109,8 +114,9 @@ static struct span what_was_written(const struct estimator *estimator)
     double arrival_rate = history_arrival_rate(&estimator->history);
     bool is_inferred = episode.work.streamed_bytes * 4 > episode.work.bytes;
 
+    /* Small writes in sequence are commits. They wait for each other, and not for bandwidth. */
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
-        return episode;
+        return is_inferred && has_small_requests(episode) ? (struct span){0} : episode;
 
     /* With nothing better to go by, it is as fast as what it could not quite keep up with. */
     if (is_inferred && !knowledge_is_measured(&estimator->known) &&
@@ -224,7 +230,7 @@ static void learn_from_episode(struct estimator *estimator)
     /* Nothing sorts or merges such a device's requests, so each costs as much as any other. */
     bool is_uncached = seems_uncached(estimator);
     struct span written = is_uncached ? estimator->episode : what_was_written(estimator);
-    if (is_uncached && written.work.bytes / MAX(written.count, 1) <= LARGE_REQUEST_BYTES)
+    if (is_uncached && has_small_requests(written))
         written.work = work_scattered(written.count, written.work.bytes);
     estimator->episode = (struct span){0};
     if (written.work.bytes == 0)
@@ -266,8 +272,12 @@ static void close_window(struct estimator *estimator, bool is_located)
     struct span window = estimator->window;
     double queued_usec = fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_write_usec);
 
-    /* A lone writer may be WAL behind a full cache, which only the probes can tell. */
-    bool is_telling = is_located || estimator->window_writes.latency_usec >= 2 * window.usec;
+    /*
+     * A lone writer may be WAL behind a full cache, which only the probes can tell. Even that is
+     * hardly ever done waiting, while commits on a slow but idle device often are.
+     */
+    double depth = (double)estimator->window_writes.latency_usec / (double)window.usec;
+    bool is_telling = depth >= (is_located ? 1 - MAX_IDLE_SHARE : 2);
 
     window.is_saturated =
         is_telling && tally_mean_usec(estimator->window_writes) >= queued_usec &&
