@@ -349,7 +349,7 @@ static __always_inline __u64 *stream_at(struct probe_device *device, __u64 offse
     return &device->stream_ends[(offset >> PROBE_STREAM_SHIFT) % PROBE_STREAMS];
 }
 
-static __always_inline bool continues_stream(struct probe_device *device, __u64 start, __u32 bytes)
+static __noinline bool continues_stream(struct probe_device *device, __u64 start, __u32 bytes)
 {
     bool continues = *stream_at(device, start) - start <= PROBE_OVERLAP_BYTES;
 

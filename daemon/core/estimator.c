@@ -29,6 +29,9 @@
 #define ALONE_DEPTH    1.2
 #define MAX_IDLE_SHARE 0.2
 
+/* Below this depth, the device is idle most of the time. */
+#define IDLE_DEPTH 0.5
+
 /* Most of the latency must be waiting, and more than scheduling noise could explain. */
 #define QUEUED_FACTOR   3.0
 #define QUEUED_MIN_USEC 2000.0
@@ -250,13 +253,27 @@ static void learn_from_episode(struct estimator *estimator)
     estimator->revision++;
 }
 
-/* One request can wait behind a full cache too, so a fall is believed sooner than a rise. */
+/*
+ * One request can wait behind a full cache too, so a fall is believed sooner than a rise. But if it
+ * is slow on a device that is mostly idle, the device itself has slowed.
+ */
 static void note_lone_requests(double *unloaded_usec, struct tally io, uint64_t window_usec)
 {
     double usec = tally_mean_usec(io), depth = (double)io.latency_usec / (double)window_usec;
+    double rise = usec > QUEUED_MIN_USEC && depth < IDLE_DEPTH ? 0.02 : 0.001;
 
     if (io.count > 0 && depth < ALONE_DEPTH)
-        *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : 0.001);
+        *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : rise);
+}
+
+/* Once lone writes have slowed this much, the speed that it used to show is no sign of a cache. */
+static void forget_past_speed(struct estimator *estimator)
+{
+    if (estimator->unloaded_write_usec <
+        fmax(QUEUED_MIN_USEC, CACHED_FACTOR * estimator->quickest_write_usec))
+        return;
+    estimator->quickest_write_usec = INFINITY;
+    estimator->burst_iops = 0;
 }
 
 /* Such a change of pace means that a cache has filled or made room, and starts a new episode. */
@@ -284,6 +301,7 @@ static void close_window(struct estimator *estimator, bool is_located)
         (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
     note_lone_requests(&estimator->unloaded_write_usec, estimator->window_writes, window.usec);
     note_lone_requests(&estimator->unloaded_read_usec, estimator->window_reads, window.usec);
+    forget_past_speed(estimator);
     if (estimator->window_writes.count > 0)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
                                               fmax(1, tally_mean_usec(estimator->window_writes)));

@@ -196,6 +196,17 @@ TEST(a_halving_is_followed_within_30_seconds)
     assert_between(iops_after(scenario, (struct knowledge){0}), 0.75 * 475, 1.25 * 475);
 }
 
+TEST(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval)
+{
+    for (uint64_t seed = 1; seed <= 12; seed++) {
+        struct scenario scenario = WITH("disk=cloud", "disk_later=cloud iops=300",
+                                        "disk_changes_at=20", "warmup_seconds=50", "seconds=170");
+        scenario.seed = seed;
+        scenario.tps = 80 + seed % 3 * 20;
+        assert_between(run_with_module(scenario).late_share, 0, 0.01);
+    }
+}
+
 TEST(what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits)
 {
     struct scenario scenario = WITH("tps=1100", "warmup_seconds=0", "seconds=30");
