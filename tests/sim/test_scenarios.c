@@ -256,6 +256,7 @@ int main(void)
         cmocka_unit_test(on_nvme_it_stands_aside_and_adds_no_delay),
         cmocka_unit_test(the_rate_and_the_cache_are_learned),
         cmocka_unit_test(a_halving_is_followed_within_30_seconds),
+        cmocka_unit_test(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval),
         cmocka_unit_test(
             what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits),
         cmocka_unit_test(the_ceiling_holds_whatever_the_backlog),
