@@ -160,6 +160,13 @@ static void finish_poll(void *job)
     }
 }
 
+/* pg_control is synced whenever it changes, and one fsync keeps the rate above this for some 9 s.
+ */
+static bool may_have_changed(const struct root *data)
+{
+    return !cluster_is_quiet(data->cluster, now_usec()) || data->flushes.count_rate > 0.01;
+}
+
 void checkpoints_poll(struct manager *m)
 {
     struct cluster *cluster;
@@ -170,7 +177,7 @@ void checkpoints_poll(struct manager *m)
     TAILQ_FOREACH (cluster, &m->clusters, link) {
         struct root *root = root_find(m, cluster->id);
         if (root && root->cluster == cluster && poll->count < LENGTH(poll->items) &&
-            !cluster_is_quiet(cluster, now_usec()))
+            may_have_changed(root))
             poll->items[poll->count++].root = root_ref(root);
     }
     worker_start(m->poller, run_poll, finish_poll, poll);

@@ -17,7 +17,8 @@ struct policy_list cluster_policy_in_force(const struct cluster *cluster);
 /* The seconds that the drain needs before the cluster's fsyncs, on its slowest device. */
 double cluster_sync_forecast(const struct cluster *cluster);
 
-/* Have the probes seen it write nothing for a good while? Then it is looked at less often. */
+/* Have the probes seen it write next to nothing for a good while? Then it is looked at less often.
+ */
 bool cluster_is_quiet(const struct cluster *cluster, uint64_t now_usec);
 
 struct root *root_find(struct manager *manager, struct file_id id);

@@ -26,7 +26,9 @@
 #include "pauses.h"
 #include "survey.h"
 
-#define DISCOVERY_USEC (5 * USEC_PER_SEC)
+/* Each cluster makes a discovery dearer, so with very many they are further apart. */
+#define DISCOVERY_USEC             (5 * USEC_PER_SEC)
+#define DISCOVERY_USEC_PER_CLUSTER (200 * USEC_PER_MSEC)
 
 /* Any local user can ask for a discovery, by connecting. */
 #define MIN_DISCOVERY_USEC (500 * USEC_PER_MSEC)
@@ -72,10 +74,15 @@ static void finish_discovery(void *job)
 
 static void start_discovery(struct manager *m, uint64_t now)
 {
+    const struct cluster *cluster;
+    uint64_t usec = 0;
+
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        usec += DISCOVERY_USEC_PER_CLUSTER;
     discovery_prepare(&m->discovery, &m->config);
     m->discovery_is_stale = false;
     m->discovered_usec = now;
-    m->next_discovery_usec = now + DISCOVERY_USEC;
+    m->next_discovery_usec = now + MAX(usec, DISCOVERY_USEC);
     worker_start(m->discoverer, run_discovery, finish_discovery, m);
 }
 

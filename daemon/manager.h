@@ -176,7 +176,7 @@ struct cluster {
     uint64_t paused_until_usec; /* since 1970, or zero */
     bool pace_fast_checkpoints;
     uint64_t drained_bytes;
-    uint64_t active_usec; /* when the probes last saw it write */
+    uint64_t active_usec; /* when the probes last saw more than a trickle */
     struct checkpointer checkpointer;
 
     struct checkpoints checkpoints;

@@ -16,7 +16,18 @@
 /* With large maps, surveys are spaced to take no more than a twentieth of a core. */
 #define SURVEY_SPACING 20
 
+#define TRICKLE_BYTES      (UINT64_C(1) << 20)
+#define TRICKLE_FLUSH_RATE 1.0
+#define TRICKLE_WRITE_RATE 10.0
+
 #define MISSED_COMPLETION_USEC USEC_PER_SEC
+
+/* Even an idle server writes now and then, as when autovacuum looks at a database. */
+static bool is_active(const struct root *root)
+{
+    return root->dirty.bytes > TRICKLE_BYTES || root->flushes.count_rate > TRICKLE_FLUSH_RATE ||
+           root->writeback.count_rate > TRICKLE_WRITE_RATE;
+}
 
 static void read_root(struct manager *m, struct root *root, uint64_t now)
 {
@@ -29,12 +40,11 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
 
     struct root_counters counters = probes_read_root(m->probes, root->place.id);
     root->read_usec = now;
-    if (root->dirty.bytes > 0 || counters.writeback.count != root->writeback.total.count ||
-        counters.flushes.count != root->flushes.total.count)
-        root->cluster->active_usec = now;
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
     meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
     root->flush_histogram = counters.flush_histogram;
+    if (is_active(root))
+        root->cluster->active_usec = now;
 
     if (counters.lost_bytes > root->lost_bytes) {
         if (root->lost_bytes == 0)
