@@ -38,7 +38,7 @@ static void note_synced(struct cluster *cluster, uint64_t start_usec)
     struct root *root;
 
     LIST_FOREACH (root, &cluster->manager->roots, link)
-        if (root->cluster == cluster && !root_is_drained(root) && age < now)
+        if (root->cluster == cluster && root_is_left_alone(root) && age < now)
             root_mark_clean_before(root, now - age);
 }
 

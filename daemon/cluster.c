@@ -63,6 +63,11 @@ bool root_is_drained(const struct root *root)
            !root->place.is_wal && !root_is_halted(root);
 }
 
+bool root_is_left_alone(const struct root *root)
+{
+    return !root_is_drained(root) || root->device->controller.stands_aside;
+}
+
 double cluster_sync_forecast(const struct cluster *cluster)
 {
     const struct root *root;

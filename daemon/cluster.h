@@ -33,3 +33,6 @@ void root_mark_unknown(struct root *root);
 void root_mark_clean_before(struct root *root, uint64_t usec);
 
 bool root_is_drained(const struct root *root);
+
+/* Is what the probes have missed there left to the kernel and to checkpoints? */
+bool root_is_left_alone(const struct root *root);

@@ -53,7 +53,7 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
         root->blind.unmapped_bytes += counters.lost_bytes - root->lost_bytes;
         root->lost_bytes = counters.lost_bytes;
         root_mark_unknown(root);
-    } else if (!root_is_drained(root)) {
+    } else if (root_is_left_alone(root)) {
         root_mark_clean_before(root, now - MIN(now, OLDEST_DIRTY_SECONDS * USEC_PER_SEC));
     }
 }
