@@ -68,7 +68,9 @@ double drain_unmapped_cost(const struct root *root)
 {
     if (!root->blind.active)
         return 0;
-    return fmax(MIN_UNMAPPED_COST, fmax(root->blind.previous_cost, root->blind.found_cost));
+
+    double known = fmax(MIN_UNMAPPED_COST, (double)root->blind.unmapped_bytes / PAGE_BYTES);
+    return fmax(known, fmax(root->blind.previous_cost, root->blind.found_cost));
 }
 
 bool drain_is_behind(const struct root *root, uint64_t now)

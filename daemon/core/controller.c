@@ -483,7 +483,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     double spent = observe_load(c, sample, seconds);
     observe_proof(c, sample);
     double harmless = harmless_backlog(c);
-    c->stands_aside = work_cost(sample->backlog) < harmless;
+    c->stands_aside = work_cost(sample->backlog) + sample->unmapped_cost < harmless;
 
     double time_left = fmin(2 * MAX_AGE_SECONDS, seconds_of(sample->deadline_usec));
     bool is_late = !c->stands_aside && controller_pass_seconds(c, sample->backlog) > time_left;
