@@ -196,11 +196,19 @@ static void learn_cache(struct estimator *estimator, bool model_has_held)
         known->cache_bytes = known->cache_bytes > 4 * EVIDENCE_BYTES ? known->cache_bytes / 2 : 0;
 }
 
+/* Its earlier speed would pass for a cache filling, but a cache would still answer lone writes. */
+static bool has_lost_cache(const struct estimator *estimator)
+{
+    return estimator->has_slowed && estimator->quickest_write_usec >= QUEUED_MIN_USEC;
+}
+
 /* With no cache, a device answers a burst, or a lone write, no faster than it works. */
 static bool seems_uncached(const struct estimator *estimator)
 {
     double iops = (double)estimator->episode.count / seconds_of(estimator->episode.usec);
 
+    if (has_lost_cache(estimator))
+        return true;
     if (estimator->known.cache_bytes > 0)
         return false;
     if (estimator->burst_iops > 0)
@@ -245,7 +253,9 @@ static void learn_from_episode(struct estimator *estimator)
     model_learn(&known->model, written.work, seconds_of(written.usec),
                 error_of(known, written.work));
     note_pattern(known, written.work);
-    if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
+    if (has_lost_cache(estimator))
+        known->cache_bytes = 0;
+    else if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
         learn_cache(estimator, model_has_held);
     known->has_cache = !is_uncached || known->cache_bytes > 0;
     estimator->fill = history_recent_fill(&estimator->history, &known->model);
@@ -274,6 +284,7 @@ static void forget_past_speed(struct estimator *estimator)
         return;
     estimator->quickest_write_usec = INFINITY;
     estimator->burst_iops = 0;
+    estimator->has_slowed = true;
 }
 
 /* Such a change of pace means that a cache has filled or made room, and starts a new episode. */

@@ -24,6 +24,7 @@ struct estimator {
     double unloaded_write_usec, unloaded_read_usec; /* of a request that does not queue */
     double quickest_write_usec;                     /* the least mean of any window */
     double burst_iops;                              /* the fastest that it has taken one */
+    bool has_slowed; /* lone writes, to several times what they took */
     struct fill fill;
     uint64_t revision; /* counts the changes to `known` */
 
