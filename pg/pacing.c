@@ -218,8 +218,7 @@ bool pacing_before_flush(int fd, uint64_t bytes)
     state.flushed_bytes += bytes;
 
     /* A checkpoint that is not paced at all flushes as it does in stock. */
-    enum pace_exemption exempt = state.report.exemption;
-    if (deferral_holds() && (exempt == PACE_EXEMPT_NO || exempt == PACE_EXEMPT_MARGIN))
+    if (deferral_holds() && may_be_paced() && !checkpointer_has_other_duty())
         return false;
     state.report.written_requests++;
     state.report.written_bytes += bytes;

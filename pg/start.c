@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
@@ -31,11 +32,11 @@ static void on_shmem_startup(void)
 
 /*
  * No hook runs when the checkpointer starts, but every child of the postmaster deletes
- * PostmasterContext. Its type at that moment rules out the backends.
+ * PostmasterContext. Its type at that moment rules out the backends, but not background workers.
  */
 static void on_child_start(void *unused)
 {
-    if (IsUnderPostmaster && MAY_NEED_HOOKS(MyBackendType))
+    if (IsUnderPostmaster && MAY_NEED_HOOKS(MyBackendType) && !MyBgworkerEntry)
         hooks_arm();
 }
 

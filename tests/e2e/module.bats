@@ -215,6 +215,14 @@ flushes_by() {
     holds "$(flushes_by checkpointer immediate) >= $plain / 2"
 }
 
+@test "a spread checkpoint takes its flushes back as soon as CHECKPOINT hurries it" {
+    hold write flags=2
+    trace "$(checkpointer)" --trace=sync_file_range,pwrite64
+    sql CHECKPOINT
+    reap strace
+    [[ $(grep -oE 'sync_file_range|pwrite64' "$LAB/trace" | head -n 1) == sync_file_range ]]
+}
+
 @test "the background writer leaves its flushes to the daemon only while that answers" {
     has_evicted() {
         sql "TRUNCATE t" "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
@@ -307,12 +315,17 @@ backends_wrote_over() {
     [[ $(backend_io) == *"|0" ]]
 }
 
+# Replaces the file whose fsync is held, and prints its path.
+replace_held_file() {
+    local file
+    file=$(find "$PGDATA" -inum "$(reports '.[-1].inode')")
+    cp -p "$file" "$file.new" && mv "$file.new" "$file" && echo "$file"
+}
+
 @test "every file is still fsynced, and one that was replaced during the wait as well" {
     hold sync release="$LAB/release"
     trace "$(checkpointer)" --trace=fsync
-    file=$(find "$PGDATA" -inum "$(reports '.[-1].inode')")
-    cp -p "$file" "$file.new"
-    mv "$file.new" "$file"
+    file=$(replace_held_file)
     touch "$LAB/release"
     wait_for 60 checkpoint_is_over
     reap strace
@@ -328,6 +341,29 @@ backends_wrote_over() {
     trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=1
     touch "$LAB/release"
     wait_for 60 server_said 'PANIC: .*could not fsync file .*Input/output error'
+}
+
+@test "so does the failed fsync of a file that replaced the paced one" {
+    hold sync release="$LAB/release"
+    trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=2
+    file=$(replace_held_file)
+    touch "$LAB/release"
+    wait_for 60 server_said "PANIC: .*could not fsync file \"${file#"$PGDATA"/}\": Input/output error"
+    reap strace
+    grep -F "<$file>) = -1 EIO" <(tr -s ' ' <"$LAB/trace")
+}
+
+@test "no call is redirected in a backend or a background worker" {
+    script
+    dirty_buffers
+    trace "$(head -n 1 "$PGDATA/postmaster.pid")" --trace=mprotect --stack-traces
+    contains "$(sql "SET parallel_setup_cost = 0" "SET min_parallel_table_scan_size = 0" \
+        "EXPLAIN ANALYZE SELECT count(*) FROM t")" "Workers Launched: 2"
+    holds "$(grep -c ckptd.so "$LAB/trace") == 0"
+
+    # The trace does show it where it belongs.
+    kill "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'")"
+    wait_for 20 grep ckptd.so "$LAB/trace"
 }
 
 @test "ckptd.enabled takes effect at a reload" {
