@@ -51,6 +51,8 @@ install: install-daemon install-module
 install-daemon: build/ckptd $(PROGRAMS) $(MANUALS)
 	$(call shipped,put)
 	sed -i 's|/usr/local|$(PREFIX)|' $(foreach unit,$(notdir $(UNITS)),'$(DESTDIR)$(UNITDIR)/$(unit)')
+	sed -i 's|/etc/ckptd|$(SYSCONFDIR)/ckptd|g' '$(DESTDIR)$(MANDIR)/man8/ckptd.8' \
+		'$(DESTDIR)$(MANDIR)/man5/ckptd.ini.5'
 	test -e '$(DESTDIR)$(CONFIG_FILE)' || install -D -m 644 conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)'
 ifeq ($(DESTDIR),)
 	! test -d /run/systemd/system || \

@@ -36,6 +36,7 @@ installation_works() {
         page=$(basename "$page" .scd)
         grep -q '^\.TH' "$prefix/share/man/man${page##*.}/$page"
     done
+    grep -F "$prefix/etc/ckptd/" "$prefix/share/man/man5/ckptd.ini.5"
 
     cluster_copy "$TEST_TEMPLATE" "$LAB/data"
     cluster_set "dynamic_library_path = '$LAB/stage$("${PG_CONFIG:-pg_config}" --pkglibdir)'" \
