@@ -105,3 +105,12 @@ checkpoint_spread() {
 logged() {
     grep 'checkpoint complete' "$PGHOST/server.log" | tail -n 1 | grep -oP " $1=\K[0-9.]+"
 }
+
+# server_process BACKEND_TYPE: prints its process id.
+server_process() {
+    sql "SELECT pid FROM pg_stat_activity WHERE backend_type = '$1'"
+}
+
+checkpointer() {
+    server_process checkpointer
+}

@@ -89,7 +89,7 @@ for row, record in zip(rows, records):
     history_is ".[0] | .start_usec / 1e6 >= $before - 1 and .start_usec <= .time_usec and
         .time_usec / 1e6 <= $(date +%s.%N) and .wal_bytes > 3e6 and
         ([.cause, .buffers, .segments_added, .write_usec, .sync_usec, .total_usec, .files, .delay_usec] | all(. == null))"
-    status_is ".clusters[0].checkpointer_pid == $(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")"
+    status_is ".clusters[0].checkpointer_pid == $(checkpointer)"
     daemon_stop
 }
 

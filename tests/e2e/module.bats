@@ -58,10 +58,6 @@ files_synced() {
     reports '.[-1].files_synced'
 }
 
-checkpointer() {
-    sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
-}
-
 @test "the module reports both phases, rising progress and a deadline that nears" {
     script
     dirty_buffers
@@ -191,8 +187,7 @@ checkpointer() {
 
 # flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
 flushes_by() {
-    trace "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = '$1'")" \
-        --trace=sync_file_range,pwrite64,epoll_wait
+    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,epoll_wait
     "$2"
     reap strace
     rm "$LAB/strace.log"
@@ -362,7 +357,7 @@ replace_held_file() {
     holds "$(grep -c ckptd.so "$LAB/trace") == 0"
 
     # The trace does show it where it belongs.
-    kill "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'background writer'")"
+    kill "$(server_process 'background writer')"
     wait_for 20 grep ckptd.so "$LAB/trace"
 }
 

@@ -32,7 +32,7 @@ cut_after_a_checkpoint() {
     cut_after_a_checkpoint "$LAB/sound"
     sound=$COMMITS
 
-    trace "$(sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")" \
+    trace "$(checkpointer)" \
         --trace=fsync --trace-path="$(file_of wide)" --inject=fsync:retval=0
     cut_after_a_checkpoint "$LAB/skipped"
     reap strace

@@ -80,10 +80,6 @@ replace_tablespace() {
 
 # The server
 
-checkpointer() {
-    sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
-}
-
 restart_server() {
     load_stop cluster_stop "$1"
     cluster_start

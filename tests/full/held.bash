@@ -59,10 +59,6 @@ promptly() {
     sql "SET statement_timeout = '90s'" "$@"
 }
 
-checkpointer() {
-    sql "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'"
-}
-
 times_said() {
     grep -c -- "$1" "$PGHOST/server.log" || true
 }
