@@ -119,7 +119,7 @@ static void trace(struct device *device, const struct sample *sample)
 {
     const struct controller *c = &device->controller;
     struct traced_step step = {
-        calendar_usec(),        *sample,       c->charged, c->max_bytes_per_second,
+        calendar_usec(),        *sample,       c->charged, c->ceiling.bytes_per_second,
         c->latency_target_usec, c->quota.limit};
 
     if (!device->is_in_trace)
@@ -217,7 +217,7 @@ uint64_t device_step(struct device *device)
             measure_root(root, &sample, now);
     sample.demand = serve_first_claim(device, sample.interval_usec, now);
 
-    device->controller.max_bytes_per_second = settings->max_rate;
+    device->controller.ceiling.bytes_per_second = settings->max_rate;
     device->controller.latency_target_usec = settings->commit_latency_target;
     if (api_is_traced(device->manager))
         trace(device, &sample);

@@ -50,7 +50,8 @@ static void lease_write(const struct situation *situation, struct advice *advice
     else
         bytes = INFINITY;
 
-    bytes = fmin(bytes, controller_bytes_to_ceiling(c));
+    if (ceiling_is_set(&c->ceiling))
+        bytes = fmin(bytes, fmax((double)ceiling_room_bytes(&c->ceiling), PAGE_BYTES));
     if (must_wait)
         advise_wait(advice, WAIT_USEC);
     else if (isfinite(bytes))

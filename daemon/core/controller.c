@@ -90,11 +90,6 @@
 /* A hot file takes up to this many times one pass to converge. */
 #define MAX_PASSES 4.0
 
-/* A device needs no help if it is measured at the first, or calmly takes the second for a while. */
-#define AMPLE_IOPS  10000.0
-#define PROVEN_IOPS 1500.0
-#define PROOF_USEC  (5 * USEC_PER_SEC)
-
 #define MIN_DEBT_SECONDS 2.0
 
 /* Each step costs CPU, so they are as far apart as the window allows. */
@@ -102,9 +97,6 @@
 #define FULL_STEP_SECONDS 0.016
 #define BUSY_STEP_SECONDS 0.05
 #define IDLE_STEP_SECONDS 0.1
-
-/* The ceiling forgives a burst that it had no say in, but never one slice of the drain's. */
-#define MIN_BYTE_DEBT 4194304.0
 
 static const struct model *model(const struct controller *c)
 {
@@ -192,9 +184,7 @@ double controller_pass_seconds(const struct controller *c, struct work work)
     double seconds =
         fmax(model_seconds(model(c), work) / spare(c), quota_pass_seconds(&c->quota, work));
 
-    if (c->max_bytes_per_second > 0)
-        seconds = fmax(seconds, (double)work.bytes / (double)c->max_bytes_per_second);
-    return seconds;
+    return fmax(seconds, ceiling_pass_seconds(&c->ceiling, work.bytes));
 }
 
 /* Each pass leaves what was dirtied meanwhile, so the passes form a geometric series. */
@@ -208,24 +198,14 @@ double controller_sync_forecast(const struct controller *c)
     return controller_pass_seconds(c, c->backlog) / fmax(1 - redirtied, 1 / MAX_PASSES);
 }
 
-static bool at_ceiling(const struct controller *c)
-{
-    return c->max_bytes_per_second > 0 && c->byte_credit <= 0;
-}
-
 static double quota_room(const struct controller *c)
 {
     return quota_cost_in(&c->quota, pattern(c), c->quota.credit);
 }
 
-double controller_bytes_to_ceiling(const struct controller *c)
-{
-    return c->max_bytes_per_second > 0 ? fmax(c->byte_credit, PAGE_BYTES) : INFINITY;
-}
-
 bool controller_sweeps_freely(const struct controller *c)
 {
-    return !c->stands_aside && c->max_bytes_per_second == 0 &&
+    return !c->stands_aside && !ceiling_is_set(&c->ceiling) &&
            !congestion_is_frozen(&c->congestion);
 }
 
@@ -239,27 +219,7 @@ bool controller_is_in_debt(const struct controller *c)
 
 bool controller_is_full(const struct controller *c)
 {
-    return at_ceiling(c) || c->congestion.congested_usec > 0;
-}
-
-/* The random pages that would take a typical disk as long. */
-static double scattered_equivalent(struct work work)
-{
-    struct model typical = model_prior();
-    return model_seconds(&typical, work) / model_seconds(&typical, work_scattered(1, PAGE_BYTES));
-}
-
-static void observe_proof(struct controller *c, const struct sample *sample)
-{
-    bool is_proving = c->proof_usec < PROOF_USEC;
-
-    if (c->congestion.congested_usec > 0 || congestion_has_hurt(&c->congestion) ||
-        (is_proving && c->scattered_rate < PROVEN_IOPS)) {
-        c->proof_usec = 0;
-    } else if (is_proving) {
-        c->proof_usec += sample->interval_usec;
-        c->proven_rate = c->scattered_rate;
-    }
+    return ceiling_is_reached(&c->ceiling) || c->congestion.congested_usec > 0;
 }
 
 /* Returns the seconds of work that are to be paid from the pace. */
@@ -282,8 +242,6 @@ static double observe_load(struct controller *c, const struct sample *sample, do
     smooth(&c->charged_rate, cost / seconds, seconds, RECENT_SECONDS);
     smooth(&c->charged_load, own / seconds, seconds, TREND_SECONDS);
     smooth(&c->load, all / seconds, seconds, TREND_SECONDS);
-    smooth(&c->scattered_rate, scattered_equivalent(sample->traffic) / seconds, seconds,
-           TREND_SECONDS);
     smooth(&c->inflow_rate, (work_cost(sample->backlog) - work_cost(c->backlog) + cost) / seconds,
            seconds, TREND_SECONDS);
     c->charged = (struct work){0};
@@ -358,22 +316,11 @@ static void adjust_window(struct controller *c, bool hurries, double seconds)
     c->window = fmin(MAX_WINDOW, fmax(MIN_WINDOW, c->window));
 }
 
-/*
- * The backlog, in cost, that is best left alone. On a very fast device an fsync hurts nobody, and
- * draining would only write hot pages more often. A large cache can pass for such a device, so one
- * that has not been measured is trusted only with a few seconds of what it has taken.
- */
 static double harmless_backlog(const struct controller *c)
 {
-    if (c->max_bytes_per_second > 0 || quota_is_set(&c->quota) || c->congestion.congested_usec > 0)
+    if (ceiling_is_set(&c->ceiling) || quota_is_set(&c->quota) || c->congestion.congested_usec > 0)
         return 0;
-    if (is_measured(c))
-        return model_seconds(model(c), work_scattered(1, PAGE_BYTES)) < 1 / AMPLE_IOPS ? INFINITY
-                                                                                       : 0;
-    if (c->proof_usec < PROOF_USEC || c->estimator.burst_iops < AMPLE_IOPS / 2)
-        return 0;
-    return c->proven_rate * seconds_of(PROOF_USEC) * (work_cost(c->backlog) + 1) /
-           (scattered_equivalent(c->backlog) + 1);
+    return ease_harmless_cost(&c->ease, &c->estimator, c->backlog);
 }
 
 static double wanted_rate(const struct controller *c, const struct sample *sample, double harmless)
@@ -396,12 +343,6 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
                    (wal_surges && !sample->flusher_is_near)
                ? 0
                : rate;
-}
-
-/* A bucket holds two steps' worth, so that an idle spell does not save up a burst. */
-static void refill(double *bucket, double rate, double seconds, double at_least)
-{
-    *bucket = fmin(*bucket + rate * seconds, fmax(at_least, 2 * rate * seconds));
 }
 
 /* A debt is work that the device has yet to do, so it can be no more than its cache holds. */
@@ -448,7 +389,7 @@ static enum limit limit_of(const struct controller *c, double wanted, bool is_la
 {
     if (congestion_is_frozen(&c->congestion))
         return LIMIT_FROZEN;
-    if (wanted > 0 && at_ceiling(c))
+    if (wanted > 0 && ceiling_is_reached(&c->ceiling))
         return LIMIT_MAX_RATE;
     if (is_late && controller_knows_capacity(c))
         return LIMIT_OVERLOAD;
@@ -459,11 +400,8 @@ static enum limit limit_of(const struct controller *c, double wanted, bool is_la
     return wanted > controller_pace_rate(c) ? LIMIT_PACE : LIMIT_NONE;
 }
 
-struct decision controller_step(struct controller *c, const struct sample *sample)
+static void learn(struct controller *c, const struct sample *sample)
 {
-    /* A longer gap means that the daemon was stopped. That earns it no credit. */
-    double seconds = fmax(seconds_of(sample->interval_usec), 1e-6);
-    double earned = fmin(seconds, 2 * IDLE_STEP_SECONDS);
     const struct model old = *model(c);
     bool was_measured = is_measured(c);
     uint64_t revision = c->estimator.revision;
@@ -479,9 +417,18 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         c->borne_usec += sample->interval_usec;
     else
         c->borne_usec -= MIN(c->borne_usec, sample->interval_usec / 10);
+}
+
+struct decision controller_step(struct controller *c, const struct sample *sample)
+{
+    /* A longer gap means that the daemon was stopped. That earns it no credit. */
+    double seconds = fmax(seconds_of(sample->interval_usec), 1e-6);
+    double earned = fmin(seconds, 2 * IDLE_STEP_SECONDS);
+
+    learn(c, sample);
     quota_step(&c->quota, sample->limited, c->charged, seconds);
     double spent = observe_load(c, sample, seconds);
-    observe_proof(c, sample);
+    ease_observe(&c->ease, sample, &c->congestion, seconds);
     double harmless = harmless_backlog(c);
     c->stands_aside = work_cost(sample->backlog) + sample->unmapped_cost < harmless;
 
@@ -497,7 +444,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->credit = fmax(c->credit - spent, -max_debt(c));
     refill(&c->credit, c->pace, earned, c->seconds_per_cost);
     refill(&c->appetite, wanted, earned, 1);
-    refill(&c->byte_credit, (double)c->max_bytes_per_second, earned, 0);
+    ceiling_refill(&c->ceiling, earned);
 
     double queued = sample->in_flight * page_cost(), room = fmin(c->window - queued, quota_room(c));
     bool is_unpaced = is_late && sample->is_located && leaves_room_for_wal(c);
@@ -507,11 +454,11 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
 
     struct decision decision = {
         .drain_cost = fmax(0, fmin(fmin(c->appetite, affordable), room)),
-        .drain_bytes = c->max_bytes_per_second ? (uint64_t)fmax(0, c->byte_credit) : UINT64_MAX,
+        .drain_bytes = ceiling_room_bytes(&c->ceiling),
         .limit = limit_of(c, wanted, is_late),
         .next_step_usec = next_step_usec(c, wanted, sample->in_flight, is_unpaced),
     };
-    if (wanted == 0 || (c->congestion.yield_usec > 0 && !is_unpaced) || at_ceiling(c) ||
+    if (wanted == 0 || (c->congestion.yield_usec > 0 && !is_unpaced) || ceiling_is_reached(&c->ceiling) ||
         decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 
@@ -530,7 +477,5 @@ void controller_charge(struct controller *c, struct work work)
 {
     c->charged = work_add(c->charged, work);
     c->appetite = fmax(c->appetite - work_cost(work), -controller_allowance(c));
-    if (c->max_bytes_per_second > 0)
-        c->byte_credit = fmax(c->byte_credit - (double)work.bytes,
-                              -fmax(MIN_BYTE_DEBT, (double)c->max_bytes_per_second));
+    ceiling_charge(&c->ceiling, work.bytes);
 }

@@ -1,7 +1,8 @@
 /* Decides how much may be written to one device, by the daemon's drain and by checkpointers. */
 #pragma once
 
-#include "congestion.h"
+#include "ceiling.h"
+#include "ease.h"
 #include "quota.h"
 
 /* What holds the drain back. */
@@ -24,18 +25,17 @@ const char *limit_name(enum limit limit);
 /* Seconds of work are the model's. Rates are in cost a second. */
 struct controller {
     struct estimator estimator;
-    uint64_t max_bytes_per_second; /* the operator's ceiling, or zero */
     uint64_t latency_target_usec;
+    struct ceiling ceiling;
     struct quota quota;
 
     double pace;        /* seconds of work a second */
     double credit;      /* the pace's bucket, in seconds of work; negative when overdrawn */
-    double byte_credit; /* the ceiling's */
     double appetite;    /* the cost that the drain has yet to write to be on time */
     double window;      /* the most cost in flight */
     bool pace_was_binding, window_was_binding;
-    uint64_t proof_usec; /* for so long it has calmly taken proven_rate of random pages */
-    double proven_rate;
+
+    struct ease ease;
     bool stands_aside; /* the device needs no help */
 
     struct congestion congestion;
@@ -48,7 +48,7 @@ struct controller {
 
     /* Recent means. */
     double charged_rate, charged_load; /* the load is in seconds of work a second */
-    double load, scattered_rate, inflow_rate, stream_rate, usual_stream_rate;
+    double load, inflow_rate, stream_rate, usual_stream_rate;
     double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
 };
 
@@ -86,9 +86,6 @@ double controller_pass_seconds(const struct controller *controller, struct work 
 
 /* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
 double controller_sync_forecast(const struct controller *controller);
-
-/* What may be written now under the operator's ceiling: at least a page, and perhaps no limit. */
-double controller_bytes_to_ceiling(const struct controller *controller);
 
 /* Is the drain at work, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);

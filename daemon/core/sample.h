@@ -19,6 +19,12 @@ static inline void smooth(double *mean, double value, double seconds, double mem
     *mean += (value - *mean) * (1 - exp(-seconds / memory_seconds));
 }
 
+/* A bucket holds two steps' worth, so that an idle spell does not save up a burst. */
+static inline void refill(double *bucket, double rate, double seconds, double at_least)
+{
+    *bucket = fmin(*bucket + rate * seconds, fmax(at_least, 2 * rate * seconds));
+}
+
 /* Completed operations, counted from some earlier moment. */
 struct tally {
     uint64_t count;

@@ -149,7 +149,7 @@ TEST(flushes_are_deferred_only_to_a_sweep_that_is_free_to_work)
     prepare(&f);
 
     assert_true(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_DEFER_FLUSHES);
-    f.controller.max_bytes_per_second = 1 << 20;
+    f.controller.ceiling.bytes_per_second = 1 << 20;
     assert_false(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.flags & PACE_LEASE_DEFER_FLUSHES);
     prepare(&f);
     f.controller.congestion.stalled_usec = 2 * SEC;

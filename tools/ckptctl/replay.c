@@ -67,7 +67,7 @@ static void take_step(struct subject *device, const struct traced_step *step)
     struct controller *controller = &device->controller;
 
     controller_charge(controller, step->charged);
-    controller->max_bytes_per_second = step->max_bytes_per_second;
+    controller->ceiling.bytes_per_second = step->max_bytes_per_second;
     controller->quota.limit = step->quota;
     controller->latency_target_usec = step->latency_target_usec;
     device->limited_usec[controller_step(controller, &step->sample).limit] +=

@@ -23,7 +23,7 @@ void daemon_init(struct world *w)
     controller_init(&d->controller);
     if (knowledge_is_measured(&w->scenario->stored))
         controller_restore(&d->controller, &w->scenario->stored);
-    d->controller.max_bytes_per_second = w->scenario->max_rate;
+    d->controller.ceiling.bytes_per_second = w->scenario->max_rate;
     d->controller.latency_target_usec = w->scenario->latency_target_usec;
     d->files = must(calloc(w->file_count, sizeof(*d->files)));
     d->backlog.files = must(calloc(w->file_count, sizeof(struct dirty_file *)));
