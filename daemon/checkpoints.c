@@ -8,7 +8,8 @@
 #include "cluster.h"
 #include "commits.h"
 #include "fields.h"
-#include "pace_socket.h"
+#include "root.h"
+#include "checkpointer.h"
 
 /*
  * A cluster's user can claim any number of checkpoints, which would displace the others' history.

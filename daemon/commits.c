@@ -8,9 +8,10 @@
 #include "cluster.h"
 #include "device.h"
 #include "fields.h"
-#include "pace_socket.h"
 #include "senders.h"
 #include "stall_record.h"
+#include "root.h"
+#include "checkpointer.h"
 #include "trace.h"
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)

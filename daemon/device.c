@@ -9,7 +9,8 @@
 #include "cluster.h"
 #include "drain.h"
 #include "log.h"
-#include "pace_socket.h"
+#include "root.h"
+#include "checkpointer.h"
 #include "trace.h"
 
 /* So much may be claimed before the device has been seen to write it. */

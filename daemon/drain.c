@@ -5,9 +5,9 @@
 
 #include "cleanup.h"
 #include "clock.h"
-#include "cluster.h"
 #include "halts.h"
 #include "log.h"
+#include "root.h"
 #include "slices.h"
 
 /* Between the starts of blind passes; and listing may take no more than a twentieth of a core. */

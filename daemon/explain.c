@@ -2,10 +2,8 @@
 
 #include <stdarg.h>
 
-#include "cluster.h"
 #include "device.h"
 #include "halts.h"
-#include "pace_socket.h"
 
 __attribute__((format(printf, 2, 3))) static struct explanation say(const char *word,
                                                                     const char *format, ...)

@@ -5,8 +5,8 @@
 
 #include "cleanup.h"
 #include "clock.h"
-#include "cluster.h"
 #include "fields.h"
+#include "root.h"
 #include "log.h"
 
 /* Long enough for the last checkpoint at any usual interval. */

@@ -1,10 +1,8 @@
 #include "manager.h"
 
-#include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/file.h>
 #include <sys/param.h>
 #include <systemd/sd-daemon.h>
 
@@ -17,6 +15,7 @@
 #include "confine.h"
 #include "device.h"
 #include "devices.h"
+#include "directories.h"
 #include "fields.h"
 #include "files.h"
 #include "halts.h"
@@ -187,57 +186,6 @@ static int on_reload(sd_event_source *source, const struct signalfd_siginfo *inf
     return 0;
 }
 
-static int open_directory(const char *key, const char *path, mode_t mode)
-{
-    mode_t old_mask = umask(0);
-    int r = mkdir(path, mode);
-    umask(old_mask);
-    if (r < 0 && errno != EEXIST)
-        return log_failure(-errno,
-                           "cannot create %s \"%s\": %s; create it, or choose another in "
-                           "ckptd.ini",
-                           key, path, strerror(errno));
-
-    CLEANUP(close_fd) int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
-        return log_failure(-errno,
-                           "cannot write to %s \"%s\": %s; run ckptd as its service, or "
-                           "choose another in ckptd.ini",
-                           key, path, strerror(errno));
-    return take_fd(&fd);
-}
-
-static int claim_directories(struct manager *m)
-{
-    const struct settings *settings = &m->config.daemon.settings;
-    struct stat st;
-
-    CLEANUP(close_fd) int directory_fd = open_directory("runtime_dir", settings->runtime_dir, 0755);
-    if (directory_fd < 0)
-        return directory_fd;
-    if (fstat(directory_fd, &st) == 0 && (st.st_mode & (S_IWGRP | S_IWOTH)))
-        log_at(LOG_WARNING,
-               "others can write to \"%s\", so the module will not trust its socket; "
-               "run chmod go-w on it",
-               settings->runtime_dir);
-
-    /*
-     * Only the daemon's user can open the file, so nobody else can keep the daemon from starting.
-     */
-    m->lock_fd = openat(directory_fd, "lock", O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-    if (m->lock_fd < 0)
-        return log_failure(-errno, "cannot open \"%s/lock\": %s; remove it", settings->runtime_dir,
-                           strerror(errno));
-    if (flock(m->lock_fd, LOCK_EX | LOCK_NB) < 0)
-        return log_failure(-errno,
-                           "another ckptd is using \"%s\"; stop it, or choose another "
-                           "runtime_dir",
-                           settings->runtime_dir);
-
-    CLEANUP(close_fd) int state_fd = open_directory("state_dir", settings->state_dir, 0700);
-    return MIN(state_fd, 0);
-}
-
 static char *try_probes(struct manager *m, bool verbose)
 {
     char *reason = probes_open(verbose, &m->probes);
@@ -304,16 +252,18 @@ static int start_event_loop(struct manager *m)
 
 static int start(struct manager *m, bool verbose)
 {
+    const struct settings *settings = &m->config.daemon.settings;
+
     int r = confine(CHECKS_FOR_LEAKS); /* before any thread, which inherits this */
     if (r < 0)
         return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
                            strerror(-r));
 
-    if ((r = start_event_loop(m)) < 0 || (r = claim_directories(m)) < 0 ||
+    if ((r = start_event_loop(m)) < 0 || (r = directories_claim(settings, &m->lock_fd)) < 0 ||
         (r = start_probes(m, verbose)) < 0 ||
-        (r = store_open(m->event, m->config.daemon.settings.state_dir, &m->store)) < 0 ||
+        (r = store_open(m->event, settings->state_dir, &m->store)) < 0 ||
         (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 || (r = halts_open(m)) < 0 ||
-        (r = archive_open(m->event, m->config.daemon.settings.state_dir, &m->archive)) < 0)
+        (r = archive_open(m->event, settings->state_dir, &m->archive)) < 0)
         return r;
 
     pauses_expire(m);

@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 #include "cleanup.h"
-#include "cluster.h"
+#include "root.h"
 
 /* A stranger's dirty pages may be deleted unwritten, so it is slowly forgotten. */
 #define FADING 0.98

@@ -3,8 +3,8 @@
 #include <sys/param.h>
 
 #include "cleanup.h"
-#include "cluster.h"
 #include "drain.h"
+#include "root.h"
 #include "halts.h"
 
 /* A job is one step's work. These allow for some 250,000 requests a second. */

@@ -14,7 +14,8 @@
 #include "files.h"
 #include "halts.h"
 #include "log.h"
-#include "pace_socket.h"
+#include "root.h"
+#include "checkpointer.h"
 #include "pauses.h"
 
 #define DIRTIEST_FILES 5

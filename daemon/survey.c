@@ -5,6 +5,7 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
+#include "root.h"
 #include "log.h"
 
 /* For what only `status` shows, and for clearing out. */

@@ -1,0 +1,59 @@
+#include "root.h"
+
+#include <stdlib.h>
+
+#include "clock.h"
+#include "halts.h"
+
+struct root *root_find(struct manager *m, struct file_id id)
+{
+    struct root *root;
+    LIST_FOREACH (root, &m->roots, link)
+        if (file_id_compare(root->place.id, id) == 0)
+            return root;
+    return NULL;
+}
+
+struct root *root_of_file(struct manager *m, const struct dirty_file *file)
+{
+    return root_find(m, (struct file_id){file->id.device, file->root_inode});
+}
+
+struct root *root_ref(struct root *root)
+{
+    root->references++;
+    return root;
+}
+
+void root_unref(struct root *root)
+{
+    if (--root->references > 0)
+        return;
+    blind_free(&root->pass);
+    free(root->place.path);
+    free(root);
+}
+
+void root_mark_unknown(struct root *root)
+{
+    root->blind.unknown_since_usec = now_usec();
+}
+
+void root_mark_clean_before(struct root *root, uint64_t usec)
+{
+    if (root->blind.unknown_since_usec > usec)
+        return;
+    root->blind.unknown_since_usec = 0;
+    root->blind.unmapped_bytes = 0;
+}
+
+bool root_is_drained(const struct root *root)
+{
+    return root->cluster && policy_is_in(root->cluster->policies, POLICY_ADAPTIVE) &&
+           !root->place.is_wal && !root_is_halted(root);
+}
+
+bool root_is_left_alone(const struct root *root)
+{
+    return !root_is_drained(root) || root->device->controller.stands_aside;
+}
