@@ -1,6 +1,4 @@
-/*
- * The keys and values that the probes and the daemon share. Devices are in the kernel's encoding.
- */
+/* The keys and values that the probes and the daemon share. Device numbers are the kernel's. */
 #pragma once
 
 #include <linux/types.h>
@@ -90,9 +88,7 @@ struct probe_fsync {
     struct probe_file file;
 };
 
-/*
- * Requests are compared with the one before them of the same kind, to see how far apart they lie.
- */
+/* Each request is compared with the last of its kind, to see how far apart they lie. */
 enum probe_kind {
     PROBE_READ,
     PROBE_WRITEBACK,

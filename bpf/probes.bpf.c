@@ -133,9 +133,7 @@ enum entry {
     NOT_OURS
 };
 
-/*
- * Runs once for a file, and so is kept out of the hot path. A name that is too long is no table's.
- */
+/* Runs once for a file, so it is kept out of the hot path. An overlong name is no table's. */
 static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key,
                                         bool is_large)
 {
@@ -522,9 +520,7 @@ static __always_inline bool may_flush(long number)
     return number == sys_fdatasync || number == sys_fsync || number == sys_pwrite;
 }
 
-/*
- * XFS has no event for the end of a flush. This pair serves instead, but taxes every system call.
- */
+/* XFS has no event for the end of a flush. This pair serves, but taxes every system call. */
 SEC("tp_btf/sys_enter")
 int BPF_PROG(on_enter, const struct pt_regs *regs, long number)
 {
@@ -543,9 +539,7 @@ int BPF_PROG(on_return, const struct pt_regs *regs)
     return 0;
 }
 
-/*
- * Fires as the kernel puts a writer to sleep. It does not name the file, but the system call does.
- */
+/* Fires as the kernel puts a writer to sleep. Only the system call names the file. */
 SEC("raw_tp/balance_dirty_pages")
 int on_throttle(const __u64 *arguments)
 {

@@ -25,9 +25,7 @@ int archive_open(sd_event *event, const char *state_dir, struct archive **out);
 /* Saves what is unsaved. False if that is not over by `limit_usec`. NULL is allowed. */
 bool archive_close(struct archive *archive, uint64_t limit_usec);
 
-/*
- * Takes over `fields`. Returns the record, which has `id`, `time_usec` and `cluster` before them.
- */
+/* Takes over `fields`. Returns the record, with `id`, `time_usec` and `cluster` before them. */
 json_t *archive_add(struct archive *archive, enum record_kind kind, uint64_t time_usec,
                     const char *cluster, json_t *fields);
 

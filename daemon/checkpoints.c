@@ -3,17 +3,15 @@
 #include <sys/param.h>
 
 #include "api_socket.h"
+#include "checkpointer.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
 #include "commits.h"
 #include "fields.h"
 #include "root.h"
-#include "checkpointer.h"
 
-/*
- * A cluster's user can claim any number of checkpoints, which would displace the others' history.
- */
+/* A cluster's user can claim any number of checkpoints, and so displace the others' history. */
 #define RATION_USEC    (10 * USEC_PER_SEC)
 #define RATION_RECORDS 300
 
@@ -161,8 +159,7 @@ static void finish_poll(void *job)
     }
 }
 
-/* pg_control is synced whenever it changes, and one fsync keeps the rate above this for some 9 s.
- */
+/* Each change of pg_control is synced, and one fsync keeps the rate above this for some 9 s. */
 static bool may_have_changed(const struct root *data)
 {
     return !cluster_is_quiet(data->cluster, now_usec()) || data->flushes.count_rate > 0.01;

@@ -11,8 +11,8 @@
 #include "log.h"
 #include "names.h"
 #include "pace_socket.h"
-#include "root.h"
 #include "pauses.h"
+#include "root.h"
 
 #define QUIET_USEC (20 * USEC_PER_SEC)
 

@@ -3,15 +3,15 @@
 #include <sys/param.h>
 
 #include "api_socket.h"
+#include "checkpointer.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
 #include "device.h"
 #include "fields.h"
+#include "root.h"
 #include "senders.h"
 #include "stall_record.h"
-#include "root.h"
-#include "checkpointer.h"
 #include "trace.h"
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)
@@ -140,9 +140,7 @@ static bool can_time_commits(const struct cluster *cluster)
     return cluster->manager->proofs[SIGNAL_WAL_FLUSHES] != PROOF_MISSING && wal_of(cluster);
 }
 
-/*
- * Read afresh: the flush that a checkpoint held up ends with it, and so often after the last tick.
- */
+/* Read afresh: a flush that the checkpoint held up often ends after the last tick. */
 struct histogram commits_take_since_checkpoint(struct cluster *cluster)
 {
     if (!can_time_commits(cluster))

@@ -1,6 +1,4 @@
-/*
- * Follows each cluster's commit latency second by second, and records its stalls and its timeline.
- */
+/* Follows each cluster's commit latency every second, and records its stalls and timeline. */
 #pragma once
 
 #include "manager.h"

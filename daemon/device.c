@@ -4,13 +4,13 @@
 #include <sys/param.h>
 
 #include "api_socket.h"
+#include "checkpointer.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
 #include "drain.h"
 #include "log.h"
 #include "root.h"
-#include "checkpointer.h"
 #include "trace.h"
 
 /* So much may be claimed before the device has been seen to write it. */

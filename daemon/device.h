@@ -14,7 +14,5 @@ bool device_has_other_backlog(const struct device *device, struct file_id cluste
 
 bool device_is_overloaded(const struct device *device);
 
-/*
- * Charges the writeback that a checkpointer says it has started, as far as the device bears it out.
- */
+/* Charges the writeback that a checkpointer claims, as far as the device bears it out. */
 void device_charge_claim(struct device *device, uint64_t requests, uint64_t bytes);

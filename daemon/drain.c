@@ -50,9 +50,7 @@ void drain_note_result(struct root *root, int error)
     if (root_is_halted(root))
         return;
 
-    /*
-     * ext4 can hand a failed allocation to whoever starts writeback. PostgreSQL must be that one.
-     */
+    /* ext4 tells a failed allocation only to whoever starts writeback: let that be PostgreSQL. */
     if (!is_harmless(error)) {
         halts_add(root, error);
     } else if (error == -ESTALE || error == -ENOENT) {

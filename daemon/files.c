@@ -6,8 +6,8 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "fields.h"
-#include "root.h"
 #include "log.h"
+#include "root.h"
 
 /* Long enough for the last checkpoint at any usual interval. */
 #define FSYNC_MEMORY_USEC (3600 * USEC_PER_SEC)

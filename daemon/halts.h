@@ -1,7 +1,6 @@
 /*
  * Filesystems that have reported a write error, and are left alone until a reload. They are kept in
- * the runtime directory: a restart must not silence the alert, and a device's number lasts one
- * boot.
+ * the runtime directory: a restart must not silence the alert, and device numbers last one boot.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "api_socket.h"
+#include "checkpointer.h"
 #include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
@@ -12,7 +13,6 @@
 #include "fields.h"
 #include "listener.h"
 #include "log.h"
-#include "checkpointer.h"
 #include "processes.h"
 
 /* No honest report is beyond these. */

@@ -84,7 +84,8 @@ int place_resolve(struct place *place)
     place->id = (struct file_id){st.st_dev, st.st_ino};
     place->disk = disk_of(st.st_dev);
     place->filesystem = filesystem_name(&fs);
-    place->unusable_filesystem = place->disk ? NULL : place->filesystem ?: "a filesystem with no block device";
+    place->unusable_filesystem =
+        place->disk ? NULL : (place->filesystem ?: "a filesystem with no block device");
     return 0;
 }
 

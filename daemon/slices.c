@@ -4,8 +4,8 @@
 
 #include "cleanup.h"
 #include "drain.h"
-#include "root.h"
 #include "halts.h"
+#include "root.h"
 
 /* A job is one step's work. These allow for some 250,000 requests a second. */
 #define MAX_FILES  256

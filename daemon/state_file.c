@@ -9,9 +9,7 @@
 #include "log.h"
 #include "worker.h"
 
-/*
- * A later version must go on reading this one. Entries that it does not use are kept as they are.
- */
+/* Later versions must go on reading this one. Unused entries are kept as they are. */
 #define FORMAT 1
 
 #define SAVE_USEC (10 * USEC_PER_SEC)

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "checkpointer.h"
 #include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
@@ -14,9 +15,8 @@
 #include "files.h"
 #include "halts.h"
 #include "log.h"
-#include "root.h"
-#include "checkpointer.h"
 #include "pauses.h"
+#include "root.h"
 
 #define DIRTIEST_FILES 5
 

@@ -5,8 +5,8 @@
 #include "cleanup.h"
 #include "clock.h"
 #include "cluster.h"
-#include "root.h"
 #include "log.h"
+#include "root.h"
 
 /* For what only `status` shows, and for clearing out. */
 #define STATISTICS_USEC       (450 * USEC_PER_MSEC)

@@ -8,9 +8,7 @@
 
 #include <stdbool.h>
 
-/*
- * PostgreSQL naps only while it is ahead of its schedule, so it is never further behind than this.
- */
+/* PostgreSQL naps only while it is on schedule, so it is never further behind than this. */
 #define WRITE_MARGIN 0.03
 
 #define LAST_WAIT      0.95

@@ -2,9 +2,7 @@
 
 #include <sys/param.h>
 
-/*
- * A wait is bearable up to this share of the latency target, or on a slow device so many requests.
- */
+/* A bearable wait: this share of the latency target, or on a slow device so many requests. */
 #define WAITING     0.24
 #define SHORT_QUEUE 5.0
 

@@ -71,9 +71,7 @@
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
-/*
- * If it never is, the pace is cut all the same, and for a while it grows by only so many doublings.
- */
+/* If it never is, the pace is still cut, and for a while grows by only so many doublings. */
 #define WARY_USEC   (60 * USEC_PER_SEC)
 #define WARY_GROWTH 0.02
 
@@ -458,8 +456,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
         .limit = limit_of(c, wanted, is_late),
         .next_step_usec = next_step_usec(c, wanted, sample->in_flight, is_unpaced),
     };
-    if (wanted == 0 || (c->congestion.yield_usec > 0 && !is_unpaced) || ceiling_is_reached(&c->ceiling) ||
-        decision.limit == LIMIT_FROZEN)
+    if (wanted == 0 || (c->congestion.yield_usec > 0 && !is_unpaced) ||
+        ceiling_is_reached(&c->ceiling) || decision.limit == LIMIT_FROZEN)
         decision.drain_cost = 0;
 
     /* A limit that is not being reached has proved nothing, and must not grow. */

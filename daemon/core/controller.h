@@ -29,10 +29,10 @@ struct controller {
     struct ceiling ceiling;
     struct quota quota;
 
-    double pace;        /* seconds of work a second */
-    double credit;      /* the pace's bucket, in seconds of work; negative when overdrawn */
-    double appetite;    /* the cost that the drain has yet to write to be on time */
-    double window;      /* the most cost in flight */
+    double pace;     /* seconds of work a second */
+    double credit;   /* the pace's bucket, in seconds of work; negative when overdrawn */
+    double appetite; /* the cost that the drain has yet to write to be on time */
+    double window;   /* the most cost in flight */
     bool pace_was_binding, window_was_binding;
 
     struct ease ease;

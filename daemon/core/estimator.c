@@ -42,9 +42,7 @@
 /* The longer an episode lasts, the less is known of what is in the cache. */
 #define MAX_INFERENCES 2
 
-/*
- * Bytes that get in this many times faster than scattered ones arrived are not waiting for those.
- */
+/* Bytes that get in this many times faster than scattered ones did are not waiting for those. */
 #define CLEARLY_STREAMED 4.0
 
 /* An approach is two such spans, each at a load from 1 to MAX_APPROACH_LOAD. */
@@ -135,9 +133,7 @@ static struct span what_was_written(const struct estimator *estimator)
     return (struct span){.work = pattern, .usec = (uint64_t)((double)pattern.bytes / free_rate)};
 }
 
-/*
- * A device that was given a little more than the model allows, and only just gave in, is that fast.
- */
+/* A device that only just gave in, to a little more than the model allows, is that fast. */
 static void learn_from_approach(struct estimator *estimator)
 {
     struct model *model = &estimator->known.model;

@@ -1,6 +1,4 @@
-/*
- * When a device's estimate is worth a line in the log: once for each change, when it has settled.
- */
+/* When a device's estimate is worth a line in the log: once for each change that has settled. */
 #pragma once
 
 #include "estimator.h"

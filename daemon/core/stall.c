@@ -99,9 +99,7 @@ static void extend(struct stall *stall, const struct tick *tick)
     credit_sources(stall, tick);
 }
 
-/* A tick joins the usual rates as it leaves the lead-in, so the burst that begins a stall never
- * does.
- */
+/* A tick joins the usual rates as it leaves the lead-in, so a stall's first burst never does. */
 static void note_calm(struct stall_finder *finder, const struct tick *tick)
 {
     const struct tick *oldest = &finder->calm[LEAD_IN_TICKS - 1];

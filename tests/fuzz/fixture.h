@@ -1,6 +1,4 @@
-/*
- * What the fuzzers share. They keep their files in $TMPDIR, and leave it to the caller to remove.
- */
+/* What the fuzzers share. Their files are in $TMPDIR, for the caller to remove. */
 #pragma once
 
 #include <assert.h>

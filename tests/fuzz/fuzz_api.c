@@ -1,5 +1,4 @@
-/* Each line sent to ckptd.sock gets one line of JSON, up to the first that is too long or that
- * begins a stream. */
+/* Each line sent to ckptd.sock gets one of JSON, until one is too long or begins a stream. */
 #include <jansson.h>
 #include <string.h>
 #include <sys/param.h>

@@ -5,9 +5,7 @@
 #include "daemon/place.h"
 #include "unit.h"
 
-/*
- * Each test runs in a fresh directory, with a place called "data" and a file "outside" beside it.
- */
+/* Each test runs in a fresh directory, with a place "data" and a file "outside" beside it. */
 struct fixture {
     char top[32];
     struct place place;

@@ -118,7 +118,7 @@ TEST(whoever_filled_the_cache_just_before_is_blamed)
     assert_int_equal(stall_verdict(&finder.stall), VERDICT_CHECKPOINT);
 }
 
-TEST(a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling)
+TEST(a_checkpoint_is_not_blamed_for_a_slow_or_frozen_device_or_for_throttling)
 {
     struct tick calm = second(SOURCE_CHECKPOINT, 300, 0),
                 slow = second(SOURCE_CHECKPOINT, 100, USEC_PER_SEC);
@@ -150,8 +150,7 @@ int main(void)
         cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model),
         cmocka_unit_test(a_device_that_has_slowed_is_blamed_however_long_the_stall),
         cmocka_unit_test(whoever_filled_the_cache_just_before_is_blamed),
-        cmocka_unit_test(
-            a_running_checkpoint_is_not_blamed_for_a_device_that_slows_or_freezes_or_for_throttling),
+        cmocka_unit_test(a_checkpoint_is_not_blamed_for_a_slow_or_frozen_device_or_for_throttling),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

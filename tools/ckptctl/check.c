@@ -217,8 +217,8 @@ const struct command check_command = {
     .summary = "a Nagios-style check, with performance data",
     .details =
         "Judges the worst commit p99 of any 10 s in the last five minutes, the backlog, the "
-        "devices "
-        "and the daemon's alerts. It exits with 0 (OK), 1 (warning), 2 (critical) or 3 (unknown).",
+        "devices and the daemon's alerts. It exits with 0 (OK), 1 (warning), 2 (critical) or 3 "
+        "(unknown).",
     .example = "ckptctl check -w 100ms -c 1s --need-module",
     .options = TAKES(OPTION_CLUSTER) | TAKES(OPTION_SINCE) | TAKES(OPTION_WARNING) |
                TAKES(OPTION_CRITICAL) | TAKES(OPTION_BACKLOG_WARNING) |

@@ -23,9 +23,7 @@ extern const struct command status_command, watch_command, files_command, histor
 /* For that method, and the cluster if one was given. */
 json_t *request_about(const struct options *options, const char *method);
 
-/*
- * Leaves only the given cluster, and its devices. Returns NULL, or a new string if it is not there.
- */
+/* Leaves only the given cluster and its devices. Returns NULL, or a new string if it is absent. */
 char *narrow_status(const struct options *options, json_t *status);
 
 /* These return NULL on failure, and set `*error` to a new string. */

@@ -124,11 +124,9 @@ const struct command doctor_command = {
     .name = "doctor",
     .summary = "check the host, the clusters and their settings, and give fixes",
     .details = "Checks the kernel, the daemon's privileges, the filesystems, the module, and "
-               "PostgreSQL's and "
-               "the kernel's settings. It changes nothing, and exits with 1 if it finds a problem. "
-               "To read "
-               "a cluster's settings it runs \"postgres -C\" as that cluster's user, which takes "
-               "root or that user.",
+               "PostgreSQL's and the kernel's settings. It changes nothing, and exits with 1 if it "
+               "finds a problem. To read a cluster's settings it runs \"postgres -C\" as that "
+               "cluster's user, which takes root or that user.",
     .example = "sudo ckptctl doctor",
     .options = TAKES(OPTION_CLUSTER),
     .run = run,

@@ -1,6 +1,4 @@
-/*
- * Runs daemon/core on a trace. The loop is open: the samples follow the decisions made at the time.
- */
+/* Runs daemon/core on a trace. The loop is open: the samples follow the original decisions. */
 #include "commands.h"
 #include "daemon/cleanup.h"
 #include "daemon/fields.h"
@@ -215,8 +213,7 @@ const struct command replay_command = {
     .operand = "FILE",
     .summary = "run the controller and the verdicts on a trace",
     .details = "Feeds a trace to this version's controller and verdicts, and shows what they make "
-               "of it. It "
-               "needs no daemon. FILE may be \"-\", for the standard input.",
+               "of it. It needs no daemon. FILE may be \"-\", for the standard input.",
     .example = "zcat night.trace.gz | ckptctl replay -",
     .run = run,
 };

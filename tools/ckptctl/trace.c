@@ -46,9 +46,8 @@ const struct command trace_command = {
     .name = "trace",
     .summary = "record all that the controller sees, to be replayed",
     .details = "Prints every sample that the controller and the verdicts are given, as lines of "
-               "JSON, until "
-               "Ctrl-C. A trace has the names of devices, clusters and busy processes, and no data "
-               "or path.",
+               "JSON, until Ctrl-C. A trace has the names of devices, clusters and busy processes, "
+               "and no data or path.",
     .example = "ckptctl trace --for 8h | gzip > night.trace.gz",
     .options = TAKES(OPTION_FOR),
     .run = run,

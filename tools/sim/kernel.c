@@ -1,6 +1,4 @@
-/*
- * The page cache, its flusher, and a device queue of limited depth. The WAL lies after the table.
- */
+/* The page cache, its flusher, and a device queue of limited depth. WAL lies after the table. */
 #include <sys/param.h>
 
 #include "daemon/cleanup.h"
