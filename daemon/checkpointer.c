@@ -69,7 +69,8 @@ static struct situation situation_of(struct cluster *cluster, const struct pace_
     /* An offer to take over its flushes would only make the checkpointer report more often. */
     if (report->phase == PACE_PHASE_IDLE && cluster_is_quiet(cluster, now))
         return situation;
-    situation.sync_forecast_seconds = cluster_sync_forecast(cluster);
+    if (report->phase == PACE_PHASE_WRITE)
+        situation.sync_forecast_seconds = cluster_sync_forecast(cluster);
     LIST_FOREACH (root, &m->roots, link) {
         if (root->cluster != cluster || root->place.is_wal)
             continue;

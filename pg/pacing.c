@@ -179,7 +179,10 @@ int pacing_on_idle(void)
     report_if_due();
     if (connection_is_opening())
         return OPENING_WAKE_MSEC;
-    return connection_has_flag(PACE_LEASE_DEFER_FLUSHES) ? DEFERRING_WAKE_MSEC : IDLE_WAKE_MSEC;
+
+    /* All of a host's checkpointers wake together, so the daemon need not wake for each. */
+    int msec = connection_has_flag(PACE_LEASE_DEFER_FLUSHES) ? DEFERRING_WAKE_MSEC : IDLE_WAKE_MSEC;
+    return msec - (int)(monotonic_usec() / 1000 % (uint64_t)msec);
 }
 
 int pacing_on_nap(int msec)

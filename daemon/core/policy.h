@@ -56,7 +56,7 @@ struct situation {
     /* The device of the report's file, or else of the data directory; NULL if it is not drained. */
     const struct controller *controller;
     const struct backlog *backlog;
-    double sync_forecast_seconds; /* of all the cluster's devices */
+    double sync_forecast_seconds; /* of all the cluster's devices; only in the write phase */
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
     bool blind_pass_is_behind;
