@@ -38,6 +38,7 @@ static void measure_traffic(struct device *device, struct sample *sample)
     sample->reads = fresh.reads;
     sample->writes = fresh.writes;
     sample->traffic = fresh.traffic;
+    sample->served = fresh.served;
     sample->is_located = device->manager->probes;
     sample->in_flight = device->in_flight = fresh.in_flight;
     device->unseen_bytes -= MIN(device->unseen_bytes, sample->writes.bytes);

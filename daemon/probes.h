@@ -39,7 +39,7 @@ struct root_counters {
 
 struct root_counters probes_read_root(struct probes *probes, struct file_id root);
 
-/* Fills in all but the number in flight. */
+/* Fills in all but `served` and `in_flight`. */
 void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *counters);
 
 void probes_read_disk_histograms(struct probes *probes, dev_t disk, struct histogram *reads,

@@ -131,6 +131,7 @@ int disk_counters_read(int fd, struct disk_counters *counters)
         .reads = {field[0], field[2] * SECTOR_BYTES, field[3] * USEC_PER_MSEC},
         .writes = {field[4], field[6] * SECTOR_BYTES, field[7] * USEC_PER_MSEC},
         .traffic = work_scattered(field[0] + field[4], (field[2] + field[6]) * SECTOR_BYTES),
+        .served = field[0] + field[4],
         .in_flight = (uint32_t)field[8],
     };
     return 0;

@@ -22,6 +22,7 @@ bool disk_keeps_statistics(dev_t disk);
 struct disk_counters {
     struct tally reads, writes;
     struct work traffic; /* the same; without probes, all taken to be scattered */
+    uint64_t served;     /* their count once the kernel has merged neighbours */
     uint32_t in_flight;
 };
 

@@ -15,6 +15,11 @@ struct walk {
     bool has_failed;
 };
 
+static bool has_ended(const struct walk *walk)
+{
+    return !walk->written && walk->next == json_array_size(walk->read);
+}
+
 static void walk_real(struct walk *walk, double *value)
 {
     if (walk->written) {
@@ -103,13 +108,14 @@ static void walk_step(struct walk *walk, struct traced_step *step)
     walk_count(walk, &step->latency_target_usec);
     sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
 
-    /* Only a step under a quota has the rest. */
-    if (walk->written ? !quota_is_set(&(struct quota){.limit = step->quota})
-                      : walk->next == json_array_size(walk->read))
+    /* An earlier daemon's steps end here, or after the quota. */
+    if (has_ended(walk))
         return;
     walk_real(walk, &step->quota.iops);
     walk_real(walk, &step->quota.bytes_per_second);
     walk_work(walk, &sample->limited);
+    if (!has_ended(walk))
+        walk_count(walk, &sample->served);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)

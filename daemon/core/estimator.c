@@ -97,6 +97,12 @@ struct capacity knowledge_capacity(const struct knowledge *known)
     };
 }
 
+/* Writes to small files that lie side by side may reach the device as one request. */
+static uint64_t requests_served(struct span span)
+{
+    return span.served ? MIN(span.served, span.count) : span.count;
+}
+
 static bool has_small_requests(struct span span)
 {
     return span.work.bytes / MAX(span.count, 1) <= LARGE_REQUEST_BYTES;
@@ -234,11 +240,11 @@ static void learn_from_episode(struct estimator *estimator)
         estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    /* Nothing sorts or merges such a device's requests, so each costs as much as any other. */
+    /* Such a device sorts nothing, so each request that it gets costs as much as any other. */
     bool is_uncached = seems_uncached(estimator);
     struct span written = is_uncached ? estimator->episode : what_was_written(estimator);
     if (is_uncached && has_small_requests(written))
-        written.work = work_scattered(written.count, written.work.bytes);
+        written.work = work_scattered(requests_served(written), written.work.bytes);
     estimator->episode = (struct span){0};
     if (written.work.bytes == 0)
         return;
@@ -358,7 +364,10 @@ void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct
 void estimator_observe(struct estimator *estimator, const struct sample *sample)
 {
     struct tally io = tally_add(sample->reads, sample->writes);
-    struct span span = {.work = sample->traffic, .count = io.count, .usec = sample->interval_usec};
+    struct span span = {.work = sample->traffic,
+                        .count = io.count,
+                        .served = sample->served,
+                        .usec = sample->interval_usec};
 
     if (knowledge_is_measured(&estimator->known))
         fill_pour(&estimator->fill, &estimator->known.model, span);

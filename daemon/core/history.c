@@ -15,6 +15,7 @@ void span_extend(struct span *span, struct span more)
 {
     span->work = work_add(span->work, more.work);
     span->count += more.count;
+    span->served += more.served;
     span->usec += more.usec;
 }
 

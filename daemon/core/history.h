@@ -19,7 +19,8 @@ struct fill {
 
 struct span {
     struct work work;
-    uint64_t count; /* of all requests, streamed ones too */
+    uint64_t count;  /* of all requests, streamed ones too */
+    uint64_t served; /* the same, once the kernel has merged neighbours; zero if unknown */
     uint64_t usec;
     bool is_saturated;
 };

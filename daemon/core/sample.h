@@ -126,6 +126,7 @@ struct sample {
     uint32_t in_flight;                      /* at its end */
     struct work traffic;                     /* the same reads and writes, as work */
     bool is_located;                         /* if not, all of that is taken to be scattered */
+    uint64_t served;                         /* their count after merging; zero if unknown */
     struct work limited;                     /* the writes that count against a quota */
 
     struct work backlog;    /* dirty, and known to be */

@@ -89,6 +89,23 @@ TEST(wal_behind_a_full_cache_measures_the_pages_that_filled_it)
     assert_true(knowledge_capacity(&estimator.known).bytes_per_second == 0);
 }
 
+TEST(writes_that_the_kernel_merges_do_not_make_a_volume_look_faster)
+{
+    struct sample merged = {.interval_usec = 10000,
+                            .in_flight = 32,
+                            .is_located = true,
+                            .writes = {36, 36 * UINT64_C(4096), 36 * UINT64_C(35000)},
+                            .served = 9,
+                            .traffic = {9, 36 * UINT64_C(4096), 0, 0, 27 * UINT64_C(4096)}};
+    struct estimator estimator;
+    estimator_init(&estimator);
+    feed(&estimator, 1000, 900, 8192, 32);
+    for (int i = 0; i < 300; i++)
+        estimator_observe(&estimator, &merged);
+
+    assert_between(knowledge_capacity(&estimator.known).iops, 850, 950);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +114,7 @@ int main(void)
         cmocka_unit_test(small_requests_give_iops_and_large_ones_bandwidth),
         cmocka_unit_test(a_cache_that_fills_is_not_taken_for_the_disk),
         cmocka_unit_test(wal_behind_a_full_cache_measures_the_pages_that_filled_it),
+        cmocka_unit_test(writes_that_the_kernel_merges_do_not_make_a_volume_look_faster),
         cmocka_unit_test(a_freeze_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
