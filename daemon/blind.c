@@ -53,10 +53,14 @@ static int list_changed(struct blind_pass *pass, const struct place *place, int 
             fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
             continue;
 
-        if (S_ISDIR(st.st_mode) && depth < MAX_DEPTH)
-            list_changed(pass, place, place_fd, path, depth + 1, since);
-        else if (S_ISREG(st.st_mode) && st.st_size > 0 && seconds_since_epoch(st.st_ctim) >= since)
+        if (S_ISREG(st.st_mode) && st.st_size > 0 && seconds_since_epoch(st.st_ctim) >= since)
             add_file(pass, path, &st);
+
+        /* One that is closed to us, as lost+found may be, is no error. */
+        bool descends = S_ISDIR(st.st_mode) && depth < MAX_DEPTH;
+        int r = descends ? list_changed(pass, place, place_fd, path, depth + 1, since) : 0;
+        if (is_shortage(r))
+            return r;
     }
     return 0;
 }

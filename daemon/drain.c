@@ -10,8 +10,10 @@
 #include "root.h"
 #include "slices.h"
 
-/* Between the starts of blind passes; and listing may take no more than a twentieth of a core. */
-#define PASS_USEC       (500 * USEC_PER_MSEC)
+/* Between the starts of blind passes. */
+#define PASS_USEC (500 * USEC_PER_MSEC)
+
+/* Listing takes at most a twentieth of a core for a busy root, and as much for all idle ones. */
 #define LISTING_SPACING 20
 
 /* A pass is paced to take about PASS_USEC. */
@@ -35,14 +37,13 @@ void drain_account(struct root *root, struct work work)
 /* All that says nothing about the data: a shortage, or a file that cannot be reached. */
 static bool is_harmless(int error)
 {
-    static const int harmless[] = {0,       ENOMEM, EAGAIN, EINTR,       EMFILE, ENFILE,
-                                   ENOENT,  ESTALE, ESRCH,  EACCES,      EPERM,  ELOOP,
-                                   ENOTDIR, EXDEV,  ENOSYS, ENAMETOOLONG};
+    static const int harmless[] = {0,     ENOENT,  ESTALE, ESRCH,  EACCES,      EPERM,
+                                   ELOOP, ENOTDIR, EXDEV,  ENOSYS, ENAMETOOLONG};
 
     for (size_t i = 0; i < LENGTH(harmless); i++)
         if (error == -harmless[i])
             return true;
-    return false;
+    return is_shortage(error);
 }
 
 void drain_note_result(struct root *root, int error)
@@ -106,32 +107,58 @@ static void finish_job(void *argument)
     root_unref(job->root);
 }
 
+static void note_listing(struct root *root)
+{
+    uint64_t began = root->blind.began_usec, spacing = LISTING_SPACING * (now_usec() - began);
+
+    root->blind.next_usec = began + MAX(PASS_USEC, spacing);
+    if (root->pass.changed_bytes == 0)
+        root->device->next_idle_listing_usec = began + spacing;
+    root->blind.previous_cost = root->blind.found_cost;
+    root->blind.found_cost = 0;
+    root->blind.changed_bytes = root->pass.changed_bytes;
+}
+
+static bool start_blind_job(struct device *device, const struct decision *decision, uint64_t now);
+
+/* What one root leaves of a step goes to the next, or a few idle ones would starve a busy one. */
+static void pass_on(struct device *device, struct decision decision, struct work found)
+{
+    if (device->limit == LIMIT_FROZEN || work_cost(found) >= decision.drain_cost ||
+        found.bytes >= decision.drain_bytes)
+        return;
+    decision.drain_cost -= work_cost(found);
+    decision.drain_bytes -= found.bytes;
+    start_blind_job(device, &decision, now_usec());
+}
+
 static void finish_blind_job(void *argument)
 {
-    struct blind_job *job = argument;
+    struct blind_job *job = argument, done = *job;
     struct root *root = job->root;
-    uint64_t began = root->blind.began_usec;
+    struct device *device = root->device;
 
-    if (job->lists) {
-        root->blind.next_usec = began + MAX(PASS_USEC, LISTING_SPACING * (now_usec() - began));
-        root->blind.previous_cost = root->blind.found_cost;
-        root->blind.found_cost = 0;
-        root->blind.changed_bytes = root->pass.changed_bytes;
-    }
+    if (job->lists)
+        note_listing(root);
     root->blind.finds_plenty = job->lists || work_cost(job->found) >= job->decision.drain_cost ||
                                job->found.bytes >= job->decision.drain_bytes;
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
-    if (!root_is_drained(root))
+    if (!root_is_drained(root) || is_shortage(job->error))
         root_mark_unknown(root);
     else if (blind_is_over(&root->pass) && job->error == 0)
-        root_mark_clean_before(root, began);
+        root_mark_clean_before(root, root->blind.began_usec);
+
+    bool has_ended = job->lists || !root->blind.active;
     finish_job(job);
+    if (has_ended)
+        pass_on(device, done.decision, done.found);
 }
 
 static bool needs_listing(const struct root *root, uint64_t now)
 {
-    if (root->place.is_wal || root->blind.active || now < root->blind.next_usec)
+    if (root->place.is_wal || root->blind.active || now < root->blind.next_usec ||
+        (root->blind.changed_bytes == 0 && now < root->device->next_idle_listing_usec))
         return false;
     return !root->device->manager->probes ||
            (root->blind.unknown_since_usec && root_is_drained(root));

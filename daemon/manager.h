@@ -91,7 +91,7 @@ struct device {
     enum demand demand;
     uint64_t stored_revision; /* the estimator's */
     bool blind_turn;
-    uint64_t stepped_usec, next_audit_usec;
+    uint64_t stepped_usec, next_audit_usec, next_idle_listing_usec;
     size_t next_audit_file;
 
     uint32_t in_flight;

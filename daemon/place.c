@@ -145,6 +145,12 @@ bool is_temporary_file(const char *path)
     return false;
 }
 
+bool is_shortage(int error)
+{
+    return error == -ENOMEM || error == -EAGAIN || error == -EINTR || error == -EMFILE ||
+           error == -ENFILE;
+}
+
 /*
  * The daemon's only call on a data file. Either WAIT flag would consume the file's writeback
  * error, and PostgreSQL's fsync would then succeed on lost data.

@@ -47,5 +47,8 @@ int place_open_file(const struct place *place, int place_fd, const char *path, u
 /* PostgreSQL never syncs these, and usually deletes them before the kernel would write them. */
 bool is_temporary_file(const char *path);
 
+/* Is that negative errno for want of memory or the like, so that another try may succeed? */
+bool is_shortage(int error);
+
 /* Starts writeback and does not wait for it. */
 int start_writeback(int fd, uint64_t offset, uint64_t bytes);

@@ -108,6 +108,23 @@ held_in() {
     run ! grep detached "$LAB/ckptd.log"
 }
 
+@test "idle clusters on the same disk do not starve a busy one" {
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    for number in {1..40}; do
+        (pretend_cluster "$LAB/idle$number")
+        printf '%s\n' "[cluster idle$number]" "data_directory = $LAB/idle$number" >>"$LAB/ckptd.ini"
+    done
+    daemon_start
+    # Dirtied again and again, in case the kernel gets there first. One step in 41 would take ages.
+    has_drained() {
+        dirty_pages "$PGDATA/base/5/1" 2000 4
+        status_is '.clusters[0].drained_bytes > 30e6'
+    }
+    wait_for 90 has_drained
+    daemon_stop
+}
+
 @test "the drain goes through a file in order, only starts writeback, and keeps nothing open" {
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
