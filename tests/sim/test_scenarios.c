@@ -207,6 +207,17 @@ TEST(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval)
     }
 }
 
+TEST(after_the_cache_is_lost_under_one_percent_are_late_from_the_next_interval)
+{
+    for (uint64_t seed = 1; seed <= 6; seed++) {
+        struct scenario scenario = WITH("disk_later=raid cache_bytes=4096", "disk_changes_at=20",
+                                        "warmup_seconds=50", "seconds=170");
+        scenario.seed = seed;
+        scenario.tps = 150 + seed % 2 * 50;
+        assert_between(run_with_module(scenario).late_share, 0, 0.01);
+    }
+}
+
 TEST(what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits)
 {
     struct scenario scenario = WITH("tps=1100", "warmup_seconds=0", "seconds=30");
@@ -257,6 +268,7 @@ int main(void)
         cmocka_unit_test(the_rate_and_the_cache_are_learned),
         cmocka_unit_test(a_halving_is_followed_within_30_seconds),
         cmocka_unit_test(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval),
+        cmocka_unit_test(after_the_cache_is_lost_under_one_percent_are_late_from_the_next_interval),
         cmocka_unit_test(
             what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits),
         cmocka_unit_test(the_ceiling_holds_whatever_the_backlog),
