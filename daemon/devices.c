@@ -23,9 +23,16 @@ static bool has_volume_beside(const struct device *device, const struct volume *
     return false;
 }
 
+/* A volume that spans two devices is in both, so a root on the very same disk comes first. */
 static struct device *shared_device_beside(struct manager *m, const struct volume *volume)
 {
+    dev_t base = volume_base(volume);
+    const struct root *root;
     struct device *device;
+
+    LIST_FOREACH (root, &m->roots, link)
+        if (!root->device->limited_disk && volume_base(root->volume) == base)
+            return root->device;
     LIST_FOREACH (device, &m->devices, link)
         if (!device->limited_disk && has_volume_beside(device, volume))
             return device;
