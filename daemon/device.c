@@ -134,6 +134,7 @@ static void note_for_tick(struct device *device, const struct sample *sample)
 {
     device->lately.completed =
         tally_add(device->lately.completed, tally_add(sample->reads, sample->writes));
+    device->lately.served += sample->served;
     device->lately.traffic = work_add(device->lately.traffic, sample->traffic);
     device->lately.frozen_usec =
         MAX(device->lately.frozen_usec, device->controller.congestion.stalled_usec);
@@ -173,7 +174,8 @@ static void log_news(struct device *device, uint64_t interval_usec)
 void device_tick(struct device *device, uint64_t interval_usec)
 {
     const struct knowledge *known = &device->controller.estimator.known;
-    struct work done = as_served(known, device->lately.traffic, device->lately.completed.count);
+    uint64_t requests = requests_served(device->lately.completed.count, device->lately.served);
+    struct work done = as_served(known, device->lately.traffic, requests);
     struct work all = work_add(done, as_served(known, device->dirty, device->dirty.requests));
     struct work old = as_served(known, device->ticked_dirty, device->ticked_dirty.requests);
     double seconds = seconds_of(interval_usec);

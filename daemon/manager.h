@@ -103,6 +103,7 @@ struct device {
     /* What follows only explains, and steers nothing. */
     struct {
         struct tally completed;
+        uint64_t served;
         struct work traffic;
         uint64_t frozen_usec;
     } lately;                        /* since the last tick */

@@ -35,10 +35,9 @@ int volume_open(struct probes *probes, dev_t disk, struct volume **out)
         .disk = disk, .counters_fd = take_fd(&fd), .keeps_statistics = disk_keeps_statistics(disk)};
     disk_name(disk, volume->name);
     find_stack(volume);
+    disk_counters_read(volume->counters_fd, &volume->counters);
     if (probes)
         probes_read_disk(probes, disk, &volume->counters);
-    else
-        disk_counters_read(volume->counters_fd, &volume->counters);
     return 0;
 }
 

@@ -97,12 +97,6 @@ struct capacity knowledge_capacity(const struct knowledge *known)
     };
 }
 
-/* Writes to small files that lie side by side may reach the device as one request. */
-static uint64_t requests_served(struct span span)
-{
-    return span.served ? MIN(span.served, span.count) : span.count;
-}
-
 static bool has_small_requests(struct span span)
 {
     return span.work.bytes / MAX(span.count, 1) <= LARGE_REQUEST_BYTES;
@@ -244,7 +238,8 @@ static void learn_from_episode(struct estimator *estimator)
     bool is_uncached = seems_uncached(estimator);
     struct span written = is_uncached ? estimator->episode : what_was_written(estimator);
     if (is_uncached && has_small_requests(written))
-        written.work = work_scattered(requests_served(written), written.work.bytes);
+        written.work =
+            work_scattered(requests_served(written.count, written.served), written.work.bytes);
     estimator->episode = (struct span){0};
     if (written.work.bytes == 0)
         return;

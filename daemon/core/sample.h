@@ -110,6 +110,12 @@ static inline double work_cost(struct work work)
     return (double)work.requests + (double)work.bytes / BYTES_PER_COST;
 }
 
+/* Of `count` that were sent: writes to small files that lie side by side may be merged. */
+static inline uint64_t requests_served(uint64_t count, uint64_t served)
+{
+    return served > 0 && served < count ? served : count;
+}
+
 #define NO_DEADLINE UINT64_MAX
 
 enum demand {
