@@ -130,9 +130,14 @@ static const char *parse_probes(const char *text, void *field)
     return NULL;
 }
 
+const char *probes_mode_name(enum probes_mode mode)
+{
+    return probes_modes[mode];
+}
+
 static void print_probes(FILE *out, const void *field)
 {
-    fputs(probes_modes[*(const enum probes_mode *)field], out);
+    fputs(probes_mode_name(*(const enum probes_mode *)field), out);
 }
 
 static const char *parse_rate(const char *text, void *field)

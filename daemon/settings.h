@@ -14,6 +14,8 @@ enum probes_mode {
     PROBES_OFF
 };
 
+const char *probes_mode_name(enum probes_mode mode);
+
 /* [daemon] and [cluster NAME] share this. A cluster inherits what it does not set. */
 struct settings {
     char *runtime_dir;

@@ -297,6 +297,7 @@ static json_t *probes_status(const struct manager *m)
     for (enum signal each = 0; each < SIGNALS; each++)
         json_object_set_new(signals, signal_name(each), field_text(proofs[m->proofs[each]]));
     return OBJECT({"state", field_text(m->probes ? "on" : "off")},
+                  {"setting", field_text(probes_mode_name(m->config.daemon.settings.probes))},
                   {"reason", field_text(m->probes_reason)}, {"signals", signals});
 }
 

@@ -103,7 +103,7 @@ for row, record in zip(rows, records):
     jq --exit-status '.findings | all((.level == "ok") == (.fix == null)) and
         (map(select(.cluster == "lab" and .level != "ok") | .subject) == ["module", "fsync",
             "checkpoint_flush_after", "backend_flush_after", "checkpoint_completion_target"])' <<<"$output"
-    finding probes '.level == "problem"'
+    finding probes '.level == "advice"'
     finding filesystem '.level == "ok"'
     sql "ALTER SYSTEM SET shared_preload_libraries = ckptd"
     finding module '.level == "problem"'

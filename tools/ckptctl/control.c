@@ -22,7 +22,7 @@ static void print_pauses(const json_t *pauses)
                   has(each, "until_usec") ? as_time(number_at(each, "until_usec")).text
                                           : "\"ckptctl resume\"");
     if (json_array_size(pauses) == 0)
-        paragraph("Nothing is paused.");
+        paragraph("Nothing is paused now.");
 }
 
 static int change_pauses(const struct options *options, json_t *request)

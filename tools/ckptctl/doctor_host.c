@@ -79,13 +79,19 @@ static void check_probes(json_t *findings, const json_t *probes)
     const char *signal;
     json_t *proof;
 
+    if (is(probes, "setting", "off")) {
+        found_advice(
+            findings, "probes",
+            SAY("ckptd.ini turns the probes off, so commits are not timed and the drain is blind."),
+            SAY("Set probes = auto, and run systemctl restart ckptd."));
+        return;
+    }
     if (is(probes, "state", "off")) {
         found_problem(
             findings, "probes",
             SAY("The probes are off, so commits are not timed and the drain is blind: %s.",
                 string_at(probes, "reason")),
-            SAY("Mend that cause, with probes = auto in ckptd.ini, and run systemctl restart "
-                "ckptd."));
+            SAY("Mend that cause, and run systemctl restart ckptd."));
         return;
     }
     if (has(probes, "reason"))

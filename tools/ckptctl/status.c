@@ -109,6 +109,8 @@ static void print_cluster(const json_t *cluster)
     putchar('\n');
     heading("Cluster %s, policy %s", string_at(cluster, "name"), string_at(cluster, "policy"));
     row("Directory", "%s", string_at(cluster, "data_directory"));
+    if (!has(cluster, "checkpointer_pid"))
+        row("Server", "none has been found running there");
     if (has(cluster, "paused_until_usec"))
         toned_row(TONE_WARY, "Paused", "until %s",
                   as_time(number_at(cluster, "paused_until_usec")).text);
