@@ -21,6 +21,7 @@ COLUMNS = [
     ("written", "written_mb", "{:,.0f}"),
     ("CPU %", "cpu_percent", "{:.1f}"),
     ("RSS", "resident_mb", "{:.0f}"),
+    ("stolen %", "stolen_percent", "{:.1f}"),
 ]
 WITH_SPREAD = ["p99_ms", "late_percent", "tps"]
 

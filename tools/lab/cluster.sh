@@ -34,7 +34,9 @@ cluster_create() {
 cluster_copy() {
     cluster_use "$2"
     mkdir -p "$PGDATA"
-    tar -C "$1" -cf - . | tar -C "$PGDATA" -xpf - --blocking-factor=16 --read-full-records
+    # With other records than the reader's, the writer could die of SIGPIPE on its last padding.
+    tar -C "$1" -cf - --blocking-factor=16 . |
+        tar -C "$PGDATA" -xpf - --blocking-factor=16 --read-full-records
     sync --file-system "$PGDATA"
 }
 

@@ -69,10 +69,12 @@ load_prepare() {
     cluster_start
 }
 
-# The disk's traffic and, if it runs, the daemon's CPU time and memory, as JSON.
+# The disk's traffic, the time that a hypervisor has taken and, if it runs, the daemon's CPU time and
+# memory, as JSON.
 load_counters() {
     {
         cat "$LAB/fuse/control"
+        awk '$1 == "cpu" { print "stolen_centiseconds", $9 }' /proc/stat
         if [[ -e $LAB/ckptd.pid ]]; then
             awk '{ sum += $1 } END { printf "cpu_nsec %.0f\n", sum }' "/proc/$(pid_of ckptd)"/task/*/schedstat
             awk '/^VmRSS/ { print "resident_kb", $2 }' "/proc/$(pid_of ckptd)/status"

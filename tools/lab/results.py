@@ -104,6 +104,8 @@ def read_prices(directory: Path, run: dict[str, Any]) -> Figures:
         "cpu_percent": (after["cpu_nsec"] - before["cpu_nsec"]) / 1e7 / run["seconds"]
         if status
         else None,
+        "stolen_percent": (after["stolen_centiseconds"] - before["stolen_centiseconds"])
+        / run["seconds"],
         "resident_mb": after["resident_kb"] / 1024 if status else None,
         "iops": (status["devices"][0]["capacity"] or {}).get("iops") if status else None,
         "fio_iops": json.loads(fio.read_text("utf-8"))["jobs"][0]["write"]["iops"]
