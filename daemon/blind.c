@@ -89,8 +89,7 @@ int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh)
 
 struct stride {
     int counters_fd;
-    double cost;
-    uint64_t bytes;
+    struct blind_limits limits;
     struct work *found;
     unsigned slices;
     uint64_t system_dirty_bytes;
@@ -98,8 +97,8 @@ struct stride {
 
 static bool has_room(const struct stride *stride)
 {
-    return work_cost(*stride->found) < stride->cost && stride->found->bytes < stride->bytes &&
-           stride->slices < MAX_SLICES_AT_ONCE;
+    return work_cost(*stride->found) < stride->limits.cost &&
+           stride->found->bytes < stride->limits.bytes && stride->slices < MAX_SLICES_AT_ONCE;
 }
 
 static uint64_t requests_started(int counters_fd)
@@ -111,7 +110,8 @@ static uint64_t requests_started(int counters_fd)
 
 static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
 {
-    uint64_t wanted = pass->offset ? pass->slice_bytes : pass->files[pass->next_file].sparse_bytes;
+    uint64_t wanted = pass->offset ? MIN(pass->slice_bytes, stride->limits.slice_bytes)
+                                   : pass->files[pass->next_file].sparse_bytes;
     uint64_t bytes = MAX(wanted, CHUNK_BYTES);
     uint64_t before = requests_started(stride->counters_fd);
     int r = start_writeback(fd, pass->offset, bytes);
@@ -127,8 +127,8 @@ static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
     }
     *stride->found = work_add(*stride->found, work_scattered(work.requests, work.bytes));
 
-    bool found_little = work.requests == 0 ||
-                        (work_cost(work) < stride->cost / 2 && work.bytes < stride->bytes / 2);
+    bool found_little = work.requests == 0 || (work_cost(work) < stride->limits.cost / 2 &&
+                                               work.bytes < stride->limits.bytes / 2);
     pass->slice_bytes = MIN(found_little ? 2 * bytes : bytes / 2, MAX_SLICE_BYTES);
     pass->offset += bytes;
     return r;
@@ -154,10 +154,10 @@ static int sweep_file(struct blind_pass *pass, const struct place *place, int pl
     return r == -ENOENT ? 0 : r;
 }
 
-int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd, double cost,
-                  uint64_t bytes, struct work *found)
+int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd,
+                  struct blind_limits limits, struct work *found)
 {
-    struct stride stride = {counters_fd, cost, bytes, found, 0, system_dirty_bytes()};
+    struct stride stride = {counters_fd, limits, found, 0, system_dirty_bytes()};
     CLEANUP(close_fd) int fd = place_open(place);
     int r = MIN(fd, 0);
 

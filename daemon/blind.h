@@ -29,9 +29,15 @@ struct blind_pass {
 /* Lists the files changed since the previous pass began or, if `afresh`, that could be dirty. */
 int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh);
 
-/* Starts writeback until about that much has been found, and adds it to `found`. */
-int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd, double cost,
-                  uint64_t bytes, struct work *found);
+struct blind_limits {
+    double cost;
+    uint64_t bytes;
+    uint64_t slice_bytes; /* of a file, for one call to the kernel */
+};
+
+/* Starts writeback until about that cost or those bytes have been found, and adds it to `found`. */
+int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd,
+                  struct blind_limits limits, struct work *found);
 
 bool blind_is_over(const struct blind_pass *pass);
 

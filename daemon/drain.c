@@ -82,7 +82,7 @@ struct blind_job {
     struct root *root;
     bool lists, afresh;
     int counters_fd;
-    struct decision decision;
+    struct blind_limits limits;
     struct work found;
     int error;
 };
@@ -94,8 +94,7 @@ static void run_blind_job(void *argument)
 
     job->error = job->lists ? blind_begin(&root->pass, &root->place, job->afresh)
                             : blind_advance(&root->pass, &root->place, job->counters_fd,
-                                            job->decision.drain_cost, job->decision.drain_bytes,
-                                            &job->found);
+                                            job->limits, &job->found);
 }
 
 static void finish_job(void *argument)
@@ -119,17 +118,21 @@ static void note_listing(struct root *root)
     root->blind.changed_bytes = root->pass.changed_bytes;
 }
 
-static bool start_blind_job(struct device *device, const struct decision *decision, uint64_t now);
+static bool start_blind_job(struct device *device, struct blind_limits limits, uint64_t now);
+
+static bool is_reached(struct blind_limits limits, struct work found)
+{
+    return work_cost(found) >= limits.cost || found.bytes >= limits.bytes;
+}
 
 /* What one root leaves of a step goes to the next, or a few idle ones would starve a busy one. */
-static void pass_on(struct device *device, struct decision decision, struct work found)
+static void pass_on(struct device *device, struct blind_limits limits, struct work found)
 {
-    if (device->limit == LIMIT_FROZEN || work_cost(found) >= decision.drain_cost ||
-        found.bytes >= decision.drain_bytes)
+    if (device->limit == LIMIT_FROZEN || is_reached(limits, found))
         return;
-    decision.drain_cost -= work_cost(found);
-    decision.drain_bytes -= found.bytes;
-    start_blind_job(device, &decision, now_usec());
+    limits.cost -= work_cost(found);
+    limits.bytes -= found.bytes;
+    start_blind_job(device, limits, now_usec());
 }
 
 static void finish_blind_job(void *argument)
@@ -140,8 +143,7 @@ static void finish_blind_job(void *argument)
 
     if (job->lists)
         note_listing(root);
-    root->blind.finds_plenty = job->lists || work_cost(job->found) >= job->decision.drain_cost ||
-                               job->found.bytes >= job->decision.drain_bytes;
+    root->blind.finds_plenty = job->lists || is_reached(job->limits, job->found);
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root) || is_shortage(job->error))
@@ -152,7 +154,7 @@ static void finish_blind_job(void *argument)
     bool has_ended = job->lists || !root->blind.active;
     finish_job(job);
     if (has_ended)
-        pass_on(device, done.decision, done.found);
+        pass_on(device, done.limits, done.found);
 }
 
 static bool needs_listing(const struct root *root, uint64_t now)
@@ -165,7 +167,7 @@ static bool needs_listing(const struct root *root, uint64_t now)
 }
 
 /* Roots take turns: the one that is served goes to the front of the list, and the last one wins. */
-static bool start_blind_job(struct device *device, const struct decision *decision, uint64_t now)
+static bool start_blind_job(struct device *device, struct blind_limits limits, uint64_t now)
 {
     struct root *root, *chosen = NULL;
 
@@ -176,7 +178,7 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
             root->blind.active = false;
             root_mark_unknown(root);
         }
-        if (needs_listing(root, now) || (root->blind.active && decision->drain_cost > 0))
+        if (needs_listing(root, now) || (root->blind.active && limits.cost > 0))
             chosen = root;
     }
     if (!chosen)
@@ -189,7 +191,7 @@ static bool start_blind_job(struct device *device, const struct decision *decisi
                               .lists = !chosen->blind.active,
                               .afresh = chosen->blind.unknown_since_usec != 0,
                               .counters_fd = chosen->volume->counters_fd,
-                              .decision = *decision};
+                              .limits = limits};
     if (job->lists)
         chosen->blind.began_usec = now;
     worker_start(device->worker, run_blind_job, finish_blind_job, job);
@@ -203,8 +205,8 @@ static void run_full_job(void *argument)
 
     job->error = blind_begin(&pass, &job->root->place, true);
     while (job->error == 0 && !blind_is_over(&pass))
-        job->error = blind_advance(&pass, &job->root->place, job->counters_fd, INFINITY, UINT64_MAX,
-                                   &job->found);
+        job->error =
+            blind_advance(&pass, &job->root->place, job->counters_fd, job->limits, &job->found);
 }
 
 /* One pass over every file that may be dirty, as fast as the kernel takes it. */
@@ -220,11 +222,27 @@ static bool start_full_job(struct device *device)
             continue;
 
         struct blind_job *job = must(malloc(sizeof(*job)));
-        *job = (struct blind_job){.root = root_ref(root), .counters_fd = root->volume->counters_fd};
+        *job = (struct blind_job){.root = root_ref(root),
+                                  .counters_fd = root->volume->counters_fd,
+                                  .limits = {INFINITY, UINT64_MAX, UINT64_MAX}};
         worker_start(device->worker, run_full_job, finish_job, job);
         return true;
     }
     return false;
+}
+
+/*
+ * A blind pass that follows the mapped sweep finds nothing, and so takes ever longer slices, until
+ * it overtakes. The maps say how dense the files are there, and so what a slice may cover.
+ */
+static struct blind_limits blind_limits_of(const struct device *device,
+                                           const struct decision *decision)
+{
+    const struct controller *controller = &device->controller;
+    double at_once = controller_pace_rate(controller) * seconds_of(controller->latency_target_usec);
+
+    return (struct blind_limits){decision->drain_cost, decision->drain_bytes,
+                                 backlog_span_bytes(&device->backlog, at_once)};
 }
 
 void drain_start(struct device *device, const struct decision *decision, uint64_t now)
@@ -237,10 +255,11 @@ void drain_start(struct device *device, const struct decision *decision, uint64_
             return;
     }
 
-    if (device->blind_turn && start_blind_job(device, decision, now))
+    struct blind_limits limits = blind_limits_of(device, decision);
+    if (device->blind_turn && start_blind_job(device, limits, now))
         device->blind_turn = false;
     else if (slices_start(device, decision))
         device->blind_turn = true;
     else if (!device->blind_turn)
-        start_blind_job(device, decision, now);
+        start_blind_job(device, limits, now);
 }

@@ -29,6 +29,8 @@ static struct work chunk_work(const struct dirty_file *file, const struct dirty_
 
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
 {
+    size_t chunks = 0;
+
     backlog->files = files;
     backlog->file_count = file_count;
     backlog->work = (struct work){0};
@@ -38,9 +40,19 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
         file->work = (struct work){0};
         for (size_t j = 0; j < file->chunk_count; j++)
             file->work = work_add(file->work, chunk_work(file, &file->chunks[j]));
-        if (file->drainable)
+        if (file->drainable) {
             backlog->work = work_add(backlog->work, file->work);
+            chunks += file->chunk_count;
+        }
     }
+    backlog->chunk_cost = chunks > 0 ? work_cost(backlog->work) / (double)chunks : 0;
+}
+
+uint64_t backlog_span_bytes(const struct backlog *backlog, double cost)
+{
+    if (backlog->chunk_cost == 0)
+        return UINT64_MAX;
+    return (uint64_t)fmin(fmax(1, cost / backlog->chunk_cost), UINT32_MAX) * CHUNK_BYTES;
 }
 
 static size_t first_file_from(const struct backlog *backlog, struct file_id id)

@@ -40,7 +40,8 @@ struct dirty_file {
 struct backlog {
     struct dirty_file **files; /* in order of their ids; the caller's memory */
     size_t file_count;
-    struct work work; /* of the drainable files */
+    struct work work;  /* of the drainable files */
+    double chunk_cost; /* the mean of their dirty chunks, in the whole snapshot */
     struct file_id cursor_file;
     uint32_t cursor_chunk;
 };
@@ -55,6 +56,9 @@ struct slice {
 
 /* Works out each file's work, and keeps the cursor. */
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count);
+
+/* The whole chunks, in bytes, that hold that cost at the snapshot's density. Never none. */
+uint64_t backlog_span_bytes(const struct backlog *backlog, double cost);
 
 /* How old the snapshot may get, with the drain at so much cost a second. */
 uint64_t backlog_survey_usec(const struct backlog *backlog, enum demand demand, double drain_rate);

@@ -111,6 +111,23 @@ TEST(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes)
     assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 1e-3) < USEC_PER_SEC);
 }
 
+TEST(a_span_is_shorter_the_denser_the_snapshot_and_stays_so_while_that_is_swept)
+{
+    struct fixture f = {0};
+    assert_true(backlog_span_bytes(&f.backlog, 5) == UINT64_MAX);
+
+    snapshot(&f);
+    assert_int_equal(backlog_span_bytes(&f.backlog, 5), 4 * CHUNK_BYTES);
+
+    f.files[1].drainable = f.files[2].drainable = false;
+    for (size_t i = 0; i < LENGTH(f.chunks[0]); i++)
+        f.chunks[0][i].blocks = UINT64_C(0x0003000300030003);
+    backlog_replace(&f.backlog, f.pointers, 3);
+    take_one(&f);
+    assert_int_equal(backlog_span_bytes(&f.backlog, 10), 2 * CHUNK_BYTES);
+    assert_int_equal(backlog_span_bytes(&f.backlog, 0), CHUNK_BYTES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -120,6 +137,8 @@ int main(void)
         cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),
         cmocka_unit_test(focus_keeps_the_sweep_in_one_file_until_it_is_clean),
         cmocka_unit_test(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes),
+        cmocka_unit_test(
+            a_span_is_shorter_the_denser_the_snapshot_and_stays_so_while_that_is_swept),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
