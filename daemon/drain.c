@@ -13,8 +13,11 @@
 /* Between the starts of blind passes. */
 #define PASS_USEC (500 * USEC_PER_MSEC)
 
-/* Listing takes at most a twentieth of a core for a busy root, and as much for all idle ones. */
+/* Listing takes at most a twentieth of a core for each root. */
 #define LISTING_SPACING 20
+
+/* Idle roots share one such spacing, but no more than this: a large one would hold up the rest. */
+#define MAX_IDLE_GAP_USEC (100 * USEC_PER_MSEC)
 
 /* A pass is paced to take about PASS_USEC. */
 #define SLOW_PASS_USEC (3 * PASS_USEC)
@@ -108,11 +111,12 @@ static void finish_job(void *argument)
 
 static void note_listing(struct root *root)
 {
-    uint64_t began = root->blind.began_usec, spacing = LISTING_SPACING * (now_usec() - began);
+    uint64_t began = root->blind.began_usec, now = now_usec();
+    uint64_t spacing = LISTING_SPACING * (now - began);
 
     root->blind.next_usec = began + MAX(PASS_USEC, spacing);
     if (root->pass.changed_bytes == 0)
-        root->device->next_idle_listing_usec = began + spacing;
+        root->device->next_idle_listing_usec = MIN(began + spacing, now + MAX_IDLE_GAP_USEC);
     root->blind.previous_cost = root->blind.found_cost;
     root->blind.found_cost = 0;
     root->blind.changed_bytes = root->pass.changed_bytes;

@@ -125,6 +125,24 @@ held_in() {
     daemon_stop
 }
 
+@test "an idle cluster that is slow to list does not keep the others from being looked at" {
+    (pretend_cluster "$LAB/slow")
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    printf '%s\n' "[cluster slow]" "data_directory = $LAB/slow" >>"$LAB/ckptd.ini"
+    CKPTD=$BUILD/ckptd daemon_start
+    wait_for 20 status_is '.clusters | all(.dirty_bytes == 0)'
+    # One listing takes 5 s, so that cluster's next is due in 100 s.
+    trace "$(pid_of ckptd)" --trace=getdents64 --trace-path="$LAB/slow" \
+        --inject=getdents64:delay_exit=5s:when=1
+    wait_for 30 grep -q DELAYED "$LAB/trace"
+    has_drained() {
+        dirty_pages "$PGDATA/base/5/1" 200 4
+        status_is '.clusters[0].drained_bytes > 0'
+    }
+    wait_for 60 has_drained
+}
+
 @test "the drain goes through a file in order, only starts writeback, and keeps nothing open" {
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
