@@ -48,10 +48,13 @@ static int list_changed(struct blind_pass *pass, const struct place *place, int 
         int length = depth == 1 ? snprintf(path, sizeof(path), "%s", entry->d_name)
                                 : snprintf(path, sizeof(path), "%s/%s", directory, entry->d_name);
         if (entry->d_name[0] == '.' || (size_t)length >= sizeof(path) ||
-            strcmp(path, "pg_wal") == 0 || is_temporary_file(path) ||
-            !place_may_hold(place, path) ||
-            fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0)
+            strcmp(path, "pg_wal") == 0 || is_temporary_file(path) || !place_may_hold(place, path))
             continue;
+        if (fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0) {
+            if (is_shortage(-errno))
+                return -errno;
+            continue;
+        }
 
         if (S_ISREG(st.st_mode) && st.st_size > 0 && seconds_since_epoch(st.st_ctim) >= since)
             add_file(pass, path, &st);
