@@ -1,5 +1,6 @@
 /* The checks of one cluster: its filesystems, its module and its settings. */
 #include <math.h>
+#include <unistd.h>
 
 #include "daemon/cleanup.h"
 #include "findings.h"
@@ -189,7 +190,8 @@ void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *check
         check_settings(findings, settings);
     else
         found_advice(findings, "settings", SAY("Its settings have not been checked: %s.", why),
-                     SAY("Run doctor with sudo, or compare them with docs/install.md."));
+                     SAY("%s them with docs/install.md.",
+                         geteuid() == 0 ? "Compare" : "Run doctor with sudo, or compare"));
     if (settings || has(json_array_get(checkpoints, 0), "cause"))
         check_wal_size(findings, checkpoints, settings);
 }

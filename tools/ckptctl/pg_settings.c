@@ -144,7 +144,7 @@ json_t *pg_settings_read(const char *data_directory, pid_t checkpointer, const c
     for (; *names; names++) {
         json_object_set_new(settings, *names, read_setting(fd, *names));
         if (json_object_size(settings) == 0) {
-            *why = "its configuration has an error, or it has no postmaster.opts of its user's own";
+            *why = "it has never run as its directory's owner, or its configuration has an error";
             return NULL;
         }
     }
