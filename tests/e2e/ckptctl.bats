@@ -81,6 +81,7 @@ END
     done
     refused "probes = off" ctl files
     contains "$(ctl stalls)" "cannot be seen"
+    contains "$(ctl status)" "none has been found running there"
     for command in status watch history stalls pause; do
         refused 'no cluster "nope"' ctl "$command" --cluster nope
     done
