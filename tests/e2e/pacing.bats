@@ -108,6 +108,12 @@ held_in() {
     run ! grep detached "$LAB/ckptd.log"
 }
 
+# Dirties its pages at each call, in case the kernel gets there first.
+has_drained_over() {
+    dirty_pages "$PGDATA/base/5/1" 2000 4
+    status_is ".clusters[0].drained_bytes > $1"
+}
+
 @test "idle clusters on the same disk do not starve a busy one" {
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
@@ -116,12 +122,7 @@ held_in() {
         printf '%s\n' "[cluster idle$number]" "data_directory = $LAB/idle$number" >>"$LAB/ckptd.ini"
     done
     daemon_start
-    # Dirtied again and again, in case the kernel gets there first. One step in 41 would take ages.
-    has_drained() {
-        dirty_pages "$PGDATA/base/5/1" 2000 4
-        status_is '.clusters[0].drained_bytes > 30e6'
-    }
-    wait_for 90 has_drained
+    wait_for 90 has_drained_over 30e6 # one step in 41 would take ages
     daemon_stop
 }
 
@@ -136,11 +137,7 @@ held_in() {
     trace "$(pid_of ckptd)" --trace=getdents64 --trace-path="$LAB/slow" \
         --inject=getdents64:delay_exit=5s:when=1
     wait_for 30 grep -q DELAYED "$LAB/trace"
-    has_drained() {
-        dirty_pages "$PGDATA/base/5/1" 200 4
-        status_is '.clusters[0].drained_bytes > 0'
-    }
-    wait_for 60 has_drained
+    wait_for 60 has_drained_over 0
 }
 
 @test "the drain goes through a file in order, only starts writeback, and keeps nothing open" {
