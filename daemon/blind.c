@@ -90,6 +90,11 @@ int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh)
     return r;
 }
 
+bool blind_has_reached(struct blind_limits limits, struct work found)
+{
+    return work_cost(found) >= limits.cost || found.bytes >= limits.bytes;
+}
+
 struct stride {
     int counters_fd;
     struct blind_limits limits;
@@ -100,8 +105,8 @@ struct stride {
 
 static bool has_room(const struct stride *stride)
 {
-    return work_cost(*stride->found) < stride->limits.cost &&
-           stride->found->bytes < stride->limits.bytes && stride->slices < MAX_SLICES_AT_ONCE;
+    return !blind_has_reached(stride->limits, *stride->found) &&
+           stride->slices < MAX_SLICES_AT_ONCE;
 }
 
 static uint64_t requests_started(int counters_fd)

@@ -35,6 +35,8 @@ struct blind_limits {
     uint64_t slice_bytes; /* of a file, for one call to the kernel */
 };
 
+bool blind_has_reached(struct blind_limits limits, struct work found);
+
 /* Starts writeback until about that cost or those bytes have been found, and adds it to `found`. */
 int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd,
                   struct blind_limits limits, struct work *found);

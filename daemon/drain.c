@@ -124,15 +124,10 @@ static void note_listing(struct root *root)
 
 static bool start_blind_job(struct device *device, struct blind_limits limits, uint64_t now);
 
-static bool is_reached(struct blind_limits limits, struct work found)
-{
-    return work_cost(found) >= limits.cost || found.bytes >= limits.bytes;
-}
-
 /* What one root leaves of a step goes to the next, or a few idle ones would starve a busy one. */
 static void pass_on(struct device *device, struct blind_limits limits, struct work found)
 {
-    if (device->limit == LIMIT_FROZEN || is_reached(limits, found))
+    if (device->limit == LIMIT_FROZEN || blind_has_reached(limits, found))
         return;
     limits.cost -= work_cost(found);
     limits.bytes -= found.bytes;
@@ -147,7 +142,7 @@ static void finish_blind_job(void *argument)
 
     if (job->lists)
         note_listing(root);
-    root->blind.finds_plenty = job->lists || is_reached(job->limits, job->found);
+    root->blind.finds_plenty = job->lists || blind_has_reached(job->limits, job->found);
     root->blind.found_cost += work_cost(job->found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root) || is_shortage(job->error))
