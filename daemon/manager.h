@@ -40,7 +40,6 @@ struct root {
 
     uint64_t read_usec; /* when its counters last were */
     struct meter writeback, flushes;
-    double lasting_flush_rate; /* over long enough that a burst counts for little */
     struct histogram flush_histogram;
     struct work dirty;
     uint64_t writeback_bytes, lost_bytes;

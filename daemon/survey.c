@@ -20,7 +20,6 @@
 #define TRICKLE_BYTES      (UINT64_C(1) << 20)
 #define TRICKLE_FLUSH_RATE 1.0
 #define TRICKLE_WRITE_RATE 10.0
-#define LASTING_SECONDS    20.0
 
 #define MISSED_COMPLETION_USEC USEC_PER_SEC
 
@@ -28,7 +27,7 @@
 static bool is_active(const struct root *root)
 {
     return root->dirty.bytes > TRICKLE_BYTES || root->writeback.count_rate > TRICKLE_WRITE_RATE ||
-           fmin(root->flushes.count_rate, root->lasting_flush_rate) > TRICKLE_FLUSH_RATE;
+           fmin(root->flushes.count_rate, root->flushes.lasting_count_rate) > TRICKLE_FLUSH_RATE;
 }
 
 static void read_root(struct manager *m, struct root *root, uint64_t now)
@@ -41,12 +40,9 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
         return;
 
     struct root_counters counters = probes_read_root(m->probes, root->place.id);
-    struct tally flushes = tally_since(counters.flushes, root->flushes.total);
-    double seconds = fmax(seconds_of(interval), 1e-6);
     root->read_usec = now;
     meter_add(&root->writeback, tally_since(counters.writeback, root->writeback.total), interval);
-    meter_add(&root->flushes, flushes, interval);
-    smooth(&root->lasting_flush_rate, (double)flushes.count / seconds, seconds, LASTING_SECONDS);
+    meter_add(&root->flushes, tally_since(counters.flushes, root->flushes.total), interval);
     root->flush_histogram = counters.flush_histogram;
     if (is_active(root))
         root->cluster->active_usec = now;
