@@ -31,6 +31,7 @@ struct archive {
     struct worker *worker;
 
     /* The worker's, while it runs. */
+    struct bookmarks bookmarks[RECORD_KINDS];
     struct {
         char *lines[RECORD_KINDS]; /* those that it could not save stay */
         struct inquiry *inquiry;
@@ -58,6 +59,7 @@ static void run_job(void *argument)
         const struct query *query = &archive->job.inquiry->query;
         archive->job.records = json_array();
         archive->job.read_error = record_file_search(archive->directory, query, lines[query->kind],
+                                                     &archive->bookmarks[query->kind],
                                                      archive->job.records, &archive->job.has_more);
     }
 }

@@ -161,3 +161,19 @@ for row, record in zip(rows, records):
         $'1970-01-01T00:01:40.000Z,"\'=gone"\n1970-01-01T00:01:41.000Z,"\'=gone"' ]]
     daemon_stop
 }
+
+@test "a torn last line hides no record, of any kind" {
+    mkdir "$LAB/state"
+    cp -r "$LAB_TREE/tests/data/history-format-1" "$LAB/state/history"
+    truncate --size=-40 "$LAB"/state/history/*.jsonl
+    last_whole() {
+        tail -n 2 "$LAB/state/history/$1.jsonl" | head -n 1 | jq -c '[.]'
+    }
+    daemon_start
+    (($(ctl history --limit 1 | grep -cE '^[0-9:]{8} ') == 1))
+    diff <(ctl history --limit 1 --json | jq -c .checkpoints) <(last_whole checkpoints)
+    diff <(ctl stalls --limit 1 --json | jq -c .stalls) <(last_whole stalls)
+    diff <(echo '{"method":"timeline","limit":1}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" |
+        jq -c .points) <(last_whole points)
+    daemon_stop
+}

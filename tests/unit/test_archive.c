@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -140,6 +141,113 @@ TEST(a_torn_line_costs_only_itself)
     assert_true(found(f, 1, "time_usec") == 2 && found(f, 2, "time_usec") == 4);
 }
 
+static void append_bytes(const struct fixture *f, const char *bytes, size_t length)
+{
+    CLEANUP(close_fd)
+    int fd = openat(f->fd, FILE_NAME, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+    assert_int_equal(write(fd, bytes, length), length);
+}
+
+/* Each page but the last must be full, and together they must count down from `latest` to 1. */
+static void assert_pages(struct fixture *f, uint64_t limit, uint64_t latest)
+{
+    for (uint64_t before_id = 0; latest > 0; before_id = found(f, 0, "id")) {
+        size_t count = find(f, (struct query){.limit = limit, .before_id = before_id});
+        assert_int_equal(count, MIN(limit, latest));
+        while (count-- > 0)
+            assert_int_equal(found(f, count, "time_usec"), latest--);
+        assert_int_equal(f->has_more, latest > 0);
+    }
+}
+
+TEST(no_damaged_line_takes_the_place_of_a_record)
+{
+    static const char *const lines[] = {
+        "{\"id\":1,\"time_usec\":1,\"cluster\":\"main\",\"padd",
+        "{\"id\":2,\"time_usec\":1,\"cluster\":\"main\",\"padding\":\"\xff\"}\n",
+        "{\"id\":3,\"time_usec\":1,\"cluster\":\"main\"}}\n",
+        "{\"id\":0,\"time_usec\":1,\"cluster\":\"main\"}\n",
+        "{\"id\":-4,\"time_usec\":1,\"cluster\":\"main\"}\n",
+        "\n\n{\"id\":5,\"time_usec\":1,\"cluster\":",
+    };
+    static char filler[200000];
+    struct fixture *f = *state;
+
+    add(f, "main", 1);
+    restart(f);
+    for (size_t i = 0; i < LENGTH(lines); i++) {
+        append_bytes(f, lines[i], strlen(lines[i]));
+        assert_pages(f, 1, f->added);
+        add(f, "main", 1);
+        restart(f);
+    }
+    for (int i = 0; i < 2; i++) {
+        append_bytes(f, memset(filler, i ? 'x' : '\0', sizeof(filler)), sizeof(filler));
+        add(f, "main", 1);
+        restart(f);
+    }
+    for (uint64_t limit = 1; limit <= f->added + 1; limit++)
+        assert_pages(f, limit, f->added);
+}
+
+TEST(pages_follow_the_order_of_storage_even_if_the_clock_was_set_back)
+{
+    static const char lines[] = "{\"id\":90,\"time_usec\":2,\"cluster\":\"main\"}\n"
+                                "{\"id\":70,\"time_usec\":3,\"cluster\":\"main\"}\n"
+                                "{\"id\":80,\"time_usec\":4,\"cluster\":\"main\"}\n";
+    struct fixture *f = *state;
+
+    add(f, "main", 1);
+    restart(f);
+    append_bytes(f, lines, strlen(lines));
+    assert_int_equal(find(f, (struct query){.before_id = 70}), 2);
+    assert_pages(f, 1, 4);
+}
+
+TEST(paging_ends_even_if_one_file_is_a_copy_of_the_other)
+{
+    static const char lines[] = "{\"id\":1,\"time_usec\":1,\"cluster\":\"main\"}\n"
+                                "{\"id\":2,\"time_usec\":2,\"cluster\":\"main\"}\n";
+    struct fixture *f = *state;
+
+    assert_int_equal(mkdirat(f->fd, "history", 0700), 0);
+    append_bytes(f, lines, strlen(lines));
+    assert_int_equal(renameat(f->fd, FILE_NAME, f->fd, OLD_FILE_NAME), 0);
+    append_bytes(f, lines, strlen(lines));
+    find(f, (struct query){.limit = 1});
+    for (int i = 0; i < 3; i++)
+        assert_int_equal(find(f, (struct query){.limit = 1, .before_id = found(f, 0, "id")}), 1);
+    assert_false(f->has_more);
+}
+
+static void add_until_rotated(struct fixture *f)
+{
+    for (off_t size = 0; size_of(f, FILE_NAME) >= size;) {
+        size = size_of(f, FILE_NAME);
+        add(f, "main", 100);
+        find(f, (struct query){.before_id = 1});
+    }
+}
+
+TEST(the_next_page_is_found_after_a_rotation_or_a_restart_until_it_is_displaced)
+{
+    struct fixture *f = *state;
+
+    add(f, "main", 10);
+    find(f, (struct query){.limit = 4});
+    struct query next = {.before_id = found(f, 0, "id")};
+    add_until_rotated(f);
+    assert_int_equal(find(f, next), 6);
+    assert_pages(f, 333, f->added);
+    restart(f);
+    assert_int_equal(find(f, next), 6);
+
+    find(f, (struct query){.until_usec = 10, .limit = 4});
+    add_until_rotated(f);
+    assert_int_equal(find(f, next), 0);
+    assert_false(f->has_more);
+}
+
 TEST(a_full_disk_loses_nothing_and_is_reported_until_there_is_room)
 {
     struct fixture *f = *state;
@@ -153,6 +261,7 @@ TEST(a_full_disk_loses_nothing_and_is_reported_until_there_is_room)
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){(rlim_t)size + 500, usual.rlim_max});
     add(f, "main", 2);
     size_t count = find(f, (struct query){0});
+    assert_pages(f, 1, 5);
     setrlimit(RLIMIT_FSIZE, &usual);
     assert_int_equal(count, 5);
     assert_int_equal(size_of(f, FILE_NAME), size);
@@ -189,6 +298,10 @@ int main(void)
         WITH_ARCHIVE(records_outlast_a_restart_and_are_found_by_cluster_period_and_page),
         WITH_ARCHIVE(it_is_bounded_and_keeps_the_latest),
         WITH_ARCHIVE(a_torn_line_costs_only_itself),
+        WITH_ARCHIVE(no_damaged_line_takes_the_place_of_a_record),
+        WITH_ARCHIVE(pages_follow_the_order_of_storage_even_if_the_clock_was_set_back),
+        WITH_ARCHIVE(paging_ends_even_if_one_file_is_a_copy_of_the_other),
+        WITH_ARCHIVE(the_next_page_is_found_after_a_rotation_or_a_restart_until_it_is_displaced),
         WITH_ARCHIVE(a_full_disk_loses_nothing_and_is_reported_until_there_is_room),
         WITH_ARCHIVE(an_inquiry_can_be_cancelled_while_it_runs_or_waits),
     };
