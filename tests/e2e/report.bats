@@ -153,3 +153,50 @@ path() {
     # One point in 80,000 has 50 s, on a scale of 200 pixels from 1 ms up to 100 s.
     contains "$(path line)" "H366V34H367"
 }
+
+# in_megabytes LIMIT COMMAND...: of address space, which the sanitizers need terabytes of.
+in_megabytes() (
+    ulimit -v $(($1 * 1024))
+    CKPTCTL=$BUILD/ckptctl "${@:2}"
+)
+
+daemon_read_bytes() {
+    awk '/^rchar:/ { print $2 }' "/proc/$(pid_of ckptd)/io"
+}
+
+@test "report: a full history is read about once, even for two readers at a time" {
+    given full
+    stored=$(cat "$LAB"/state/history/* | wc -c)
+    before=$(daemon_read_bytes)
+    CKPTCTL=$BUILD/ckptctl report >"$LAB/first.html" &
+    CKPTCTL=$BUILD/ckptctl report >"$LAB/second.html"
+    wait $!
+    holds "$(daemon_read_bytes) - $before < 2 * 1.5 * $stored"
+    cmp "$LAB/first.html" "$LAB/second.html"
+}
+
+@test "report: a full history fits in 48 MB, as a page and as JSON with every record" {
+    given full
+    read_page in_megabytes 48 report
+    contains "$text" "the latest 40 of $(cat "$LAB"/state/history/checkpoints* | grep -c '"lab"')"
+    in_megabytes 48 report --json >"$LAB/report.json"
+    python3 -c '
+import json, sys
+for cluster in json.load(open(sys.argv[1]))["clusters"]:
+    for kind in "points", "checkpoints", "stalls":
+        lines = [line for age in (".old", "") for line in open(f"{sys.argv[2]}/{kind}{age}.jsonl")]
+        own = [json.loads(line) for line in lines if json.dumps(cluster["name"]) in line]
+        assert own and cluster[kind] == own, kind
+' "$LAB/report.json" "$LAB/state/history"
+}
+
+@test "report: running out of memory is called that, and leaves no page" {
+    given full
+    for megabytes in 8 12 16; do
+        refused "out of memory" in_megabytes "$megabytes" report
+        [[ -z $output ]]
+    done
+    refused "out of memory" in_megabytes 16 ctl history --json
+    run -3 in_megabytes 16 ctl check --since 2023-11-14T00:00Z
+    contains "$output" "out of memory"
+}

@@ -96,9 +96,29 @@ def weeks():
             stall(end, policy, "checkpoint", 77 if i == 800 else 3)
 
 
+def full(tenths=10):
+    """As much of each kind as the daemon keeps, from two clusters."""
+    draw = random.Random(1)
+    for i in range(11_800 * tenths):
+        end, policy = 5 * i, ("observe", "adaptive")[i // 4000 % 2]
+        cluster, p99 = draw.choice(("lab", "two")), int(MS * draw.paretovariate(2))
+        point(end, policy, cluster=cluster, p99_usec=p99, dirty_bytes=draw.randrange(99 * MB))
+        if i % 4 == 0:
+            checkpoint(end, policy, draw.randrange(1, 60), 2, cluster=cluster)
+        if i % 11 == 0:
+            shares = {"checkpoint": round(draw.random(), 3), "wal": round(draw.random(), 3)}
+            stall(end, policy, "checkpoint", draw.randrange(1, 9), cluster=cluster, shares=shares)
+
+
+def tenth():
+    full(1)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
     encode = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False).encode
     for kind, lines in records.items():
-        text = "".join(encode(line) + "\n" for line in lines)
-        Path(sys.argv[2], f"{kind}.jsonl").write_text(text, encoding="utf-8")
+        half = len(lines) // 2
+        for name, part in (f"{kind}.old", lines[:half]), (kind, lines[half:]):
+            text = "".join(encode(line) + "\n" for line in part)
+            Path(sys.argv[2], f"{name}.jsonl").write_text(text, encoding="utf-8")

@@ -31,6 +31,8 @@ static const char *explain(int error)
         return "permission denied; use sudo, or join the group ckptd";
     case EPROTOTYPE:
         return "this socket is not for ckptctl; use the ckptd.sock beside it";
+    case ENOMEM:
+        return "out of memory for ckptd's answer";
     case EAGAIN:
         return "ckptd did not answer within 10 s; see \"systemctl status ckptd\"";
     default:
@@ -76,13 +78,17 @@ json_t *client_read(const char *socket_path, FILE *stream, char **error)
     clearerr(stream);
     errno = 0;
     ssize_t length = getline(&line, &room, stream);
-    if (ferror(stream))
+    if (ferror(stream) || (length < 0 && errno == ENOMEM))
         return fail(error, socket_path, explain(errno));
     if (length <= 0 || line[length - 1] != '\n')
         return fail(error, socket_path,
                     "ckptd has stopped, or closed the connection because this end fell behind");
 
+    /* Jansson's own error does not tell a lack of memory from bad syntax. */
+    errno = 0;
     json_auto_t *reply = json_loads(line, 0, NULL);
+    if (!reply && errno == ENOMEM)
+        return fail(error, socket_path, explain(errno));
     if (!json_is_object(reply))
         return fail(error, socket_path, "the answer is not ckptd's");
 

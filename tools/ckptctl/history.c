@@ -4,6 +4,7 @@
 #include "daemon/cleanup.h"
 #include "daemon/fields.h"
 #include "daemon/text.h"
+#include "memory.h"
 #include "output.h"
 #include "values.h"
 
@@ -197,6 +198,8 @@ static void print_csv(const json_t *records)
 
 static int run(const struct options *options)
 {
+    memory_guard(EXIT_FAILURE);
+
     json_auto_t *records = ask_records(options, "history", "checkpoints");
 
     if (!records)

@@ -1,56 +1,98 @@
 /* Gathers a period's records by cluster. The page is made from just what --json prints. */
+#include "report.h"
+
 #include <sys/param.h>
 
 #include "commands.h"
 #include "daemon/cleanup.h"
 #include "daemon/fields.h"
+#include "memory.h"
 #include "output.h"
 #include "report_comparison.h"
+#include "report_json.h"
 #include "report_page.h"
 #include "values.h"
 
 #define DEFAULT_PERIOD_USEC 86400000000ULL
 
-static const struct {
+/* The most that the daemon gives at once. */
+#define PAGE_RECORDS 1000
+
+static const struct kind {
     const char *method, *key;
-} kinds[] = {{"timeline", "points"}, {"history", "checkpoints"}, {"stalls", "stalls"}};
+    size_t offset; /* of a cluster's list */
+} kinds[] = {{"timeline", "points", offsetof(struct report_cluster, points)},
+             {"history", "checkpoints", offsetof(struct report_cluster, checkpoints)},
+             {"stalls", "stalls", offsetof(struct report_cluster, stalls)}};
 
-static json_t *find_or_add(json_t *clusters, const char *name)
+struct gathering {
+    struct report *report;
+    json_t *indexes; /* of the clusters, by name */
+    json_t *forms;
+};
+
+/* The pointer holds until the next cluster is added. */
+static struct report_cluster *find_or_add(struct gathering *gathering, const char *name)
 {
-    json_t *cluster;
-    size_t i;
+    struct report *report = gathering->report;
+    const json_t *index = json_object_get(gathering->indexes, name);
 
-    json_array_foreach (clusters, i, cluster)
-        if (is(cluster, "name", name))
-            return cluster;
-    cluster =
-        OBJECT({"name", field_text(name)}, {"watched", json_false()}, {"points", json_array()},
-               {"checkpoints", json_array()}, {"stalls", json_array()});
-    json_array_append_new(clusters, cluster);
-    return cluster;
+    if (index)
+        return &report->clusters[json_integer_value(index)];
+    json_object_set_new_nocheck(gathering->indexes, name, field_count(report->cluster_count));
+    report->clusters = grow(report->clusters, report->cluster_count, sizeof(*report->clusters));
+    report->clusters[report->cluster_count] =
+        (struct report_cluster){.name = memory_or_exit(strdup(name))};
+    return &report->clusters[report->cluster_count++];
 }
 
-static bool add_records(json_t *clusters, const struct options *query, uint64_t limit)
+/* The latest first. Unlike fetch_records, it packs each page before it asks for the next. */
+static bool fetch_packed(const struct options *query, const struct kind *kind, json_t *forms,
+                         struct records *records)
 {
-    for (size_t kind = 0, i; kind < LENGTH(kinds); kind++) {
-        CLEANUP(free_memory) char *error = NULL;
-        json_auto_t *records =
-            fetch_records(query, kinds[kind].method, kinds[kind].key, limit, &error);
-        json_t *record;
+    json_int_t before_id = 0;
 
-        if (!records) {
-            complain("%s", error);
+    for (bool more = true; more;) {
+        json_t *request = request_about(query, kind->method);
+        json_object_update_new(request, OBJECT({"limit", field_count(PAGE_RECORDS)},
+                                               {"since_usec", field_count(query->since_usec)},
+                                               {"until_usec", field_count(query->until_usec)}));
+        if (records->count > 0)
+            json_object_set_new(request, "before_id", json_integer(before_id));
+
+        json_auto_t *reply = ask(query, request);
+        if (!reply)
             return false;
-        }
-        json_array_foreach (records, i, record) {
-            json_t *cluster = find_or_add(clusters, string_at(record, "cluster"));
-            json_array_append(json_object_get(cluster, kinds[kind].key), record);
-        }
+        const json_t *page = json_object_get(reply, kind->key);
+        more = is_true(reply, "more") && json_array_size(page) > 0;
+        before_id = json_integer_value(json_object_get(json_array_get(page, 0), "id"));
+        for (size_t i = json_array_size(page); i-- > 0;)
+            records_add(records, record_pack(json_array_get(page, i), forms));
     }
     return true;
 }
 
-static void add_watched(json_t *clusters, const json_t *status, const struct options *options)
+static bool add_records(struct gathering *gathering, const struct options *query)
+{
+    for (const struct kind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
+        struct records fetched = {0};
+
+        if (!fetch_packed(query, kind, gathering->forms, &fetched)) {
+            records_free(&fetched);
+            return false;
+        }
+        for (size_t i = fetched.count; i-- > 0;) {
+            struct report_cluster *cluster =
+                find_or_add(gathering, string_at(fetched.at[i]->form, "cluster"));
+            records_add((struct records *)((char *)cluster + kind->offset), fetched.at[i]);
+        }
+        records_release(&fetched);
+    }
+    return true;
+}
+
+static void add_watched(struct gathering *gathering, const json_t *status,
+                        const struct options *options)
 {
     json_t *watched;
     size_t i;
@@ -58,79 +100,99 @@ static void add_watched(json_t *clusters, const json_t *status, const struct opt
     json_array_foreach (json_object_get(status, "clusters"), i, watched) {
         if (options->cluster && !is(watched, "name", options->cluster))
             continue;
-        json_t *cluster = find_or_add(clusters, string_at(watched, "name"));
-        json_object_set_new(cluster, "watched", json_true());
+        struct report_cluster *cluster = find_or_add(gathering, string_at(watched, "name"));
+        cluster->is_watched = true;
         if (!has(watched, "stall") || options->until_usec)
             continue;
-        json_t *stall = json_object_get(watched, "stall");
+        json_auto_t *stall = json_deep_copy(json_object_get(watched, "stall"));
         json_object_set(stall, "cluster", json_object_get(watched, "name"));
-        json_object_set(stall, "time_usec", json_object_get(status, "time_usec"));
+        json_object_set_new(stall, "time_usec", json_copy(json_object_get(status, "time_usec")));
         json_object_set_new(stall, "running", json_true());
-        json_array_append(json_object_get(cluster, "stalls"), stall);
+        records_add(&cluster->stalls, record_pack(stall, gathering->forms));
     }
 }
 
 /* A cluster that has gone may have no record in the period, but a misspelt name has none at all. */
-static bool add_if_ever_seen(json_t *clusters, const struct options *options)
+static bool add_if_ever_seen(struct gathering *gathering, const struct options *options)
 {
-    json_auto_t *ever = json_array();
+    const struct options ever = {.socket = options->socket, .cluster = options->cluster};
 
-    if (!add_records(ever,
-                     &(struct options){.socket = options->socket, .cluster = options->cluster}, 1))
-        return false;
-    if (json_array_size(ever) == 0) {
-        complain(
-            "no cluster \"%s\" is watched or has a history; status lists those that are watched",
-            options->cluster);
-        return false;
+    for (const struct kind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
+        CLEANUP(free_memory) char *error = NULL;
+        json_auto_t *records = fetch_records(&ever, kind->method, kind->key, 1, &error);
+
+        if (!records) {
+            complain("%s", error);
+            return false;
+        }
+        if (json_array_size(records) > 0)
+            return find_or_add(gathering, string_at(json_array_get(records, 0), "cluster"));
     }
-    return find_or_add(clusters, options->cluster);
+    complain("no cluster \"%s\" is watched or has a history; status lists those that are watched",
+             options->cluster);
+    return false;
 }
 
-/* Prints the error, if it returns NULL. */
-static json_t *gather(const struct options *options, const json_t *status)
+/* Prints the error, if it fails. */
+static bool gather(struct report *report, const struct options *options, const json_t *status)
 {
-    json_auto_t *clusters = json_array();
+    json_auto_t *indexes = json_object(), *forms = json_object();
+    struct gathering gathering = {report, indexes, forms};
     struct options query = *options;
-    json_t *cluster;
-    size_t i;
 
     query.until_usec = options->until_usec ?: (uint64_t)number_at(status, "time_usec");
     query.since_usec =
         options->since_usec ?: query.until_usec - MIN(query.until_usec, DEFAULT_PERIOD_USEC);
     if (query.since_usec > query.until_usec) {
         complain("--since is in the future; give an earlier time");
-        return NULL;
+        return false;
     }
-    if (!add_records(clusters, &query, 0))
-        return NULL;
-    add_watched(clusters, status, options);
-    if (options->cluster && json_array_size(clusters) == 0 && !add_if_ever_seen(clusters, options))
-        return NULL;
-    json_array_foreach (clusters, i, cluster)
-        comparison_add(cluster);
-    return OBJECT({"protocol", field_count(API_PROTOCOL)},
-                  {"since_usec", field_count(query.since_usec)},
-                  {"until_usec", field_count(query.until_usec)},
-                  {"commit_latency_target_usec",
-                   json_incref(json_object_get(status, "commit_latency_target_usec"))},
-                  {"probes", json_incref(json_object_get(status, "probes"))},
-                  {"clusters", json_incref(clusters)});
+    if (!add_records(&gathering, &query))
+        return false;
+    add_watched(&gathering, status, options);
+    if (options->cluster && report->cluster_count == 0 && !add_if_ever_seen(&gathering, options))
+        return false;
+    for (size_t i = 0; i < report->cluster_count; i++)
+        comparison_add(&report->clusters[i], forms);
+    report->head = OBJECT({"protocol", field_count(API_PROTOCOL)},
+                          {"since_usec", field_count(query.since_usec)},
+                          {"until_usec", field_count(query.until_usec)},
+                          {"commit_latency_target_usec",
+                           json_incref(json_object_get(status, "commit_latency_target_usec"))},
+                          {"probes", json_incref(json_object_get(status, "probes"))});
+    return true;
+}
+
+static void free_report(struct report *report)
+{
+    for (size_t i = 0; i < report->cluster_count; i++) {
+        struct report_cluster *cluster = &report->clusters[i];
+        free(cluster->name);
+        records_free(&cluster->points);
+        records_free(&cluster->checkpoints);
+        records_free(&cluster->stalls);
+        records_free(&cluster->stretches);
+        json_decref(cluster->total);
+        json_decref(cluster->verdicts);
+    }
+    free(report->clusters);
+    json_decref(report->head);
 }
 
 static int run(const struct options *options)
 {
     if (!options->json && isatty(STDOUT_FILENO))
         return complain("the report is a page of HTML; redirect it: ckptctl report > report.html");
+    memory_guard(EXIT_FAILURE);
 
+    CLEANUP(free_report) struct report report = {0};
     json_auto_t *status = ask_status(&(struct options){.socket = options->socket});
-    json_auto_t *report = status ? gather(options, status) : NULL;
-    if (!report)
+    if (!status || !gather(&report, options, status))
         return EXIT_FAILURE;
     if (options->json)
-        print_json(report);
+        report_print_json(&report);
     else
-        page_print(report);
+        page_print(&report);
     return EXIT_SUCCESS;
 }
 

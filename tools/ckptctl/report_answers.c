@@ -20,19 +20,20 @@ static bool was_overloaded(const json_t *figures)
 }
 
 /* How many of the records are from when ckptd did not act. */
-static size_t count_passive(const json_t *records)
+static size_t count_passive(const struct records *records)
 {
-    size_t count = 0, i;
-    json_t *record;
+    size_t count = 0;
 
-    json_array_foreach (records, i, record)
-        count += is(record, "policy", "observe") || is(record, "policy", "paused");
+    for (size_t i = 0; i < records->count; i++) {
+        const json_t *form = records->at[i]->form;
+        count += is(form, "policy", "observe") || is(form, "policy", "paused");
+    }
     return count;
 }
 
-static bool only_watched(const json_t *records)
+static bool only_watched(const struct records *records)
 {
-    return count_passive(records) == json_array_size(records);
+    return count_passive(records) == records->count;
 }
 
 static void blame(const json_t *verdicts, double stalls)
@@ -63,23 +64,23 @@ static void blame(const json_t *verdicts, double stalls)
         html_text("It writes what was left dirty, which may include a checkpoint's pages. ");
 }
 
-static void answer_cause(const json_t *report, const json_t *cluster)
+static void answer_cause(const json_t *head, const struct report_cluster *cluster)
 {
-    const json_t *total = json_object_get(cluster, "total");
+    const json_t *total = cluster->total;
     double timed_usec = number_at(total, "timed_usec");
 
     fputs("<p>", stdout);
     if (number_at(total, "stalls") > 0) {
-        blame(json_object_get(cluster, "verdicts"), number_at(total, "stalls"));
+        blame(cluster->verdicts, number_at(total, "stalls"));
         html_text("Of all the stalls, %zu came while ckptd was observing or paused. ",
-                  count_passive(json_object_get(cluster, "stalls")));
+                  count_passive(&cluster->stalls));
     } else if (has(total, "longest_usec")) {
         html_element("b", "No stall was seen.");
         html_text("In %s of activity, with %.0f checkpoint%s, commits did not keep waiting for "
                   "over %s. The longest flush of WAL took %s. ",
                   as_duration(timed_usec).text, number_at(total, "checkpoints"),
                   plural(number_at(total, "checkpoints")),
-                  DURATION_AT(report, "commit_latency_target_usec"),
+                  DURATION_AT(head, "commit_latency_target_usec"),
                   SHOWN(total, "longest_usec", as_latency));
     } else {
         html_element("b", "Unknown.");
@@ -100,16 +101,15 @@ static void answer_cause(const json_t *report, const json_t *cluster)
                      SHOWN(total, "capacity_iops", as_count));
 }
 
-static void answer_price(const json_t *cluster)
+static void answer_price(const struct report_cluster *cluster)
 {
-    const json_t *total = json_object_get(cluster, "total");
+    const json_t *total = cluster->total;
     double timed = number_at(total, "timed_checkpoints");
 
     fputs("<p>", stdout);
     if (number_at(total, "drained_bytes") == 0 && number_at(total, "delay_usec") == 0 &&
-        only_watched(json_object_get(cluster, "stretches")) &&
-        only_watched(json_object_get(cluster, "checkpoints")) &&
-        only_watched(json_object_get(cluster, "stalls"))) {
+        only_watched(&cluster->stretches) && only_watched(&cluster->checkpoints) &&
+        only_watched(&cluster->stalls)) {
         puts("Nothing: it was observing or paused, so it wrote nothing out and delayed no "
              "checkpoint.</p>");
         return;
@@ -177,16 +177,15 @@ static void answer_change(const json_t *before, const json_t *after)
     puts("</p>");
 }
 
-void answers_print(const json_t *report, const json_t *cluster)
+void answers_print(const json_t *head, const struct report_cluster *cluster)
 {
-    const json_t *stretches = json_object_get(cluster, "stretches");
-    size_t count = json_array_size(stretches);
+    json_auto_t *latest = records_latest(&cluster->stretches, 2);
 
     puts("<div class='answers'><h3>Is the checkpoint what stalls my commits?</h3>");
-    answer_cause(report, cluster);
+    answer_cause(head, cluster);
     puts("<h3>What did ckptd do, and at what price?</h3>");
     answer_price(cluster);
-    if (count > 1)
-        answer_change(json_array_get(stretches, count - 2), json_array_get(stretches, count - 1));
+    if (cluster->stretches.count > 1)
+        answer_change(json_array_get(latest, 0), json_array_get(latest, 1));
     puts("</div>");
 }

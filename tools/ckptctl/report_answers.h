@@ -1,6 +1,6 @@
 /* The sentences at the top of a cluster's part of the report. */
 #pragma once
 
-#include <jansson.h>
+#include "report.h"
 
-void answers_print(const json_t *report, const json_t *cluster);
+void answers_print(const json_t *head, const struct report_cluster *cluster);

@@ -36,26 +36,26 @@ struct columns {
     double worst[COLUMNS];
 };
 
-static double start_of(const json_t *record)
+static double start_of(const struct record *record)
 {
-    return has(record, "start_usec")
-               ? number_at(record, "start_usec")
-               : number_at(record, "time_usec") - number_at(record, "interval_usec");
+    return has(record->form, "start_usec")
+               ? record_number(record, "start_usec")
+               : record_number(record, "time_usec") - record_number(record, "interval_usec");
 }
 
 /* Only as much of the period as has records: ten minutes in a day would be a sliver. */
-static struct chart chart_for(const json_t *report, const json_t *cluster, int height)
+static struct chart chart_for(const json_t *head, const struct report_cluster *cluster, int height)
 {
-    static const char *const kinds[] = {"points", "checkpoints", "stalls"};
+    const struct records *kinds[] = {&cluster->points, &cluster->checkpoints, &cluster->stalls};
     double first = INFINITY, last = 0;
-    json_t *record;
 
-    for (size_t kind = 0, i; kind < LENGTH(kinds); kind++)
-        json_array_foreach (json_object_get(cluster, kinds[kind]), i, record) {
+    for (size_t kind = 0; kind < LENGTH(kinds); kind++)
+        for (size_t i = 0; i < kinds[kind]->count; i++) {
+            const struct record *record = kinds[kind]->at[i];
             first = fmin(first, start_of(record));
-            last = fmax(last, number_at(record, "time_usec"));
+            last = fmax(last, record_number(record, "time_usec"));
         }
-    first = fmax(first, number_at(report, "since_usec"));
+    first = fmax(first, number_at(head, "since_usec"));
     return (struct chart){
         .since_usec = first, .until_usec = fmax(last, first + 10e6), .height = height};
 }
@@ -78,19 +78,19 @@ static double y_of(const struct chart *chart, double value)
     return TOP + round(chart->height * (1 - share));
 }
 
-static struct columns columns_of(const struct chart *chart, const json_t *records, const char *key)
+static struct columns columns_of(const struct chart *chart, const struct records *records,
+                                 const char *key)
 {
     struct columns columns;
-    json_t *record;
-    size_t i;
 
     for (int x = 0; x < COLUMNS; x++)
         columns.worst[x] = NO_DATA;
-    json_array_foreach (records, i, record) {
-        if (!has(record, key) || json_is_false(json_object_get(record, key)))
+    for (size_t i = 0; i < records->count; i++) {
+        const struct record *record = records->at[i];
+        if (!has(record->form, key) || json_is_false(json_object_get(record->form, key)))
             continue;
-        double value = number_at(record, key);
-        int last = column_at(chart, number_at(record, "time_usec"));
+        double value = record_number(record, key);
+        int last = column_at(chart, record_number(record, "time_usec"));
         for (int x = column_at(chart, start_of(record)); x <= last; x++)
             columns.worst[x] = fmax(columns.worst[x], value);
     }
@@ -141,8 +141,8 @@ static void draw_level(const char *class, double y)
 }
 
 /* A strip under the plot, which is filled while a record with that key lasted. */
-static void draw_lane(const struct chart *chart, int lane, const char *class, const json_t *records,
-                      const char *key)
+static void draw_lane(const struct chart *chart, int lane, const char *class,
+                      const struct records *records, const char *key)
 {
     struct columns columns = columns_of(chart, records, key);
     int y = TOP + chart->height + 9 + lane * LANE_HEIGHT;
@@ -160,13 +160,13 @@ static void draw_lane(const struct chart *chart, int lane, const char *class, co
 }
 
 /* The numbers are those of the comparison. Where they would collide, the later one is kept. */
-static void draw_changes(const struct chart *chart, const json_t *stretches)
+static void draw_changes(const struct chart *chart, const struct records *stretches)
 {
     int drawn = COLUMNS, numbered = 2 * COLUMNS;
-    size_t count = json_array_size(stretches);
+    size_t count = stretches->count;
 
     for (size_t i = count; count > 1 && i-- > 0;) {
-        int x = column_at(chart, number_at(json_array_get(stretches, i), "start_usec"));
+        int x = column_at(chart, record_number(stretches->at[i], "start_usec"));
         double percent = 100.0 * x / COLUMNS;
         if (i > 0 && x < drawn) {
             printf("<line class='change' x1='%.1f%%' x2='%.1f%%' y1='17' y2='%d'/>\n", percent,
@@ -220,18 +220,19 @@ static void draw_time_axis(const struct chart *chart, int y)
     }
 }
 
-static void begin_chart(const struct chart *chart, const json_t *cluster, const char *name)
+static void begin_chart(const struct chart *chart, const struct report_cluster *cluster,
+                        const char *name)
 {
-    bool was_overloaded = number_at(json_object_get(cluster, "total"), "overloaded_usec") > 0;
+    bool was_overloaded = number_at(cluster->total, "overloaded_usec") > 0;
     int axis_y = TOP + chart->height + 7 + (was_overloaded ? 3 : 2) * LANE_HEIGHT;
 
     printf("<figure><div class='plot'><svg width='100%%' height='%d' role='img' aria-label='%s'>\n",
            axis_y + AXIS_HEIGHT, name);
     draw_time_axis(chart, axis_y);
-    draw_lane(chart, 0, "checkpoint", json_object_get(cluster, "checkpoints"), "time_usec");
-    draw_lane(chart, 1, "stall", json_object_get(cluster, "stalls"), "time_usec");
+    draw_lane(chart, 0, "checkpoint", &cluster->checkpoints, "time_usec");
+    draw_lane(chart, 1, "stall", &cluster->stalls, "time_usec");
     if (was_overloaded)
-        draw_lane(chart, 2, "overload", json_object_get(cluster, "points"), "overloaded");
+        draw_lane(chart, 2, "overload", &cluster->points, "overloaded");
 }
 
 static void draw_plot(const struct chart *chart, const struct columns *area,
@@ -251,23 +252,23 @@ static void print_key(const char *class, const char *label)
     puts("</span>");
 }
 
-static void begin_caption(const struct chart *chart, const json_t *cluster)
+static void begin_caption(const struct chart *chart, const struct report_cluster *cluster)
 {
-    const json_t *stretches = json_object_get(cluster, "stretches");
+    const struct records *stretches = &cluster->stretches;
 
     draw_changes(chart, stretches);
     puts("</svg></div><figcaption class='note'>");
-    if (json_array_size(stretches) > 1)
+    if (stretches->count > 1)
         print_key("change", "change of policy or module, numbered as in the table");
 }
 
-void chart_latency(const json_t *report, const json_t *cluster)
+void chart_latency(const json_t *head, const struct report_cluster *cluster)
 {
-    const json_t *points = json_object_get(cluster, "points");
-    struct chart chart = chart_for(report, cluster, LATENCY_HEIGHT);
+    const struct records *points = &cluster->points;
+    struct chart chart = chart_for(head, cluster, LATENCY_HEIGHT);
     struct columns p99 = columns_of(&chart, points, "p99_usec");
     struct columns longest = columns_of(&chart, points, "longest_usec");
-    double target = number_at(report, "commit_latency_target_usec"), least = target, most = target;
+    double target = number_at(head, "commit_latency_target_usec"), least = target, most = target;
 
     for (int x = 0; x < COLUMNS; x++) {
         least = has_data(&p99, x) ? fmin(least, p99.worst[x]) : least;
@@ -293,11 +294,11 @@ void chart_latency(const json_t *report, const json_t *cluster)
     puts("</figcaption></figure>");
 }
 
-void chart_backlog(const json_t *report, const json_t *cluster)
+void chart_backlog(const json_t *head, const struct report_cluster *cluster)
 {
-    struct chart chart = chart_for(report, cluster, BACKLOG_HEIGHT);
-    struct columns dirty = columns_of(&chart, json_object_get(cluster, "points"), "dirty_bytes");
-    double peak = number_at(json_object_get(cluster, "total"), "peak_dirty_bytes");
+    struct chart chart = chart_for(head, cluster, BACKLOG_HEIGHT);
+    struct columns dirty = columns_of(&chart, &cluster->points, "dirty_bytes");
+    double peak = number_at(cluster->total, "peak_dirty_bytes");
 
     chart.high = exp2(ceil(log2(fmax(peak, 0x1p20))));
     begin_chart(&chart, cluster, "Backlog over time");

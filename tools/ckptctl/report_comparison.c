@@ -4,6 +4,7 @@
 
 #include "daemon/cleanup.h"
 #include "daemon/fields.h"
+#include "memory.h"
 #include "values.h"
 
 /* At a restart the module is away for seconds. A shorter run than this is taken for that. */
@@ -19,37 +20,35 @@ struct stretch {
     const char *policy;
     bool attached;
     double longest_run_usec;
-    json_t *checkpoints, *stalls;
+    struct records checkpoints, stalls;
 };
 
-static struct series series_of(const json_t *records, const char *key)
+static struct series series_of(const struct records *records, const char *key)
 {
     struct series series = {0};
-    json_t *record;
-    size_t i;
 
-    json_array_foreach (records, i, record)
-        if (has(record, key)) {
-            double value = number_at(record, key);
+    for (size_t i = 0; i < records->count; i++)
+        if (has(records->at[i]->form, key)) {
+            double value = record_number(records->at[i], key);
             series =
                 (struct series){series.count + 1, series.sum + value, fmax(series.most, value)};
         }
     return series;
 }
 
-static json_t *sum_of(const json_t *records, const char *key)
+static json_t *sum_of(const struct records *records, const char *key)
 {
     struct series series = series_of(records, key);
     return field_rounded_if(series.count > 0, series.sum);
 }
 
-static json_t *most_of(const json_t *records, const char *key)
+static json_t *most_of(const struct records *records, const char *key)
 {
     struct series series = series_of(records, key);
     return field_rounded_if(series.count > 0, series.most);
 }
 
-static json_t *mean_of(const json_t *records, const char *key)
+static json_t *mean_of(const struct records *records, const char *key)
 {
     struct series series = series_of(records, key);
     return field_rounded_if(series.count > 0, series.sum / fmax(1, series.count));
@@ -60,16 +59,15 @@ static int compare_numbers(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-static json_t *median_of(const json_t *records, const char *key)
+static json_t *median_of(const struct records *records, const char *key)
 {
     CLEANUP(free_memory)
-    double *values = must(calloc(json_array_size(records) + 1, sizeof(double)));
-    size_t count = 0, i;
-    json_t *record;
+    double *values = memory_or_exit(calloc(records->count + 1, sizeof(double)));
+    size_t count = 0;
 
-    json_array_foreach (records, i, record)
-        if (has(record, key))
-            values[count++] = number_at(record, key);
+    for (size_t i = 0; i < records->count; i++)
+        if (has(records->at[i]->form, key))
+            values[count++] = record_number(records->at[i], key);
     qsort(values, count, sizeof(double), compare_numbers);
     return count ? field_rounded_if(true, (values[(count - 1) / 2] + values[count / 2]) / 2)
                  : json_null();
@@ -81,31 +79,32 @@ static json_t *ratio(double amount, double whole)
     return whole > 0 ? json_real(amount / whole) : json_null();
 }
 
-static json_t *points_where(const json_t *points, bool (*test)(const json_t *, const char *),
-                            const char *key)
+static struct records points_where(const struct records *points,
+                                   bool (*test)(const json_t *, const char *), const char *key)
 {
-    json_t *chosen = json_array(), *point;
-    size_t i;
+    struct records chosen = {0};
 
-    json_array_foreach (points, i, point)
-        if (test(point, key))
-            json_array_append(chosen, point);
+    for (size_t i = 0; i < points->count; i++)
+        if (test(points->at[i]->form, key))
+            records_add(&chosen, points->at[i]);
     return chosen;
 }
 
 /* Rates are over the time in which commits were timed, so time without probes dilutes nothing. */
-static json_t *figures_of(const json_t *points, const json_t *checkpoints, const json_t *stalls)
+static json_t *figures_of(const struct records *points, const struct records *checkpoints,
+                          const struct records *stalls)
 {
-    json_auto_t *timed = points_where(points, has, "flushes");
-    json_auto_t *overloaded = points_where(points, is_true, "overloaded");
-    double timed_usec = series_of(timed, "interval_usec").sum;
-    size_t stall_count = json_array_size(stalls);
+    CLEANUP(records_release) struct records timed = points_where(points, has, "flushes");
+    CLEANUP(records_release)
+    struct records overloaded = points_where(points, is_true, "overloaded");
+    double timed_usec = series_of(&timed, "interval_usec").sum;
+    size_t stall_count = stalls->count;
 
     return OBJECT(
         {"observed_usec", field_rounded_if(true, series_of(points, "interval_usec").sum)},
         {"timed_usec", field_rounded_if(true, timed_usec)},
-        {"flushes_per_second", ratio(series_of(timed, "flushes").sum * 1e6, timed_usec)},
-        {"slow_share", ratio(series_of(timed, "slow_usec").sum, timed_usec)},
+        {"flushes_per_second", ratio(series_of(&timed, "flushes").sum * 1e6, timed_usec)},
+        {"slow_share", ratio(series_of(&timed, "slow_usec").sum, timed_usec)},
         {"stalls", field_count_if(timed_usec > 0 || stall_count > 0, stall_count)},
         {"stalls_per_hour", ratio((double)stall_count * 3600e6, timed_usec)},
         {"typical_p99_usec", median_of(points, "p99_usec")},
@@ -114,29 +113,31 @@ static json_t *figures_of(const json_t *points, const json_t *checkpoints, const
         {"mean_dirty_bytes", mean_of(points, "dirty_bytes")},
         {"peak_dirty_bytes", most_of(points, "dirty_bytes")},
         {"drained_bytes", sum_of(points, "drained_bytes")},
-        {"checkpoints", field_count(json_array_size(checkpoints))},
+        {"checkpoints", field_count(checkpoints->count)},
         {"timed_checkpoints", field_rounded_if(true, series_of(checkpoints, "total_usec").count)},
         {"mean_write_usec", mean_of(checkpoints, "write_usec")},
         {"mean_sync_usec", mean_of(checkpoints, "sync_usec")},
         {"mean_total_usec", mean_of(checkpoints, "total_usec")},
         {"mean_delay_usec", mean_of(checkpoints, "delay_usec")},
         {"delay_usec", sum_of(checkpoints, "delay_usec")},
-        {"overloaded_usec", field_rounded_if(true, series_of(overloaded, "interval_usec").sum)},
-        {"demand_iops", mean_of(overloaded, "demand_iops")},
-        {"capacity_iops", mean_of(overloaded, "capacity_iops")});
+        {"overloaded_usec", field_rounded_if(true, series_of(&overloaded, "interval_usec").sum)},
+        {"demand_iops", mean_of(&overloaded, "demand_iops")},
+        {"capacity_iops", mean_of(&overloaded, "capacity_iops")});
 }
 
-static struct stretch run_from(const json_t *points, size_t first)
+static struct stretch run_from(const struct records *points, size_t first)
 {
-    const json_t *point = json_array_get(points, first);
+    const json_t *form = points->at[first]->form;
     struct stretch run = {.first = first,
                           .end = first,
-                          .policy = string_at(point, "policy"),
-                          .attached = is_true(point, "attached")};
+                          .policy = string_at(form, "policy"),
+                          .attached = is_true(form, "attached")};
 
-    while (point && is(point, "policy", run.policy) && is_true(point, "attached") == run.attached) {
-        run.longest_run_usec += number_at(point, "interval_usec");
-        point = json_array_get(points, ++run.end);
+    for (; run.end < points->count; run.end++) {
+        form = points->at[run.end]->form;
+        if (!is(form, "policy", run.policy) || is_true(form, "attached") != run.attached)
+            break;
+        run.longest_run_usec += record_number(points->at[run.end], "interval_usec");
     }
     return run;
 }
@@ -155,99 +156,100 @@ static bool absorb(struct stretch *stretch, const struct stretch *run)
     return true;
 }
 
-static double time_of(const json_t *points, size_t index)
+static double time_of(const struct records *points, size_t index)
 {
-    return number_at(json_array_get(points, index), "time_usec");
+    return record_number(points->at[index], "time_usec");
 }
 
-static double start_of(const json_t *points, const struct stretch *stretch)
+static double start_of(const struct records *points, const struct stretch *stretch)
 {
     return time_of(points, stretch->first) -
-           number_at(json_array_get(points, stretch->first), "interval_usec");
+           record_number(points->at[stretch->first], "interval_usec");
 }
 
 /*
  * A record belongs to the stretch in which it ended. Between the points of two stretches, its
  * policy decides. One whose policy left no points, as while idle, belongs to none.
  */
-static void deal(const json_t *cluster, const char *key, struct stretch *stretches, size_t count)
+static void deal(const struct report_cluster *cluster, const struct records *records,
+                 struct stretch *stretches, size_t count)
 {
-    const json_t *points = json_object_get(cluster, "points");
-    size_t at = 0, i;
-    json_t *record;
+    const struct records *points = &cluster->points;
+    size_t at = 0;
 
-    json_array_foreach (json_object_get(cluster, key), i, record) {
-        double time = number_at(record, "time_usec");
+    for (size_t i = 0; i < records->count; i++) {
+        struct record *record = records->at[i];
+        double time = record_number(record, "time_usec");
         while (at + 1 < count && time >= time_of(points, stretches[at + 1].first))
             at++;
         struct stretch *owner = &stretches[at];
         if (at + 1 < count && time > time_of(points, owner->end - 1) &&
-            !is(record, "policy", owner->policy))
+            !is(record->form, "policy", owner->policy))
             owner++;
-        if (is(record, "policy", owner->policy))
-            json_array_append(strcmp(key, "stalls") ? owner->checkpoints : owner->stalls, record);
+        if (is(record->form, "policy", owner->policy))
+            records_add(records == &cluster->stalls ? &owner->stalls : &owner->checkpoints, record);
     }
 }
 
-static json_t *describe(const json_t *points, const struct stretch *stretch)
+static json_t *describe(const struct records *points, const struct stretch *stretch)
 {
-    json_auto_t *own = json_array();
+    const struct records own = {points->at + stretch->first, stretch->end - stretch->first};
     json_t *fields = OBJECT(
         {"policy", field_text(stretch->policy)}, {"attached", json_boolean(stretch->attached)},
         {"start_usec", field_rounded_if(true, start_of(points, stretch))},
         {"end_usec", field_rounded_if(true, time_of(points, stretch->end - 1))});
 
-    for (size_t i = stretch->first; i < stretch->end; i++)
-        json_array_append(own, json_array_get(points, i));
-    json_object_update_new(fields, figures_of(own, stretch->checkpoints, stretch->stalls));
+    json_object_update_new(fields, figures_of(&own, &stretch->checkpoints, &stretch->stalls));
     return fields;
 }
 
-static json_t *stretches_of(const json_t *cluster)
+static struct records stretches_of(const struct report_cluster *cluster, json_t *forms)
 {
-    const json_t *points = json_object_get(cluster, "points");
+    const struct records *points = &cluster->points;
     CLEANUP(free_memory) struct stretch *stretches = NULL;
-    json_t *described = json_array();
+    struct records described = {0};
     size_t count = 0;
 
-    for (size_t next = 0; next < json_array_size(points);) {
+    for (size_t next = 0; next < points->count;) {
         struct stretch run = run_from(points, next);
         next = run.end;
         if (count > 0 && absorb(&stretches[count - 1], &run))
             continue;
-        run.checkpoints = json_array();
-        run.stalls = json_array();
         stretches = grow(stretches, count, sizeof(*stretches));
         stretches[count++] = run;
     }
     if (count == 0)
         return described;
-    deal(cluster, "checkpoints", stretches, count);
-    deal(cluster, "stalls", stretches, count);
+    deal(cluster, &cluster->checkpoints, stretches, count);
+    deal(cluster, &cluster->stalls, stretches, count);
     for (size_t i = 0; i < count; i++) {
-        json_array_append_new(described, describe(points, &stretches[i]));
-        json_decref(stretches[i].checkpoints);
-        json_decref(stretches[i].stalls);
+        json_auto_t *fields = describe(points, &stretches[i]);
+        records_add(&described, record_pack(fields, forms));
+        records_release(&stretches[i].checkpoints);
+        records_release(&stretches[i].stalls);
     }
     return described;
 }
 
 /* The one that kept commits waiting longest is first. */
-static json_t *verdicts_of(const json_t *stalls)
+static json_t *verdicts_of(const struct records *stalls)
 {
-    json_auto_t *groups = json_object();
+    json_auto_t *groups = json_object(); /* the waits of each verdict */
     json_t *verdicts = json_array(), *each;
     const char *verdict;
     size_t i;
 
-    json_array_foreach (stalls, i, each) {
-        verdict = string_at(each, "verdict");
+    for (i = 0; i < stalls->count; i++) {
+        verdict = string_at(stalls->at[i]->form, "verdict");
         if (!has(groups, verdict))
             json_object_set_new(groups, verdict, json_array());
-        json_array_append(json_object_get(groups, verdict), each);
+        json_array_append_new(json_object_get(groups, verdict),
+                              json_real(record_number(stalls->at[i], "slow_usec")));
     }
     json_object_foreach (groups, verdict, each) {
-        double slow_usec = series_of(each, "slow_usec").sum;
+        double slow_usec = 0;
+        for (i = 0; i < json_array_size(each); i++)
+            slow_usec += json_real_value(json_array_get(each, i));
         for (i = 0; i < json_array_size(verdicts) &&
                     number_at(json_array_get(verdicts, i), "slow_usec") >= slow_usec;)
             i++;
@@ -259,13 +261,9 @@ static json_t *verdicts_of(const json_t *stalls)
     return verdicts;
 }
 
-void comparison_add(json_t *cluster)
+void comparison_add(struct report_cluster *cluster, json_t *forms)
 {
-    const json_t *stalls = json_object_get(cluster, "stalls");
-
-    json_object_set_new(cluster, "total",
-                        figures_of(json_object_get(cluster, "points"),
-                                   json_object_get(cluster, "checkpoints"), stalls));
-    json_object_set_new(cluster, "stretches", stretches_of(cluster));
-    json_object_set_new(cluster, "verdicts", verdicts_of(stalls));
+    cluster->total = figures_of(&cluster->points, &cluster->checkpoints, &cluster->stalls);
+    cluster->stretches = stretches_of(cluster, forms);
+    cluster->verdicts = verdicts_of(&cluster->stalls);
 }

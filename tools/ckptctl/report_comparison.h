@@ -3,9 +3,7 @@
  */
 #pragma once
 
-#include <jansson.h>
+#include "report.h"
 
-/*
- * From a cluster's "points", "checkpoints" and "stalls", adds "total", "stretches" and "verdicts".
- */
-void comparison_add(json_t *cluster);
+/* From a cluster's records, sets its total, stretches and verdicts. `forms` is record_pack's. */
+void comparison_add(struct report_cluster *cluster, json_t *forms);

@@ -34,7 +34,8 @@ static void print_cell(const json_t *record, const struct measure *measure)
                  SHOWN(record, measure->key, measure->format));
 }
 
-static void print_stretches(const json_t *stretches, size_t first, size_t end, bool was_overloaded)
+static void print_stretches(const struct records *stretches, size_t first, size_t end,
+                            bool was_overloaded)
 {
     static const struct measure rows[] = {
         {"Time observed", "observed_usec", as_duration},
@@ -57,7 +58,7 @@ static void print_stretches(const json_t *stretches, size_t first, size_t end, b
         puts(SWIPE_HINT);
     puts("<div class='scroll'><table><thead><tr><td></td>");
     for (size_t i = first; i < end; i++) {
-        const json_t *stretch = json_array_get(stretches, i);
+        json_auto_t *stretch = record_unpack(stretches->at[i]);
         fputs("<th scope='col'>", stdout);
         html_text("%zu. %s", i + 1, string_at(stretch, "policy"));
         html_element("small", "%s", is_true(stretch, "attached") ? "with module" : "no module");
@@ -67,14 +68,16 @@ static void print_stretches(const json_t *stretches, size_t first, size_t end, b
     puts("</tr></thead><tbody>");
     for (size_t row = 0; row < LENGTH(rows); row++) {
         printf("<tr><th scope='row'>%s</th>", rows[row].title);
-        for (size_t i = first; i < end; i++)
-            print_cell(json_array_get(stretches, i), &rows[row]);
+        for (size_t i = first; i < end; i++) {
+            json_auto_t *stretch = record_unpack(stretches->at[i]);
+            print_cell(stretch, &rows[row]);
+        }
         puts("</tr>");
     }
     if (was_overloaded) {
         fputs("<tr><th scope='row'>Time overloaded<small>and its IOPS</small></th>", stdout);
         for (size_t i = first; i < end; i++) {
-            const json_t *stretch = json_array_get(stretches, i);
+            json_auto_t *stretch = record_unpack(stretches->at[i]);
             if (number_at(stretch, "overloaded_usec") == 0)
                 puts("<td>none</td>");
             else
@@ -88,10 +91,10 @@ static void print_stretches(const json_t *stretches, size_t first, size_t end, b
     puts("</tbody></table></div>");
 }
 
-static void print_comparison(const json_t *cluster)
+static void print_comparison(const struct report_cluster *cluster)
 {
-    const json_t *stretches = json_object_get(cluster, "stretches");
-    size_t count = json_array_size(stretches), first = count - MIN(count, MOST_STRETCHES);
+    const struct records *stretches = &cluster->stretches;
+    size_t count = stretches->count, first = count - MIN(count, MOST_STRETCHES);
 
     if (count == 0)
         return;
@@ -102,7 +105,7 @@ static void print_comparison(const json_t *cluster)
     /* Each table repeats the last column of the one before, so every change has both its sides. */
     do {
         print_stretches(stretches, first, MIN(first + TABLE_STRETCHES, count),
-                        number_at(json_object_get(cluster, "total"), "overloaded_usec") > 0);
+                        number_at(cluster->total, "overloaded_usec") > 0);
         first += TABLE_STRETCHES - 1;
     } while (first + 1 < count);
     HTML_NOTE("%s Idle time is left out. A p99 is of ten seconds, and the typical one is their "
@@ -127,28 +130,38 @@ static void print_stall(const json_t *stall)
     puts("</li>");
 }
 
-static bool is_among_worst(const json_t *stalls, size_t index)
+/* In the order of time. Of two that waited alike, the later counts as the worse. */
+static void print_worst_stalls(const struct records *stalls)
 {
-    double own = number_at(json_array_get(stalls, index), "slow_usec");
-    size_t worse = 0;
+    size_t worst[MOST_STALLS + 1], count = 0;
 
-    for (size_t i = json_array_size(stalls); i-- > 0 && worse < MOST_STALLS;) {
-        double other = number_at(json_array_get(stalls, i), "slow_usec");
-        worse += other > own || (other == own && i > index);
+    for (size_t i = 0; i < stalls->count; i++) {
+        worst[count++] = i;
+        if (count <= MOST_STALLS)
+            continue;
+        size_t mildest = 0;
+        for (size_t j = 1; j < count; j++)
+            if (record_number(stalls->at[worst[j]], "slow_usec") <
+                record_number(stalls->at[worst[mildest]], "slow_usec"))
+                mildest = j;
+        memmove(&worst[mildest], &worst[mildest + 1], (--count - mildest) * sizeof(worst[0]));
     }
-    return worse < MOST_STALLS;
+    for (size_t i = 0; i < count; i++) {
+        json_auto_t *stall = record_unpack(stalls->at[worst[i]]);
+        print_stall(stall);
+    }
 }
 
-static void print_stalls(const json_t *cluster)
+static void print_stalls(const struct report_cluster *cluster)
 {
-    const json_t *stalls = json_object_get(cluster, "stalls");
+    const struct records *stalls = &cluster->stalls;
     json_t *each;
     size_t i;
 
-    if (json_array_size(stalls) == 0)
+    if (stalls->count == 0)
         return;
     puts("<h3>Causes of stalls, and remedies</h3><ul>");
-    json_array_foreach (json_object_get(cluster, "verdicts"), i, each) {
+    json_array_foreach (cluster->verdicts, i, each) {
         CLEANUP(free_memory) char *title = verdict_title(each);
         fputs("<li>", stdout);
         html_element("b", "%.0f stall%s, %s of waiting: %s", number_at(each, "count"),
@@ -157,18 +170,16 @@ static void print_stalls(const json_t *cluster)
         puts("</li>");
     }
     puts("</ul><h3>Stalls</h3>");
-    if (json_array_size(stalls) > MOST_STALLS)
+    if (stalls->count > MOST_STALLS)
         HTML_NOTE("These are the %d of %zu in which commits waited longest; ckptctl stalls has "
                   "them all.",
-                  MOST_STALLS, json_array_size(stalls));
+                  MOST_STALLS, stalls->count);
     puts("<ul>");
-    json_array_foreach (stalls, i, each)
-        if (is_among_worst(stalls, i))
-            print_stall(each);
+    print_worst_stalls(stalls);
     puts("</ul>");
 }
 
-static void print_checkpoints(const json_t *checkpoints)
+static void print_checkpoints(const struct records *checkpoints)
 {
     static const struct measure columns[] = {
         {"Buffers", "buffers", as_count},
@@ -180,7 +191,7 @@ static void print_checkpoints(const json_t *checkpoints)
         {"Delay added", "delay_usec", as_duration},
         {"Commit p99", "commit_p99_usec", as_latency},
     };
-    size_t count = json_array_size(checkpoints);
+    size_t count = checkpoints->count;
 
     puts("<h3>Checkpoints</h3>");
     if (count == 0) {
@@ -196,7 +207,7 @@ static void print_checkpoints(const json_t *checkpoints)
         html_element("th", "%s", columns[j].title);
     puts("</tr></thead><tbody>");
     for (size_t i = count - MIN(count, MOST_CHECKPOINTS); i < count; i++) {
-        const json_t *checkpoint = json_array_get(checkpoints, i);
+        json_auto_t *checkpoint = record_unpack(checkpoints->at[i]);
         printf("<tr><th scope='row'>%s</th>",
                SHOWN(checkpoint, "time_usec", as_time) + strlen("2000-"));
         html_element("td", "%s", string_at(checkpoint, "policy"));
@@ -211,12 +222,12 @@ static void print_checkpoints(const json_t *checkpoints)
               "other figures but WAL need the module.");
 }
 
-static void print_cluster(const json_t *report, const json_t *cluster)
+static void print_cluster(const json_t *head, const struct report_cluster *cluster)
 {
-    const json_t *total = json_object_get(cluster, "total");
+    const json_t *total = cluster->total;
 
-    html_element("h2", "Cluster %s", string_at(cluster, "name"));
-    if (!is_true(cluster, "watched"))
+    html_element("h2", "Cluster %s", cluster->name);
+    if (!cluster->is_watched)
         HTML_NOTE("ckptd no longer watches this cluster.");
     if (!number_at(total, "observed_usec") && !number_at(total, "checkpoints") &&
         !has(total, "stalls")) {
@@ -225,20 +236,20 @@ static void print_cluster(const json_t *report, const json_t *cluster)
              "--since.</p>");
         return;
     }
-    answers_print(report, cluster);
+    answers_print(head, cluster);
     puts("<h3>Commit latency</h3>");
     if (has(total, "longest_usec"))
-        chart_latency(report, cluster);
+        chart_latency(head, cluster);
     else
         HTML_NOTE("Unknown: there was no commit, or there were no probes to time it.");
     puts("<h3>Backlog</h3>");
     if (has(total, "peak_dirty_bytes"))
-        chart_backlog(report, cluster);
+        chart_backlog(head, cluster);
     else
         HTML_NOTE("Unknown: the cluster was idle, or there were no probes to count dirty pages.");
     print_comparison(cluster);
     print_stalls(cluster);
-    print_checkpoints(json_object_get(cluster, "checkpoints"));
+    print_checkpoints(&cluster->checkpoints);
 }
 
 static struct figure as_zone(double usec)
@@ -252,13 +263,11 @@ static struct figure as_zone(double usec)
     return figure;
 }
 
-void page_print(const json_t *report)
+void page_print(const struct report *report)
 {
-    const json_t *clusters = json_object_get(report, "clusters");
-    const json_t *probes = json_object_get(report, "probes");
+    const json_t *head = report->head;
+    const json_t *probes = json_object_get(head, "probes");
     char host[HOST_NAME_MAX + 1] = "";
-    json_t *cluster;
-    size_t i;
 
     gethostname(host, sizeof(host) - 1);
     CLEANUP(free_memory) char *title = format_message("ckptd report for %s", host);
@@ -266,18 +275,18 @@ void page_print(const json_t *report)
     html_element("h1", "%s", title);
     HTML_NOTE("From %s %s to %s %s. All times are local. A commit is slow if it waits for over %s, "
               "the present commit_latency_target.",
-              SHOWN(report, "since_usec", as_time), SHOWN(report, "since_usec", as_zone),
-              SHOWN(report, "until_usec", as_time), SHOWN(report, "until_usec", as_zone),
-              DURATION_AT(report, "commit_latency_target_usec"));
+              SHOWN(head, "since_usec", as_time), SHOWN(head, "since_usec", as_zone),
+              SHOWN(head, "until_usec", as_time), SHOWN(head, "until_usec", as_zone),
+              DURATION_AT(head, "commit_latency_target_usec"));
     if (is(probes, "state", "off"))
         html_element("p class='warning'",
                      "The probes are off now: %s. While they are, commit latency, stalls and the "
                      "backlog are not recorded.",
                      string_at(probes, "reason"));
-    if (json_array_size(clusters) == 0)
+    if (report->cluster_count == 0)
         puts("<p>No cluster is watched, and none has a record in this period. ckptctl doctor may "
              "say why.</p>");
-    json_array_foreach (clusters, i, cluster)
-        print_cluster(report, cluster);
+    for (size_t i = 0; i < report->cluster_count; i++)
+        print_cluster(head, &report->clusters[i]);
     html_end();
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <jansson.h>
+#include "report.h"
 
 /* Prints as HTML what `ckptctl report --json` would print. */
-void page_print(const json_t *report);
+void page_print(const struct report *report);

@@ -3,6 +3,7 @@
 #include "commands.h"
 #include "daemon/cleanup.h"
 #include "daemon/fields.h"
+#include "memory.h"
 #include "output.h"
 #include "values.h"
 #include "verdicts.h"
@@ -72,6 +73,8 @@ static void print_stalls(const json_t *stalls, const json_t *status)
 
 static int run(const struct options *options)
 {
+    memory_guard(EXIT_FAILURE);
+
     json_auto_t *stalls = ask_records(options, "stalls", "stalls");
     json_auto_t *status = stalls ? ask_status(&(struct options){.socket = options->socket}) : NULL;
 
