@@ -1,4 +1,5 @@
 /* A plugin for Nagios and its kin. */
+#include <ctype.h>
 #include <math.h>
 
 #include "commands.h"
@@ -6,6 +7,7 @@
 #include "daemon/clock.h"
 #include "daemon/fields.h"
 #include "daemon/text.h"
+#include "memory.h"
 #include "output.h"
 #include "values.h"
 
@@ -43,6 +45,43 @@ static void note(struct result *result, enum state state, char *reason)
     free(reason);
 }
 
+/*
+ * Spells as %NN each byte that is unprintable or has a meaning in a label, and a % that would pass
+ * for such an escape. So no two names come out alike, and an ordinary one is unchanged.
+ */
+static char *escape_name(const char *name)
+{
+    CLEANUP(free_memory) char *printable = text_as_printable(name);
+    char *escaped = must(malloc(strlen("%NN") * strlen(name) + 1)), *out = escaped;
+
+    for (const char *at = name, *shown = printable; *at; at++) {
+        bool is_printable = *shown == *at;
+        shown += is_printable ? 1 : strlen("\\xNN");
+        if (!is_printable || strchr("|'=", *at) ||
+            (*at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2])))
+            out += snprintf(out, sizeof("%NN"), "%%%02X", (unsigned char)*at);
+        else
+            *out++ = *at;
+    }
+    *out = '\0';
+    return escaped;
+}
+
+/*
+ * The daemon spells a byte that is not UTF-8 as \xNN, which another name may have as it stands. So
+ * namesakes are numbered, after an escape that no name can give.
+ */
+static char *label_stem(const json_t *clusters, size_t index)
+{
+    const char *name = string_at(json_array_get(clusters, index), "name");
+    CLEANUP(free_memory) char *escaped = escape_name(name);
+    size_t number = 1;
+
+    for (size_t i = 0; i < index; i++)
+        number += is(json_array_get(clusters, i), "name", name);
+    return number > 1 ? format_message("%s%%00%zu", escaped, number) : must(strdup(escaped));
+}
+
 struct measure {
     const char *key, *title, *unit;
     double per_unit;
@@ -50,11 +89,10 @@ struct measure {
     uint64_t warning, critical; /* or zero */
 };
 
-static void judge(struct result *result, const json_t *cluster, struct measure measure,
-                  double value)
+static void judge(struct result *result, const json_t *cluster, const char *stem,
+                  struct measure measure, double value)
 {
-    CLEANUP(free_memory)
-    char *label = format_message("%s_%s", string_at(cluster, "name"), measure.key);
+    CLEANUP(free_memory) char *label = format_message("%s_%s", stem, measure.key);
     double warning = (double)measure.warning, critical = (double)measure.critical;
     enum state state = critical > 0 && value >= critical ? STATE_CRITICAL
                        : warning > 0 && value >= warning ? STATE_WARNING
@@ -72,8 +110,8 @@ static void judge(struct result *result, const json_t *cluster, struct measure m
                {"critical", critical > 0 ? json_real(critical / measure.per_unit) : json_null()}));
 }
 
-static void check_commits(struct result *result, const json_t *cluster, const json_t *points,
-                          const struct options *options)
+static void check_commits(struct result *result, const json_t *cluster, const char *stem,
+                          const json_t *points, const struct options *options)
 {
     const json_t *stall = json_object_get(cluster, "stall");
     double p99 = fmax(number_at(json_object_get(cluster, "commits"), "p99_usec"),
@@ -88,27 +126,27 @@ static void check_commits(struct result *result, const json_t *cluster, const js
             slow += number_at(point, "slow_usec");
         }
     result->worst_p99_usec = fmax(result->worst_p99_usec, p99);
-    judge(result, cluster,
+    judge(result, cluster, stem,
           (struct measure){"commit_p99", "commit p99", "s", 1e6, as_duration,
                            options->warning_usec ?: DEFAULT_WARNING_USEC,
                            options->critical_usec ?: DEFAULT_CRITICAL_USEC},
           p99);
-    judge(result, cluster,
+    judge(result, cluster, stem,
           (struct measure){.key = "stalled", .unit = "s", .per_unit = 1e6, .format = as_duration},
           slow);
 }
 
-static void check_cluster(struct result *result, const json_t *cluster, const json_t *points,
-                          const struct options *options)
+static void check_cluster(struct result *result, const json_t *cluster, const char *stem,
+                          const json_t *points, const struct options *options)
 {
     const char *name = string_at(cluster, "name");
 
     if (has(cluster, "commits"))
-        check_commits(result, cluster, points, options);
+        check_commits(result, cluster, stem, points, options);
     else
         note(result, options->warning_usec || options->critical_usec ? STATE_UNKNOWN : STATE_OK,
              format_message("%s: commits are not timed", name));
-    judge(result, cluster,
+    judge(result, cluster, stem,
           (struct measure){"backlog", "backlog", "B", 1, as_bytes, options->backlog_warning_bytes,
                            options->backlog_critical_bytes},
           number_at(cluster, "dirty_bytes"));
@@ -121,6 +159,7 @@ static void check_cluster(struct result *result, const json_t *cluster, const js
 static void check_status(struct result *result, const json_t *status, const json_t *points,
                          const struct options *options)
 {
+    const json_t *clusters = json_object_get(status, "clusters");
     json_t *each;
     size_t i;
 
@@ -133,8 +172,10 @@ static void check_status(struct result *result, const json_t *status, const json
         else if (is_true(each, "overloaded"))
             note(result, STATE_WARNING,
                  format_message("%s is overloaded", string_at(each, "name")));
-    json_array_foreach (json_object_get(status, "clusters"), i, each)
-        check_cluster(result, each, points, options);
+    json_array_foreach (clusters, i, each) {
+        CLEANUP(free_memory) char *stem = label_stem(clusters, i);
+        check_cluster(result, each, stem, points, options);
+    }
 
     if (i == 0)
         note(result, STATE_WARNING, format_message("no cluster is watched"));
@@ -145,13 +186,16 @@ static void check_status(struct result *result, const json_t *status, const json
         note(result, STATE_OK, format_message("no commits lately"));
 }
 
-/* Those characters have a meaning in a plugin's line. */
-static void print_without(const char *raw, const char *reserved)
+/* A bar would begin the performance data. It is spelt as in a label. */
+static void print_reason(const char *raw)
 {
     CLEANUP(free_memory) char *text = text_as_printable(raw);
 
     for (const char *at = text; *at; at++)
-        putchar(strchr(reserved, *at) ? '_' : *at);
+        if (*at == '|')
+            fputs("%7C", stdout);
+        else
+            putchar(*at);
 }
 
 static void print_figure(const json_t *datum, const char *key, const char *after)
@@ -169,12 +213,10 @@ static void print_line(const char *state, const struct result *result)
     printf("CKPTD %s -", state);
     json_array_foreach (result->reasons, i, each) {
         fputs(i ? ", " : " ", stdout);
-        print_without(json_string_value(each), "|");
+        print_reason(json_string_value(each));
     }
     json_array_foreach (result->performance, i, each) {
-        fputs(i ? " '" : " | '", stdout);
-        print_without(string_at(each, "label"), "|'=");
-        fputs("'=", stdout);
+        printf("%s '%s'=", i ? "" : " |", string_at(each, "label"));
         print_figure(each, "value", string_at(each, "unit"));
         putchar(';');
         print_figure(each, "warning", ";");
@@ -185,6 +227,8 @@ static void print_line(const char *state, const struct result *result)
 
 static int run(const struct options *options)
 {
+    memory_guard(STATE_UNKNOWN);
+
     static const char *const states[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
     json_auto_t *reasons = json_array(), *performance = json_array();
     struct result result = {.reasons = reasons, .performance = performance};
