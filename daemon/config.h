@@ -40,7 +40,10 @@ char *config_read(const char *path, struct config *config);
 /* The same for one open file, with no drop-ins. */
 char *config_parse(FILE *file, const char *path, struct config *config);
 
-/* Each data directory must exist and be named once, and the daemon's own must be possible. */
+/* The daemon's own two directories must be there, or be possible to create. */
+char *config_check_own_directories(const struct config *config, const char *path);
+
+/* That, and each data directory must exist and be named once. It waits for a mount that hangs. */
 char *config_check_directories(const struct config *config, const char *path);
 
 void config_dump(const struct config *config, FILE *out);

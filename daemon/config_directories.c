@@ -37,18 +37,23 @@ static char *check_own_directory(const char *path, struct config_origin at, cons
                  : NULL;
 }
 
-char *config_check_directories(const struct config *config, const char *path)
+char *config_check_own_directories(const struct config *config, const char *path)
 {
     const struct config_section *daemon = &config->daemon;
+
+    return check_own_directory(path, ORIGIN(daemon, runtime_dir), "runtime_dir",
+                               daemon->settings.runtime_dir)
+               ?: check_own_directory(path, ORIGIN(daemon, state_dir), "state_dir",
+                                      daemon->settings.state_dir);
+}
+
+char *config_check_directories(const struct config *config, const char *path)
+{
     struct stat seen[MAX_CLUSTERS];
-    char *problem;
+    char *problem = config_check_own_directories(config, path);
 
-    if ((problem = check_own_directory(path, ORIGIN(daemon, runtime_dir), "runtime_dir",
-                                       daemon->settings.runtime_dir)) ||
-        (problem = check_own_directory(path, ORIGIN(daemon, state_dir), "state_dir",
-                                       daemon->settings.state_dir)))
+    if (problem)
         return problem;
-
     for (size_t i = 0; i < config->cluster_count; i++) {
         const char *directory = config->clusters[i].settings.data_directory;
         struct config_origin at = ORIGIN(&config->clusters[i], data_directory);

@@ -57,8 +57,11 @@ int main(int argc, char **argv)
 
     struct config config = {0};
     CLEANUP(free_memory) char *error = config_read(path, &config);
-    if (!error && (check || !dump))
+    /* A data directory that is missing or hangs must not keep the daemon from the others. */
+    if (!error && check)
         error = config_check_directories(&config, path);
+    else if (!error && !dump)
+        error = config_check_own_directories(&config, path);
     if (!error && !check && !dump)
         return manager_run(path, &config, verbose) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 

@@ -160,8 +160,6 @@ const char *manager_reload(struct manager *m)
 
     free(m->reload_error);
     m->reload_error = config_read(m->config_path, &fresh);
-    if (!m->reload_error)
-        m->reload_error = config_check_directories(&fresh, m->config_path);
     api_publish(m, "reload", OBJECT({"error", field_text(m->reload_error)}));
     if (m->reload_error) {
         config_free(&fresh);

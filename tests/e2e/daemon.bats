@@ -39,12 +39,29 @@ as_nobody() {
 @test "a missing directory gets one message that says what to do" {
     rm -r "$PGDATA"
     refused "ckptd.ini:6: data_directory \"$PGDATA\": No such file or directory; use the path" \
-        "$CKPTD" --config "$LAB/ckptd.ini"
+        "$CKPTD" --check-config --config "$LAB/ckptd.ini"
 
     mkdir "$PGDATA"
     sed -i "s|$LAB/run|$LAB/no/run|" "$LAB/ckptd.ini"
     refused "ckptd.ini:2: runtime_dir \"$LAB/no/run\": No such file or directory; create it" \
         "$CKPTD" --check-config --config "$LAB/ckptd.ini"
+}
+
+@test "a missing data directory stops neither a start nor a reload, and is watched once it is back" {
+    need_block_device
+    printf '%s\n' "[cluster replica]" "data_directory = $LAB/replica" >>"$LAB/ckptd.ini"
+    daemon_start
+    status_is ".alerts | map(.message) ==
+        [\"cluster \\\"replica\\\": cannot watch $LAB/replica: No such file or directory\"]"
+    status_is '.clusters | map(.directories != []) == [true, false]'
+
+    echo "policy = observe" >>"$LAB/ckptd.ini"
+    ctl reload
+    status_is '.clusters[1].policy == "observe"'
+
+    pretend_cluster "$LAB/replica"
+    wait_for 30 status_is '.alerts == [] and (.clusters | all(.directories != []))'
+    daemon_stop
 }
 
 @test "missing privileges get one message that says what to do" {

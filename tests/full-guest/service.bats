@@ -14,7 +14,10 @@ load ../guest/service
     echo "polcy = observe" >>/etc/ckptd/ckptd.ini
     run ! systemctl reload ckptd
     cp conf/ckptd.ini /etc/ckptd/ckptd.ini
+    printf '%s\n' "[cluster away]" "data_directory = $LAB/away" >>/etc/ckptd/ckptd.ini
     systemctl reload ckptd
+    wait_for 30 status_is '.alerts | any(.message | test("away: No such file"))'
+    cp conf/ckptd.ini /etc/ckptd/ckptd.ini
     journal_has() {
         journalctl --unit=ckptd | grep -- "$1"
     }
