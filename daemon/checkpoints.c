@@ -15,6 +15,9 @@
 #define RATION_USEC    (10 * USEC_PER_SEC)
 #define RATION_RECORDS 300
 
+/* The file is nearly always cached, and even a disk that stalls gives it within this. */
+#define POLL_HANGS_USEC (5 * USEC_PER_SEC)
+
 const char *cause_name(enum pace_cause cause)
 {
     static const char *const names[PACE_CAUSES] = {"shutdown", "recovery", "immediate", "wal",
@@ -133,30 +136,25 @@ static void note_control(struct cluster *cluster, const struct control *fresh)
 }
 
 struct poll {
-    size_t count;
-    struct {
-        struct root *root;
-        struct control control;
-    } items[MAX_CLUSTERS];
+    struct root *root;
+    struct control control;
 };
 
 static void run_poll(void *job)
 {
     struct poll *poll = job;
 
-    for (size_t i = 0; i < poll->count; i++)
-        control_file_read(&poll->items[i].root->place, &poll->items[i].control);
+    control_file_read(&poll->root->place, &poll->control);
 }
 
 static void finish_poll(void *job)
 {
     CLEANUP(free_memory) struct poll *poll = job;
 
-    for (size_t i = 0; i < poll->count; i++) {
-        if (poll->items[i].root->cluster && poll->items[i].control.changed_usec)
-            note_control(poll->items[i].root->cluster, &poll->items[i].control);
-        root_unref(poll->items[i].root);
-    }
+    if (poll->root->cluster && poll->control.changed_usec)
+        note_control(poll->root->cluster, &poll->control);
+    poll->root->polled_usec = 0;
+    root_unref(poll->root);
 }
 
 /* Each change of pg_control is synced, and one fsync keeps the rate above this for some 9 s. */
@@ -169,14 +167,21 @@ void checkpoints_poll(struct manager *m)
 {
     struct cluster *cluster;
 
-    if (!worker_is_idle(m->poller))
-        return;
-    struct poll *poll = must(calloc(1, sizeof(*poll)));
     TAILQ_FOREACH (cluster, &m->clusters, link) {
         struct root *root = root_find(m, cluster->id);
-        if (root && root->cluster == cluster && poll->count < LENGTH(poll->items) &&
-            may_have_changed(root))
-            poll->items[poll->count++].root = root_ref(root);
+        if (!root || root->cluster != cluster || root->polled_usec || !may_have_changed(root))
+            continue;
+
+        struct poll *poll = must(malloc(sizeof(*poll)));
+        *poll = (struct poll){.root = root_ref(root)};
+        root->polled_usec = now_usec();
+        pool_add(m->poller, run_poll, finish_poll, poll);
     }
-    worker_start(m->poller, run_poll, finish_poll, poll);
+}
+
+bool checkpoints_poll_hangs(const struct cluster *cluster)
+{
+    const struct root *root = root_find(cluster->manager, cluster->id);
+
+    return root && root->polled_usec && now_usec() - root->polled_usec > POLL_HANGS_USEC;
 }

@@ -8,8 +8,11 @@
 
 void checkpoints_note_summary(struct cluster *cluster, const struct pace_summary *summary);
 
-/* Starts a look at the control files, unless one is running. */
+/* Starts a look at each cluster's control file, unless the last one is still running. */
 void checkpoints_poll(struct manager *manager);
+
+/* Has that look been running for seconds? */
+bool checkpoints_poll_hangs(const struct cluster *cluster);
 
 /* NULL if it is unknown. */
 const char *cause_name(enum pace_cause cause);

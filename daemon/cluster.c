@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "commits.h"
@@ -173,6 +174,9 @@ static void update_cluster(struct cluster *cluster, const struct site *site)
             problem = format_message("%s is shared with cluster \"%s\", and counted there",
                                      place->path, root->cluster->name);
     }
+    if (!problem && checkpoints_poll_hangs(cluster))
+        problem = format_message("no answer from %s/global/pg_control; does a mount hang?",
+                                 cluster->data_directory);
     log_if_changed(&cluster->problem, problem, cluster->name);
 }
 
@@ -205,22 +209,22 @@ static void choose_flush_timer(struct manager *m)
         log_at(LOG_WARNING, "flushes cannot be timed: %s", strerror(-r));
 }
 
-void clusters_update(struct manager *m, const struct discovery *discovery)
+void clusters_update(struct manager *m, const struct site *sites, size_t site_count)
 {
     /* What has gone is dropped first, since its directories may now be another cluster's. */
     for (struct cluster *cluster = TAILQ_FIRST(&m->clusters), *next; cluster; cluster = next) {
         const struct site *site = NULL;
-        for (size_t i = 0; i < discovery->site_count; i++)
-            if (is_at(cluster, &discovery->sites[i]))
-                site = &discovery->sites[i];
+        for (size_t i = 0; i < site_count; i++)
+            if (is_at(cluster, &sites[i]))
+                site = &sites[i];
 
         next = TAILQ_NEXT(cluster, link);
         drop_roots_not_in(cluster, site);
         if (!site)
             remove_cluster(cluster);
     }
-    for (size_t i = 0; i < discovery->site_count; i++)
-        update_cluster(find_or_add_cluster(m, &discovery->sites[i]), &discovery->sites[i]);
+    for (size_t i = 0; i < site_count; i++)
+        update_cluster(find_or_add_cluster(m, &sites[i]), &sites[i]);
     devices_add_neighbours(m);
     choose_flush_timer(m);
 }

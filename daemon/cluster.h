@@ -3,7 +3,7 @@
 
 #include "manager.h"
 
-void clusters_update(struct manager *manager, const struct discovery *discovery);
+void clusters_update(struct manager *manager, const struct site *sites, size_t site_count);
 
 /* Applies a new configuration's settings, and the pauses. */
 void clusters_reconfigure(struct manager *manager);

@@ -9,17 +9,8 @@
 #include "cleanup.h"
 #include "control_file.h"
 #include "log.h"
-#include "processes.h"
 
-static struct site *add_site(struct discovery *discovery, const char *data_directory)
-{
-    discovery->sites = grow(discovery->sites, discovery->site_count, sizeof(struct site));
-    struct site *site = &discovery->sites[discovery->site_count++];
-    *site = (struct site){.data_directory = must(strdup(data_directory))};
-    return site;
-}
-
-static void free_site(struct site *site)
+void site_free(struct site *site)
 {
     for (size_t i = 0; i < site->place_count; i++)
         free(site->places[i].path);
@@ -27,6 +18,7 @@ static void free_site(struct site *site)
     free(site->data_directory);
     free(site->identity);
     free(site->problem);
+    *site = (struct site){0};
 }
 
 /* The first problem is the one to report. */
@@ -80,7 +72,7 @@ static void add_tablespaces(struct site *site, struct place place, int data_fd)
         }
 }
 
-static void resolve_site(struct site *site, pid_t pid, uid_t owner)
+static void add_places(struct site *site, pid_t pid, uid_t owner)
 {
     struct place place = {.path = must(strdup(site->data_directory)), .pid = pid, .owner = owner};
     if (add_place(site, place) < 0)
@@ -118,47 +110,32 @@ static char *identify(const struct place *data)
                           data->id.inode);
 }
 
-static struct site *site_at(const struct discovery *discovery, struct file_id id)
-{
-    for (struct site *s = discovery->sites; s < discovery->sites + discovery->site_count; s++)
-        if (s->place_count > 0 && file_id_compare(s->places[0].id, id) == 0)
-            return s;
-    return NULL;
-}
-
 /* An impostor gets its own files drained, and a share of their disk. */
-static struct site *add_found_site(struct discovery *discovery, pid_t pid, struct file_id id)
+static void believe(struct site *site, const struct postmaster *postmaster)
 {
-    char path[48], directory[PATH_MAX] = "";
+    char path[48];
     struct stat process, lock;
 
-    snprintf(path, sizeof(path), "/proc/%d/cwd/postmaster.pid", pid);
+    snprintf(path, sizeof(path), "/proc/%d/cwd/postmaster.pid", postmaster->pid);
     if (lstat(path, &lock) < 0)
-        return NULL;
-    snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
-    if (readlink(path, directory, sizeof(directory) - 1) < 0)
-        return NULL;
+        return;
 
     /* Anyone can start a set-user-id program under that name, in a directory such as /tmp. */
-    snprintf(path, sizeof(path), "/proc/%d", pid);
+    snprintf(path, sizeof(path), "/proc/%d", postmaster->pid);
     if (stat(path, &process) < 0 || !S_ISREG(lock.st_mode) || lock.st_uid != process.st_uid)
-        return NULL;
-    if (discovery->site_count == MAX_CLUSTERS) {
-        note(&discovery->problem, format_message("only %d clusters are watched", MAX_CLUSTERS));
-        return NULL;
-    }
+        return;
 
-    struct site *site = add_site(discovery, directory);
-    resolve_site(site, pid, process.st_uid);
-    if (site->place_count > 0 && file_id_compare(site->places[0].id, id) == 0) {
-        site->identity = identify(&site->places[0]);
-        return site;
+    struct site found = {.data_directory = must(strdup(postmaster->directory))};
+    add_places(&found, postmaster->pid, process.st_uid);
+    if (found.place_count > 0 && file_id_compare(found.places[0].id, postmaster->id) == 0) {
+        found.identity = identify(&found.places[0]);
+        site_free(site);
+        *site = found;
+        return;
     }
-    note(&discovery->problem, site->problem);
-    site->problem = NULL;
-    free_site(site);
-    discovery->site_count--;
-    return NULL;
+    note(&site->problem, found.problem);
+    found.problem = NULL;
+    site_free(&found);
 }
 
 static void find_io_limits(struct site *site, pid_t pid)
@@ -169,59 +146,69 @@ static void find_io_limits(struct site *site, pid_t pid)
                              : io_limit_of(pid, each->disk);
 }
 
-static void note_postmaster(struct discovery *discovery, const struct processes *processes,
-                            pid_t pid)
+static void add_processes(struct site *site, const struct census *census)
 {
-    struct file_id id = {0};
+    for (size_t i = 0; site->place_count > 0 && i < census->postmaster_count; i++) {
+        const struct postmaster *postmaster = &census->postmasters[i];
+        if (site->checkpointer || file_id_compare(postmaster->id, site->places[0].id) != 0)
+            continue;
+        site->checkpointer = processes_find_checkpointer(&census->processes, postmaster->pid);
+        find_io_limits(site, postmaster->pid);
+    }
+}
 
-    int r = working_directory_of(pid, &id);
-    if (r == -EACCES && discovery->search)
+void site_resolve(struct site *site, const char *data_directory, const struct census *census)
+{
+    site->data_directory = must(strdup(data_directory));
+    add_places(site, 0, (uid_t)-1);
+    add_processes(site, census);
+}
+
+void site_discover(struct site *site, struct file_id directory, const struct census *census)
+{
+    for (size_t i = 0; site->place_count == 0 && i < census->postmaster_count; i++)
+        if (file_id_compare(census->postmasters[i].id, directory) == 0)
+            believe(site, &census->postmasters[i]);
+    add_processes(site, census);
+}
+
+static void add_postmaster(struct census *census, pid_t pid)
+{
+    struct postmaster postmaster = {.pid = pid};
+    char path[32], directory[PATH_MAX] = "";
+
+    int r = working_directory_of(pid, &postmaster.id);
+    if (r == -EACCES)
         note(
-            &discovery->problem,
+            &census->problem,
             format_message("PostgreSQL runs as process %d, but ckptd may not look at it; run ckptd "
                            "as its service or as root, or name the cluster in ckptd.ini",
                            pid));
-    if (r < 0)
+    snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
+    if (r < 0 || readlink(path, directory, sizeof(directory) - 1) < 0)
         return;
 
-    struct site *site = site_at(discovery, id);
-    if (!site && discovery->search)
-        site = add_found_site(discovery, pid, id);
-    if (site && !site->checkpointer) {
-        site->checkpointer = processes_find_checkpointer(processes, pid);
-        find_io_limits(site, pid);
-    }
+    postmaster.directory = must(strdup(directory));
+    census->postmasters = grow(census->postmasters, census->postmaster_count, sizeof(postmaster));
+    census->postmasters[census->postmaster_count++] = postmaster;
 }
 
-void discovery_prepare(struct discovery *discovery, const struct config *config)
+void census_take(struct census *census)
 {
-    *discovery = (struct discovery){.search = config->cluster_count == 0};
-    for (size_t i = 0; i < config->cluster_count; i++) {
-        struct site *site = add_site(discovery, config->clusters[i].settings.data_directory);
-        memcpy(site->name, config->clusters[i].name, sizeof(site->name));
-    }
+    *census = (struct census){0};
+    int r = processes_list(&census->processes);
+    if (r < 0)
+        census->problem = format_message("cannot look for clusters in /proc: %s", strerror(-r));
+    for (size_t i = 0; i < census->processes.count; i++)
+        if (process_is_postmaster(&census->processes, census->processes.all[i]))
+            add_postmaster(census, census->processes.all[i].pid);
 }
 
-void discovery_run(struct discovery *discovery)
+void census_free(struct census *census)
 {
-    for (size_t i = 0; i < discovery->site_count; i++)
-        resolve_site(&discovery->sites[i], 0, (uid_t)-1);
-
-    struct processes processes;
-    int r = processes_list(&processes);
-    if (r < 0 && discovery->search)
-        discovery->problem = format_message("cannot look for clusters in /proc: %s", strerror(-r));
-    for (size_t i = 0; i < processes.count; i++)
-        if (process_is_postmaster(&processes, processes.all[i]))
-            note_postmaster(discovery, &processes, processes.all[i].pid);
-    free(processes.all);
-}
-
-void discovery_free(struct discovery *discovery)
-{
-    for (size_t i = 0; i < discovery->site_count; i++)
-        free_site(&discovery->sites[i]);
-    free(discovery->sites);
-    free(discovery->problem);
-    *discovery = (struct discovery){0};
+    for (size_t i = 0; i < census->postmaster_count; i++)
+        free(census->postmasters[i].directory);
+    free(census->postmasters);
+    free(census->processes.all);
+    free(census->problem);
 }

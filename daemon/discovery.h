@@ -1,8 +1,9 @@
-/* Finds clusters and their directories. It can block, so it is a worker's job. */
+/* Finds clusters and their directories. It can block, so discoverer.c makes jobs of it. */
 #pragma once
 
 #include "config.h"
 #include "place.h"
+#include "processes.h"
 
 /* The data directory, pg_wal and the tablespaces. */
 #define MAX_PLACES 64
@@ -17,15 +18,28 @@ struct site {
     char *problem;
 };
 
-struct discovery {
-    bool search; /* for running clusters, besides resolving the sites given */
-    struct site *sites;
-    size_t site_count;
-    char *problem;
+struct postmaster {
+    pid_t pid;
+    struct file_id id; /* of the directory that it works in */
+    char *directory;
 };
 
-/* Sets out what to look for: the configured clusters or, if there are none, all that run. */
-void discovery_prepare(struct discovery *discovery, const struct config *config);
+/* What /proc shows. Taking it waits for no cluster's filesystem. */
+struct census {
+    struct processes processes;
+    struct postmaster *postmasters;
+    size_t postmaster_count;
+    char *problem; /* why a search may miss a cluster */
+};
 
-void discovery_run(struct discovery *discovery);
-void discovery_free(struct discovery *discovery);
+void census_take(struct census *census);
+void census_free(struct census *census);
+
+/* These two fill in an empty site, and hang if a mount does. */
+void site_resolve(struct site *site, const char *data_directory, const struct census *census);
+
+/* The site has no places unless a postmaster works in that directory, and it is a cluster's. */
+void site_discover(struct site *site, struct file_id directory, const struct census *census);
+
+/* Leaves it empty. */
+void site_free(struct site *site);

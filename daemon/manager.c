@@ -16,6 +16,7 @@
 #include "device.h"
 #include "devices.h"
 #include "directories.h"
+#include "discoverer.h"
 #include "fields.h"
 #include "files.h"
 #include "halts.h"
@@ -24,13 +25,6 @@
 #include "pace_socket.h"
 #include "pauses.h"
 #include "survey.h"
-
-/* Each cluster makes a discovery dearer, so with very many they are further apart. */
-#define DISCOVERY_USEC             (5 * USEC_PER_SEC)
-#define DISCOVERY_USEC_PER_CLUSTER (200 * USEC_PER_MSEC)
-
-/* Any local user can ask for a discovery, by connecting. */
-#define MIN_DISCOVERY_USEC (500 * USEC_PER_MSEC)
 
 #define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
 
@@ -43,9 +37,6 @@
 /* sd-event's default would be 250 ms. */
 #define TIMER_ACCURACY_USEC 500
 
-/* A link in a data directory may lead to a mount that hangs. */
-#define START_WAIT_USEC (10 * USEC_PER_SEC)
-
 /* How long a job may keep the daemon from leaving in good order. */
 #define EXIT_WAIT_USEC (2 * USEC_PER_SEC)
 
@@ -55,39 +46,9 @@
 #define CHECKS_FOR_LEAKS false
 #endif
 
-static void run_discovery(void *job)
-{
-    discovery_run(&((struct manager *)job)->discovery);
-}
-
-static void finish_discovery(void *job)
-{
-    struct manager *m = job;
-
-    if (!m->discovery_is_stale) {
-        clusters_update(m, &m->discovery);
-        log_if_changed(&m->discovery_problem, m->discovery.problem, NULL);
-    }
-    discovery_free(&m->discovery);
-}
-
-static void start_discovery(struct manager *m, uint64_t now)
-{
-    const struct cluster *cluster;
-    uint64_t usec = 0;
-
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        usec += DISCOVERY_USEC_PER_CLUSTER;
-    discovery_prepare(&m->discovery, &m->config);
-    m->discovery_is_stale = false;
-    m->discovered_usec = now;
-    m->next_discovery_usec = now + MAX(usec, DISCOVERY_USEC);
-    worker_start(m->discoverer, run_discovery, finish_discovery, m);
-}
-
 void manager_discover_soon(struct manager *m)
 {
-    m->next_discovery_usec = MIN(m->next_discovery_usec, m->discovered_usec + MIN_DISCOVERY_USEC);
+    discoverer_hurry(m->discoverer);
 }
 
 void manager_step_soon(struct manager *m)
@@ -114,8 +75,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     struct manager *m = userdata;
     uint64_t now = now_usec(), pause = IDLE_STEP_USEC;
 
-    if (now >= m->next_discovery_usec && worker_is_idle(m->discoverer))
-        start_discovery(m, now);
+    discoverer_step(m->discoverer, now);
     pauses_expire(m);
     survey_if_due(m);
 
@@ -172,8 +132,7 @@ const char *manager_reload(struct manager *m)
     m->config = fresh;
     clusters_reconfigure(m);
     halts_clear(m);
-    m->discovery_is_stale = true;
-    m->next_discovery_usec = 0;
+    discoverer_restart(m->discoverer);
     log_at(LOG_INFO, "reloaded %s", m->config_path);
     return NULL;
 }
@@ -242,8 +201,7 @@ static int start_event_loop(struct manager *m)
                                TIMER_ACCURACY_USEC, on_timer, m)) < 0 ||
         (r = sd_event_source_set_enabled(m->timer, SD_EVENT_ON)) < 0 ||
         (r = sd_event_set_watchdog(m->event, true)) < 0 ||
-        (r = worker_new(m->event, "discovery", &m->discoverer)) < 0 ||
-        (r = worker_new(m->event, "control", &m->poller)) < 0)
+        (r = pool_new(m->event, "control", &m->poller)) < 0)
         return log_failure(r, "cannot start the event loop: %s", strerror(-r));
     return 0;
 }
@@ -265,11 +223,8 @@ static int start(struct manager *m, bool verbose)
         return r;
 
     pauses_expire(m);
-
-    /* The first discovery is waited for, so that the first status is complete. */
-    start_discovery(m, now_usec());
-    if (!worker_finish(m->discoverer, now_usec() + START_WAIT_USEC))
-        log_at(LOG_WARNING, "the search for clusters is still running; does a mount hang?");
+    if ((r = discoverer_open(m)) < 0)
+        return r;
 
     m->ticked_usec = now_usec();
     checkpoints_poll(m);
@@ -286,8 +241,7 @@ static void stop(struct manager *m)
     sd_notify(false, "STOPPING=1");
     api_socket_close(m);
     pace_socket_close(m);
-    m->discovery_is_stale = true;
-    clusters_update(m, &(struct discovery){0});
+    clusters_update(m, NULL, 0);
 
     /* A job that is stuck on a frozen device is left to the kernel, with all that it may use. */
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
@@ -295,19 +249,18 @@ static void stop(struct manager *m)
     is_clean &= state_file_close(m->store, limit);
     is_clean &= state_file_close(m->names, limit);
     is_clean &= archive_close(m->archive, limit);
-    if (!is_clean || (m->poller && !worker_finish(m->poller, limit)))
+    if (!is_clean)
         return;
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
         if (!worker_finish(device->worker, limit))
             return;
-    if (!state_file_close(m->halts, limit) ||
-        (m->discoverer && !worker_finish(m->discoverer, limit)))
+    if (!state_file_close(m->halts, limit) || (m->poller && !pool_finish(m->poller, limit)) ||
+        !discoverer_close(m->discoverer, limit))
         return;
 
     devices_prune(m);
-    worker_free(m->discoverer);
-    worker_free(m->poller);
+    pool_free(m->poller);
     dirty_set_free(&m->dirty);
     probes_close(m->probes);
     sd_event_source_unref(m->timer);

@@ -23,6 +23,7 @@
 #include "core/turn.h"
 #include "discovery.h"
 #include "pg/pace_protocol.h"
+#include "pool.h"
 #include "probes.h"
 #include "selftest.h"
 #include "store.h"
@@ -50,6 +51,7 @@ struct root {
     struct root_counters ticked;           /* of pg_wal, at the last tick */
     uint64_t running_flush_usec;           /* the age of a slow one then */
     struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
+    uint64_t polled_usec;                  /* when the read of pg_control began, while one runs */
 
     struct blind_pass pass; /* a job's, while one runs */
     struct {
@@ -202,17 +204,14 @@ struct manager {
 
     struct state_file *store, *pauses, *names, *halts;
     struct archive *archive;
-    struct worker *poller; /* of the control files */
+    struct pool *poller; /* of the control files */
     uint64_t ticked_usec, trimmed_usec;
 
     TAILQ_HEAD(, cluster) clusters;
     LIST_HEAD(, root) roots;
     LIST_HEAD(, device) devices;
 
-    struct worker *discoverer;
-    struct discovery discovery; /* the discoverer's, while it runs */
-    bool discovery_is_stale;    /* the configuration has changed under it */
-    uint64_t discovered_usec, next_discovery_usec;
+    struct discoverer *discoverer;
     char *discovery_problem;
 
     sd_event_source *timer;

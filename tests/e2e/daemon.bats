@@ -64,6 +64,18 @@ as_nobody() {
     daemon_stop
 }
 
+@test "of two sections that name one directory, the second gets an alert and nothing else" {
+    need_block_device
+    ln -s data "$LAB/alias"
+    printf '%s\n' "[cluster twin]" "data_directory = $LAB/alias" >>"$LAB/ckptd.ini"
+    message="is also the data_directory of [cluster lab]; keep one"
+    refused "$message" "$CKPTD" --check-config --config "$LAB/ckptd.ini"
+    daemon_start
+    [[ $(status '.alerts[].message') == "cluster \"twin\": $LAB/alias $message" ]]
+    status_is '.clusters | map(.directories != []) == [true, false]'
+    daemon_stop
+}
+
 @test "missing privileges get one message that says what to do" {
     mkdir "$LAB/run"
     refused "run ckptd as its service" as_nobody "$BUILD/ckptd" --config "$LAB/ckptd.ini"
@@ -76,7 +88,8 @@ as_nobody() {
     CKPTD=$BUILD/ckptd daemon_start
     inherited=$(grep -oP '^Seccomp_filters:\s*\K.*' /proc/self/status)
     tasks=/proc/$(pid_of ckptd)/task
-    [[ $(sort "$tasks"/*/comm | xargs) == "capacity ckptd control discovery drain halts history names pauses" ]]
+    threads_are() { [[ $(sort "$tasks"/*/comm | xargs) == "$*" ]]; }
+    wait_for 20 threads_are capacity ckptd control discovery drain halts history names pauses
     [[ $(grep -hoP '^Seccomp_filters:\s*\K.*' "$tasks"/*/status | sort -u) == $((inherited + 1)) ]]
     daemon_stop
 

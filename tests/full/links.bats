@@ -106,8 +106,8 @@ warned_of() {
     plant pg_wal "$LAB/home"
     spawn ckptd strace --daemonize --follow-forks --output=/dev/null --trace-path="$LAB/home" \
         --inject=fstatfs:delay_enter=25s:when=1 "$BUILD/ckptd" --config "$LAB/ckptd.ini"
-    wait_for 60 status_is '.clusters == []'
+    wait_for 60 status_is '.clusters | map(.directories) == [[]]'
     grep -q "does a mount hang" "$LAB/ckptd.log"
-    wait_for 60 status_is '.clusters | length == 1'
+    wait_for 60 status_is '.clusters[0].directories != []'
     daemon_stop
 }

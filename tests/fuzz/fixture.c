@@ -5,7 +5,7 @@
 #include <sys/un.h>
 
 #include "daemon/api_socket.h"
-#include "daemon/cluster.h"
+#include "daemon/discoverer.h"
 #include "daemon/halts.h"
 #include "daemon/log.h"
 #include "daemon/names.h"
@@ -43,11 +43,8 @@ struct manager *fixture_daemon(void)
                    sd_event_new(&m.event) >= 0 && store_open(m.event, top, &m.store) == 0 &&
                    pauses_open(&m) == 0 && names_open(&m) == 0 && halts_open(&m) == 0 &&
                    archive_open(m.event, top, &m.archive) == 0 && pace_socket_open(&m) == 0 &&
-                   api_socket_open(&m) == 0;
+                   api_socket_open(&m) == 0 && discoverer_open(&m) == 0;
     assert(started);
-    discovery_prepare(&m.discovery, &m.config);
-    discovery_run(&m.discovery);
-    clusters_update(&m, &m.discovery);
     return &m;
 }
 
