@@ -168,6 +168,11 @@ int pace_socket_open(struct manager *m)
                          "pace.sock", SOCK_SEQPACKET, 0666, (gid_t)-1);
 }
 
+struct listener *pace_socket_listener(struct manager *m)
+{
+    return &m->pace_socket->listener;
+}
+
 void pace_socket_close(struct manager *m)
 {
     if (m->pace_socket)
