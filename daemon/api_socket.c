@@ -277,6 +277,11 @@ int api_socket_open(struct manager *m)
                          group ? group->gr_gid : (gid_t)-1);
 }
 
+struct listener *api_socket_listener(struct manager *m)
+{
+    return &m->api_socket->listener;
+}
+
 void api_socket_close(struct manager *m)
 {
     struct api_socket *api = m->api_socket;

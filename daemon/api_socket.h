@@ -1,10 +1,12 @@
 /* ckptd.sock: one JSON object a line, each way. */
 #pragma once
 
+#include "listener.h"
 #include "manager.h"
 
 int api_socket_open(struct manager *manager);
 void api_socket_close(struct manager *manager);
+struct listener *api_socket_listener(struct manager *manager);
 
 /* Sends subscribers an event. Takes over `data`. */
 void api_publish(struct manager *manager, const char *event, json_t *data);

@@ -63,7 +63,7 @@ int main(int argc, char **argv)
     else if (!error && !dump)
         error = config_check_own_directories(&config, path);
     if (!error && !check && !dump)
-        return manager_run(path, &config, verbose) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+        return manager_run(path, &config, verbose) == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 
     if (!error && dump)
         config_dump(&config, stdout);

@@ -25,6 +25,7 @@
 #include "pace_socket.h"
 #include "pauses.h"
 #include "survey.h"
+#include "upkeep.h"
 
 #define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
 
@@ -67,6 +68,7 @@ static void tick(struct manager *m, uint64_t interval_usec)
         device_tick(device, interval_usec);
     files_tick(m);
     checkpoints_poll(m);
+    upkeep_tick(m);
     api_publish_sample(m);
 }
 
@@ -215,7 +217,9 @@ static int start(struct manager *m, bool verbose)
         return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
                            strerror(-r));
 
-    if ((r = start_event_loop(m)) < 0 || (r = directories_claim(settings, &m->lock_fd)) < 0 ||
+    if ((r = start_event_loop(m)) < 0 ||
+        (r = directories_claim(settings, &m->runtime_tenure.lock_fd, &m->state_tenure.lock_fd)) <
+            0 ||
         (r = start_probes(m, verbose)) < 0 ||
         (r = store_open(m->event, settings->state_dir, &m->store)) < 0 ||
         (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 || (r = halts_open(m)) < 0 ||
@@ -265,7 +269,8 @@ static void stop(struct manager *m)
     probes_close(m->probes);
     sd_event_source_unref(m->timer);
     sd_event_unref(m->event);
-    close_fd(&m->lock_fd);
+    close_fd(&m->runtime_tenure.lock_fd);
+    close_fd(&m->state_tenure.lock_fd);
     config_free(&m->config);
     free(m->reload_error);
     free(m->probes_reason);
@@ -281,7 +286,7 @@ int manager_run(const char *config_path, struct config *config, bool verbose)
     m->config_path = config_path;
     m->config = *config;
     m->pid = getpid();
-    m->lock_fd = -1;
+    m->runtime_tenure.lock_fd = m->state_tenure.lock_fd = -1;
     TAILQ_INIT(&m->clusters);
 
     int r = start(m, verbose);

@@ -187,6 +187,13 @@ struct cluster {
     struct slow_fsync slow_fsyncs[SLOW_FSYNCS];
 };
 
+/* The daemon's hold on one of its own directories. */
+struct tenure {
+    int lock_fd;
+    bool is_being_checked;
+    unsigned failures; /* in a row, to get it back */
+};
+
 struct manager {
     sd_event *event;
     pid_t pid;
@@ -204,7 +211,7 @@ struct manager {
 
     struct state_file *store, *pauses, *names, *halts;
     struct archive *archive;
-    struct pool *poller; /* of the control files */
+    struct pool *poller; /* of the control files, and of the daemon's own */
     uint64_t ticked_usec, trimmed_usec;
 
     TAILQ_HEAD(, cluster) clusters;
@@ -215,12 +222,12 @@ struct manager {
     char *discovery_problem;
 
     sd_event_source *timer;
-    int lock_fd;
+    struct tenure runtime_tenure, state_tenure;
     struct pace_socket *pace_socket;
     struct api_socket *api_socket;
 };
 
-/* Takes over `config`. Errors are logged. */
+/* Takes over `config`. Returns zero if it was told to stop. Errors are logged. */
 int manager_run(const char *config_path, struct config *config, bool verbose);
 
 /* Returns NULL, or why the old settings stay. */

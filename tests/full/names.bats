@@ -35,6 +35,7 @@ clusters_are() {
     wait_for 30 grep -qs main-2 "$LAB/state/names.json"
     reap ckptd KILL
     wait_for 30 flock --nonblock "$LAB/run/lock" true
+    wait_for 30 flock --nonblock "$LAB/state/state.lock" true
 
     run_with 16
     clusters_are '[["main-2", "16", true]]'
