@@ -4,6 +4,13 @@
 load ../helpers
 load ../guest/service
 
+@test "systemd restarts a daemon whose runtime directory is deleted" {
+    systemctl start ckptd
+    rm -r /run/ckptd
+    wait_for 120 status_is '.protocol == 1'
+    journalctl --unit=ckptd | grep 'stopping, since "/run/ckptd" is lost'
+}
+
 @test "systemd reloads the service, refuses a bad file, and restarts a hung daemon" {
     mkdir -p /run/systemd/system/ckptd.service.d
     printf '%s\n' "[Service]" WatchdogSec=6 >/run/systemd/system/ckptd.service.d/quick.conf
