@@ -22,6 +22,7 @@ struct hlist_head {
 
 struct super_block {
     __u32 s_dev;
+    unsigned long s_magic;
     struct block_device *s_bdev;
 };
 
@@ -29,6 +30,8 @@ struct inode {
     unsigned short i_mode;
     struct super_block *i_sb;
     unsigned long i_ino;
+    unsigned int i_nlink;
+    long long i_size;
     struct hlist_head i_dentry;
     __u32 i_generation;
 };
@@ -62,12 +65,23 @@ struct page {
 struct folio {
     struct address_space *mapping;
     unsigned long index;
+    void *private;
     unsigned long _flags_1;
     unsigned char _folio_order;
 };
 
 enum pageflags {
-    PG_head
+    PG_head,
+    PG_writeback
+};
+
+struct buffer_head {
+    unsigned long b_state;
+};
+
+enum bh_state_bits {
+    BH_Delay,
+    BH_Unwritten
 };
 
 struct gendisk {
@@ -138,6 +152,12 @@ struct pt_regs {
 #define MINORBITS    20
 #define SECTOR_SHIFT 9
 
+#define EXT4_SUPER_MAGIC          0xef53
+#define EXT4_GET_BLOCKS_IO_SUBMIT 0x400u
+
+#define ENOMEM 12
+#define ENOSPC 28
+
 /* A mapping with one of these bits set is no address_space: the folio is anonymous. */
 #define MAPPING_FLAGS 3ul
 
@@ -149,13 +169,41 @@ static __always_inline unsigned long read_word(const void *base, __u32 index)
 }
 
 /* The flags are a folio's first word, although their type has changed. */
-static __always_inline __u32 folio_order(const struct folio *folio)
+static __always_inline unsigned long folio_flags(const struct folio *folio)
 {
-    if (!((read_word(folio, 0) >> bpf_core_enum_value(enum pageflags, PG_head)) & 1))
+    return read_word(folio, 0);
+}
+
+static __always_inline __u32 folio_order(const struct folio *folio, unsigned long flags)
+{
+    if (!((flags >> bpf_core_enum_value(enum pageflags, PG_head)) & 1))
         return 0;
     if (bpf_core_field_exists(folio->_folio_order))
         return BPF_CORE_READ(folio, _folio_order);
     return BPF_CORE_READ(folio, _flags_1) & 0xff;
+}
+
+static __always_inline bool is_under_writeback(unsigned long flags)
+{
+    return (flags >> bpf_core_enum_value(enum pageflags, PG_writeback)) & 1;
+}
+
+/* Is its first block delayed or unwritten? That means something only if it has ext4's buffers. */
+static __always_inline bool may_need_allocation(const struct folio *folio)
+{
+    const struct buffer_head *buffer = folio->private;
+    unsigned long state = BPF_CORE_READ(buffer, b_state);
+
+    return (state >> bpf_core_enum_value(enum bh_state_bits, BH_Delay) |
+            state >> bpf_core_enum_value(enum bh_state_bits, BH_Unwritten)) &
+           1;
+}
+
+/* A buffer's third word points back at its folio, under one name or another. */
+static __always_inline bool has_ext4_buffers(const struct folio *folio, const struct inode *inode)
+{
+    return inode->i_sb->s_magic == EXT4_SUPER_MAGIC &&
+           read_word(folio->private, 2) == (unsigned long)folio;
 }
 
 /*

@@ -7,6 +7,9 @@
 #define PROBE_BLOCK_SHIFT 12
 #define PROBE_CHUNK_SHIFT 18
 
+/* Blocks that ext4 has yet to allocate are marked apart, under a chunk number with this bit. */
+#define PROBE_NEW_CHUNK 0x80000000u
+
 /* Deep enough for base/5/16384, and for PG_15_202209061/5/16384 in a tablespace. */
 #define PROBE_PATH_DEPTH 3
 #define PROBE_NAME_BYTES 40
@@ -20,6 +23,9 @@
 #define PROBE_MAX_FLUSHES   4096
 #define PROBE_MAX_SENDERS   1024
 #define PROBE_MAX_FSYNCS    256
+#define PROBE_MAX_REDIRTIED 8192
+#define PROBE_MAX_LOSSES    256
+#define PROBE_MAX_EMPTIED   4096
 
 #define PROBE_COMM_BYTES 16
 
@@ -67,12 +73,17 @@ struct probe_root {
     __u64 flush_buckets[PROBE_BUCKETS];
 };
 
+enum probe_trait {
+    PROBE_HAS_LARGE_FOLIOS = 1,
+    PROBE_HAS_NEW_BLOCKS = 2
+};
+
 struct probe_file {
     __u64 root_inode;
     __u64 dirtied_nsec;
     __u32 generation;
-    __u16 depth;
-    __u16 has_large_folios;
+    __u32 traits;
+    __u64 depth;
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
 };
 
@@ -85,6 +96,13 @@ struct probe_flush {
 /* A file's longest since the daemon last looked. */
 struct probe_fsync {
     __u64 nsec;
+    struct probe_file file;
+};
+
+/* Pages of a file that ext4 has failed to write back, and has not kept for an fsync to report. */
+struct probe_loss {
+    __u64 nsec;
+    __s64 error; /* a negative errno */
     struct probe_file file;
 };
 
@@ -123,6 +141,7 @@ struct probe_io {
     __u32 is_write;
     __u64 thread; /* that sent it, with its process in the upper half */
     char name[PROBE_COMM_BYTES];
+    __u64 inode, first_block; /* of the watched file */
 };
 
 enum probe_deed {

@@ -1,9 +1,7 @@
 /*
  * A block's bit is set when its page is dirtied, and cleared when a bio takes it to the device.
  * The bits are the only record of what is dirty, so there is no counter that could drift from
- * them. They are a hint. A truncated page leaves its bit set, until the daemon looks at the file. A
- * page that is dirtied again just before its bio is queued loses its bit, and may wait for the
- * fsync.
+ * them. They are a hint. A truncated page leaves its bit set, until the daemon looks at the file.
  */
 #include "kernel.h"
 
@@ -32,9 +30,11 @@ const volatile __u32 pause_argument = 0;
 /* A request with more bios than this leaves entries behind, which the daemon purges. */
 #define MAX_BIOS_PER_REQUEST 1024u
 
-#define HASH_MAP(name, key_type, value_type, entries, flags)                                       \
+#define HASH_MAP(...) MAP_OF(BPF_MAP_TYPE_HASH, __VA_ARGS__)
+#define LRU_MAP(...)  MAP_OF(BPF_MAP_TYPE_LRU_HASH, __VA_ARGS__, 0)
+#define MAP_OF(kind, name, key_type, value_type, entries, flags)                                   \
     struct {                                                                                       \
-        __uint(type, BPF_MAP_TYPE_HASH);                                                           \
+        __uint(type, kind);                                                                        \
         __uint(map_flags, flags);                                                                  \
         __uint(max_entries, entries);                                                              \
         __type(key, key_type);                                                                     \
@@ -60,6 +60,12 @@ HASH_MAP(fsyncs, struct probe_key, struct probe_fsync, PROBE_MAX_FSYNCS, 0);
 HASH_MAP(first_chunks, struct probe_key, __u64, PROBE_FIRST_CHUNKS, 0);
 HASH_MAP(more_chunks, struct probe_key, __u64, PROBE_MORE_CHUNKS, BPF_F_NO_PREALLOC);
 __u32 has_more_chunks;
+
+/*
+ * A page that is dirtied under writeback can lose its bit, to its own earlier bio or to a drain
+ * that has to skip it. So the bit is also kept here, and set again when that bio completes.
+ */
+LRU_MAP(redirtied, struct probe_key, __u64, PROBE_MAX_REDIRTIED);
 
 static __always_inline struct probe_key key_of(const struct inode *inode)
 {
@@ -116,7 +122,7 @@ static __always_inline struct probe_root *find_root(const struct inode *inode,
                 return NULL;
             bpf_probe_read_kernel_str(file->names[depth], PROBE_NAME_BYTES,
                                       BPF_CORE_READ(dentry, d_name.name));
-            file->depth = (__u16)(depth + 1);
+            file->depth = depth + 1;
         }
         dentry = BPF_CORE_READ(dentry, d_parent);
         key->inode = BPF_CORE_READ(dentry, d_inode, i_ino);
@@ -139,7 +145,7 @@ static __noinline enum entry enter_file(const struct inode *inode, const struct 
 {
     struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
                               .generation = inode->i_generation,
-                              .has_large_folios = is_large};
+                              .traits = is_large ? PROBE_HAS_LARGE_FOLIOS : 0};
     struct probe_key root = *key;
 
     if (!find_root(inode, &root, &file))
@@ -162,6 +168,12 @@ static __always_inline struct span span_of(struct probe_key key, __u64 offset, _
         .next = offset >> PROBE_BLOCK_SHIFT,
         .end = ((offset + bytes - 1) >> PROBE_BLOCK_SHIFT) + 1,
     };
+}
+
+static __always_inline void move_to_new_marks(struct span *span)
+{
+    span->next += (__u64)PROBE_NEW_CHUNK * BLOCKS_PER_CHUNK;
+    span->end += (__u64)PROBE_NEW_CHUNK * BLOCKS_PER_CHUNK;
 }
 
 static __always_inline __u64 take_chunk(struct span *span)
@@ -218,6 +230,48 @@ static long clear_chunk(__u32 index, struct span *span)
     return span->next >= span->end;
 }
 
+static long keep_chunk(__u32 index, struct span *span)
+{
+    __u64 mask = take_chunk(span);
+
+    set_bits(&redirtied, &span->key, mask);
+    return span->next >= span->end;
+}
+
+static __noinline int restore_bits(const struct probe_key *key, __u64 blocks)
+{
+    clear_bits(&redirtied, key, blocks);
+    if (!set_bits(&first_chunks, key, blocks) && set_bits(&more_chunks, key, blocks))
+        has_more_chunks = true;
+    return 0;
+}
+
+static long restore_chunk(__u32 index, struct span *span)
+{
+    __u64 mask = take_chunk(span);
+    const __u64 *kept = bpf_map_lookup_elem(&redirtied, &span->key);
+
+    if (kept && (*kept & mask))
+        restore_bits(&span->key, *kept & mask);
+    return span->next >= span->end;
+}
+
+/* A page that is under writeback, or new. An update in place is neither, and is the hot path. */
+static __noinline int note_unusual_page(struct span *span, const struct folio *folio,
+                                        const struct inode *inode)
+{
+    struct probe_file *file = bpf_map_lookup_elem(&files, &span->key);
+    struct span copy = *span;
+
+    if (is_under_writeback(folio_flags(folio))) {
+        bpf_loop(MAX_CHUNKS_AT_ONCE, keep_chunk, &copy, 0);
+    } else if (file && has_ext4_buffers(folio, inode)) {
+        __sync_fetch_and_or(&file->traits, PROBE_HAS_NEW_BLOCKS);
+        move_to_new_marks(span);
+    }
+    return 0;
+}
+
 /* The kernel's flusher will write this page, and by then nothing tells whose it was. */
 static __noinline int note_stranger(const struct inode *inode, __u64 bytes)
 {
@@ -244,12 +298,13 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
 
     struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev}, root_key = key;
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
-    __u64 bytes = 1ull << (page_shift + folio_order(folio));
+    unsigned long flags = folio_flags(folio);
+    __u64 bytes = 1ull << (page_shift + folio_order(folio, flags));
     enum entry entry = ENTERED;
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
         if (bytes > WHOLE_FOLIO_BYTES)
-            file->has_large_folios = true;
+            __sync_fetch_and_or(&file->traits, PROBE_HAS_LARGE_FOLIOS);
         root_key.inode = file->root_inode;
     } else {
         const struct probe_root *root = find_root(inode, &root_key, NULL);
@@ -261,6 +316,8 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     }
 
     struct span span = span_of(key, folio->index << page_shift, bytes);
+    if (is_under_writeback(flags) || may_need_allocation(folio))
+        note_unusual_page(&span, folio, inode);
     if (entry == ENTERED)
         bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
     else
@@ -275,15 +332,15 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
 static __always_inline struct span span_of_folio(struct probe_key key, const struct folio *folio)
 {
     return span_of(key, BPF_CORE_READ(folio, index) << page_shift,
-                   1ull << (page_shift + folio_order(folio)));
+                   1ull << (page_shift + folio_order(folio, folio_flags(folio))));
 }
 
 /*
  * A large folio turns dirty as a whole, and clean as a whole, although the filesystem may write
  * only the blocks that have changed. So the folios at the bio's two ends count in full.
  */
-static __noinline int widen_to_folios(struct span *span, const struct bio *bio,
-                                      const struct folio *first)
+static __always_inline void widen_to_folios(struct span *span, const struct bio *bio,
+                                            const struct folio *first)
 {
     const struct bio_vec *vector = BPF_CORE_READ(bio, bi_io_vec);
     vector = (const void *)vector +
@@ -297,6 +354,18 @@ static __noinline int widen_to_folios(struct span *span, const struct bio *bio,
     span->next = span_of_folio(span->key, first).next;
     if (last.next < span->end && last.end > span->end)
         span->end = last.end;
+}
+
+static __noinline int clear_unusual_file(struct span *span, const struct bio *bio,
+                                         const struct folio *first, const struct probe_file *file)
+{
+    if (file->traits & PROBE_HAS_LARGE_FOLIOS)
+        widen_to_folios(span, bio, first);
+    if (file->traits & PROBE_HAS_NEW_BLOCKS) {
+        struct span copy = *span;
+        move_to_new_marks(&copy);
+        bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &copy, 0);
+    }
     return 0;
 }
 
@@ -326,8 +395,10 @@ static __always_inline void start_writeback(const struct bio *bio, struct probe_
     struct span span = span_of(key, (index << page_shift) + vector->bv_offset, io->bytes);
     io->root.inode = file->root_inode;
     io->root.device = key.device;
-    if (file->has_large_folios)
-        widen_to_folios(&span, bio, folio);
+    io->inode = key.inode;
+    io->first_block = span.next;
+    if (file->traits)
+        clear_unusual_file(&span, bio, folio, file);
     bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &span, 0);
 }
 
@@ -419,8 +490,13 @@ static __always_inline void complete(const struct bio *bio)
         }
     }
     struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;
-    if (root)
-        record(&root->writeback, nsec, io.bytes);
+    if (!root)
+        return;
+    record(&root->writeback, nsec, io.bytes);
+
+    struct span span = span_of((struct probe_key){.inode = io.inode, .device = io.root.device},
+                               io.first_block << PROBE_BLOCK_SHIFT, io.bytes);
+    bpf_loop(MAX_CHUNKS_AT_ONCE, restore_chunk, &span, 0);
 }
 
 static long complete_next(__u32 index, const struct bio **next)
@@ -556,3 +632,5 @@ int on_throttle(const __u64 *arguments)
         __sync_fetch_and_add(&root->throttled_jiffies, pause);
     return 0;
 }
+
+#include "ext4.h"

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "cleanup.h"
+#include "clock.h"
 #include "sysfs.h"
 
 #define MAX_DEPTH 3
@@ -18,52 +19,76 @@
 /* So that the controller gets a say even while the sweep finds nothing. */
 #define MAX_SLICES_AT_ONCE 256
 
-static double seconds_since_epoch(struct timespec time)
+static double seconds_since_epoch(struct statx_timestamp time)
 {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static void add_file(struct blind_pass *pass, const char *path, const struct stat *st)
+static void add_file(struct blind_pass *pass, const char *path, const struct statx *st)
 {
-    bool holds_little = (uint64_t)st->st_blocks * S_BLKSIZE <= CHUNK_BYTES;
+    bool holds_little = st->stx_blocks * S_BLKSIZE <= CHUNK_BYTES;
 
     pass->files = grow(pass->files, pass->file_count, sizeof(*pass->files));
-    pass->files[pass->file_count++] = (struct changed_file){
-        must(strdup(path)), st->st_ino, holds_little ? (uint64_t)st->st_size : 0};
-    pass->changed_bytes += (uint64_t)st->st_size;
+    pass->files[pass->file_count++] =
+        (struct changed_file){must(strdup(path)), st->stx_ino, holds_little ? st->stx_size : 0};
+    pass->changed_bytes += st->stx_size;
+}
+
+struct listing {
+    struct blind_pass *pass;
+    const struct place *place;
+    int place_fd;
+    double since;
+    uint64_t checkpoints;
+};
+
+/* What has gone, is a link, or is another filesystem's holds nothing that is to be drained. */
+static void note_unlisted(struct blind_pass *pass, const char *directory, int error)
+{
+    if (error == 0 || error == -ENOENT || error == -ENOTDIR || error == -ELOOP || error == -EXDEV ||
+        pass->unlisted_error)
+        return;
+    snprintf(pass->unlisted, sizeof(pass->unlisted), "%s", directory);
+    pass->unlisted_error = error;
+}
+
+static void list_file(const struct listing *listing, const char *path, const struct statx *st)
+{
+    bool may_open =
+        !listing->place->is_ext4 || sizes_note(&listing->pass->sizes, st, listing->checkpoints);
+
+    if (may_open && st->stx_size > 0 && seconds_since_epoch(st->stx_ctime) >= listing->since)
+        add_file(listing->pass, path, st);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
-static int list_changed(struct blind_pass *pass, const struct place *place, int place_fd,
-                        const char *directory, int depth, double since)
+static int list_changed(const struct listing *listing, const char *directory, int depth)
 {
-    int fd = place_open_directory(place_fd, directory);
+    int fd = place_open_directory(listing->place_fd, directory);
     if (fd < 0)
         return fd;
     CLEANUP(close_dir) DIR *entries = must(fdopendir(fd));
 
     for (struct dirent *entry; (entry = readdir(entries));) {
         char path[RELATIVE_PATH_BYTES];
-        struct stat st;
+        struct statx st;
         int length = depth == 1 ? snprintf(path, sizeof(path), "%s", entry->d_name)
                                 : snprintf(path, sizeof(path), "%s/%s", directory, entry->d_name);
         if (entry->d_name[0] == '.' || (size_t)length >= sizeof(path) ||
-            strcmp(path, "pg_wal") == 0 || is_temporary_file(path) || !place_may_hold(place, path))
+            strcmp(path, "pg_wal") == 0 || strcmp(path, "lost+found") == 0 ||
+            is_temporary_file(path) || !place_may_hold(listing->place, path))
             continue;
-        if (fstatat(fd, entry->d_name, &st, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT) < 0) {
-            if (is_shortage(-errno))
-                return -errno;
-            continue;
-        }
 
-        if (S_ISREG(st.st_mode) && st.st_size > 0 && seconds_since_epoch(st.st_ctim) >= since)
-            add_file(pass, path, &st);
-
-        /* One that is closed to us, as lost+found may be, is no error. */
-        bool descends = S_ISDIR(st.st_mode) && depth < MAX_DEPTH;
-        int r = descends ? list_changed(pass, place, place_fd, path, depth + 1, since) : 0;
+        bool is_seen = statx(fd, entry->d_name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
+                             STATX_BASIC_STATS | STATX_BTIME, &st) == 0;
+        int r = is_seen ? 0 : -errno;
+        if (is_seen && S_ISREG(st.stx_mode))
+            list_file(listing, path, &st);
+        else if (is_seen && S_ISDIR(st.stx_mode) && depth < MAX_DEPTH)
+            r = list_changed(listing, path, depth + 1);
         if (is_shortage(r))
             return r;
+        note_unlisted(listing->pass, is_seen ? path : directory, r);
     }
     return 0;
 }
@@ -74,17 +99,22 @@ static int compare_inodes(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh)
+int blind_begin(struct blind_pass *pass, const struct place *place, uint64_t checkpoints,
+                bool afresh)
 {
-    double since = seconds_since_epoch(pass->listed_at) - CLOCK_LAG_SECONDS;
+    double since = pass->listed_seconds - CLOCK_LAG_SECONDS;
 
-    blind_free(pass);
-    clock_gettime(CLOCK_REALTIME, &pass->listed_at);
+    blind_end(pass);
+    pass->new_bytes = 0;
+    pass->unlisted_error = 0;
+    pass->listed_seconds = seconds_of(calendar_usec());
     if (afresh)
-        since = seconds_since_epoch(pass->listed_at) - OLDEST_DIRTY_SECONDS;
+        since = pass->listed_seconds - OLDEST_DIRTY_SECONDS;
 
     CLEANUP(close_fd) int fd = place_open(place);
-    int r = fd < 0 ? fd : list_changed(pass, place, fd, ".", 1, since);
+    int r =
+        fd < 0 ? fd : list_changed(&(struct listing){pass, place, fd, since, checkpoints}, ".", 1);
+    sizes_end_listing(&pass->sizes, r == 0);
     if (pass->files)
         qsort(pass->files, pass->file_count, sizeof(*pass->files), compare_inodes);
     return r;
@@ -95,18 +125,21 @@ bool blind_has_reached(struct blind_limits limits, struct work found)
     return work_cost(found) >= limits.cost || found.bytes >= limits.bytes;
 }
 
-struct stride {
-    int counters_fd;
-    struct blind_limits limits;
-    struct work *found;
-    unsigned slices;
+struct sweep {
+    struct blind_pass *pass;
+    const struct place *place;
+    struct blind_stride *stride;
     uint64_t system_dirty_bytes;
+    unsigned slices;
+    bool takes_new_pages; /* of the file that it is in */
 };
 
-static bool has_room(const struct stride *stride)
+static bool has_room(const struct sweep *sweep)
 {
-    return !blind_has_reached(stride->limits, *stride->found) &&
-           stride->slices < MAX_SLICES_AT_ONCE;
+    const struct blind_stride *stride = sweep->stride;
+
+    return !blind_has_reached(stride->limits, stride->found) &&
+           stride->new_file_count < MAX_NEW_FILES && sweep->slices < MAX_SLICES_AT_ONCE;
 }
 
 static uint64_t requests_started(int counters_fd)
@@ -116,24 +149,29 @@ static uint64_t requests_started(int counters_fd)
     return counters.reads.count + counters.writes.count + counters.in_flight;
 }
 
-static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
+static int sweep_slice(struct sweep *sweep, int fd, struct writeback *writeback)
 {
+    struct blind_pass *pass = sweep->pass;
+    struct blind_stride *stride = sweep->stride;
     uint64_t wanted = pass->offset ? MIN(pass->slice_bytes, stride->limits.slice_bytes)
                                    : pass->files[pass->next_file].sparse_bytes;
-    uint64_t bytes = MAX(wanted, CHUNK_BYTES);
+    uint64_t bytes = MAX(wanted, CHUNK_BYTES), old_new_bytes = writeback->new_bytes;
     uint64_t before = requests_started(stride->counters_fd);
-    int r = start_writeback(fd, pass->offset, bytes);
+    int r = writeback_start(sweep->place, fd, (struct range){pass->offset, pass->offset + bytes},
+                            writeback);
     uint64_t after = requests_started(stride->counters_fd);
     struct work work = {.requests = after > before ? after - before : 0};
 
     /* The disk counts bytes only on completion. The fall in dirty memory is prompt, but coarse. */
     if (work.requests > 0) {
         uint64_t dirty = system_dirty_bytes();
-        uint64_t fall = stride->system_dirty_bytes - MIN(dirty, stride->system_dirty_bytes);
+        uint64_t fall = sweep->system_dirty_bytes - MIN(dirty, sweep->system_dirty_bytes);
         work.bytes = MIN(MAX(fall, work.requests * PAGE_BYTES), bytes);
-        stride->system_dirty_bytes = dirty;
+        sweep->system_dirty_bytes = dirty;
     }
-    *stride->found = work_add(*stride->found, work_scattered(work.requests, work.bytes));
+    if (sweep->takes_new_pages && writeback->new_bytes > old_new_bytes)
+        work = work_add(work, work_scattered(1, writeback->new_bytes - old_new_bytes));
+    stride->found = work_add(stride->found, work_scattered(work.requests, work.bytes));
 
     bool found_little = work.requests == 0 || (work_cost(work) < stride->limits.cost / 2 &&
                                                work.bytes < stride->limits.bytes / 2);
@@ -142,19 +180,51 @@ static int sweep_slice(struct blind_pass *pass, int fd, struct stride *stride)
     return r;
 }
 
-static int sweep_file(struct blind_pass *pass, const struct place *place, int place_fd,
-                      struct stride *stride)
+static void note_outcome(struct sweep *sweep, const struct changed_file *file,
+                         const struct writeback *writeback)
 {
+    struct blind_stride *stride = sweep->stride;
+
+    if (writeback->has_failed)
+        snprintf(stride->failed_path, sizeof(stride->failed_path), "%s", file->path);
+    if (!sweep->takes_new_pages) {
+        sweep->pass->new_bytes += writeback->new_bytes;
+    } else if (writeback->new_bytes > 0) {
+        __auto_type new_file = &stride->new_files[stride->new_file_count++];
+        snprintf(new_file->path, sizeof(new_file->path), "%s", file->path);
+        new_file->inode = file->inode;
+        new_file->range = writeback->new_pages;
+    }
+}
+
+/* A file that was emptied counts as gone: closing it would write its new pages back. */
+static int open_file(const struct sweep *sweep, int place_fd, const struct changed_file *file,
+                     uint64_t *size)
+{
+    struct file_id id = {sweep->place->id.device, file->inode};
+
+    return probes_saw_emptied(sweep->stride->probes, id)
+               ? -ENOENT
+               : place_open_file(sweep->place, place_fd, file->path, file->inode, size);
+}
+
+static int sweep_file(struct sweep *sweep, int place_fd)
+{
+    struct blind_pass *pass = sweep->pass;
     const struct changed_file *file = &pass->files[pass->next_file];
+    struct writeback writeback = {0};
     uint64_t size = 0;
-    CLEANUP(close_fd) int fd = place_open_file(place, place_fd, file->path, file->inode, &size);
+    CLEANUP(close_fd) int fd = open_file(sweep, place_fd, file, &size);
     int r = MIN(fd, 0);
 
-    for (stride->slices++; r == 0 && pass->offset < size; stride->slices++) {
-        r = sweep_slice(pass, fd, stride);
-        if (!has_room(stride))
+    sweep->takes_new_pages =
+        sweep->stride->takes_new_pages && place_is_relation(sweep->place, file->path);
+    for (sweep->slices++; r == 0 && pass->offset < size; sweep->slices++) {
+        r = sweep_slice(sweep, fd, &writeback);
+        if (!has_room(sweep))
             break;
     }
+    note_outcome(sweep, file, &writeback);
     if (r < 0 || pass->offset >= size) {
         pass->next_file++;
         pass->offset = pass->slice_bytes = 0;
@@ -162,17 +232,16 @@ static int sweep_file(struct blind_pass *pass, const struct place *place, int pl
     return r == -ENOENT ? 0 : r;
 }
 
-int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd,
-                  struct blind_limits limits, struct work *found)
+int blind_advance(struct blind_pass *pass, const struct place *place, struct blind_stride *stride)
 {
-    struct stride stride = {counters_fd, limits, found, 0, system_dirty_bytes()};
+    struct sweep sweep = {pass, place, stride, .system_dirty_bytes = system_dirty_bytes()};
     CLEANUP(close_fd) int fd = place_open(place);
     int r = MIN(fd, 0);
 
-    while (r == 0 && !blind_is_over(pass) && has_room(&stride))
-        r = sweep_file(pass, place, fd, &stride);
+    while (r == 0 && !blind_is_over(pass) && has_room(&sweep))
+        r = sweep_file(&sweep, fd);
     if (blind_is_over(pass))
-        blind_free(pass);
+        blind_end(pass);
     return r;
 }
 
@@ -181,10 +250,18 @@ bool blind_is_over(const struct blind_pass *pass)
     return pass->next_file == pass->file_count;
 }
 
-void blind_free(struct blind_pass *pass)
+void blind_end(struct blind_pass *pass)
 {
     for (size_t i = 0; i < pass->file_count; i++)
         free(pass->files[i].path);
     free(pass->files);
-    *pass = (struct blind_pass){.listed_at = pass->listed_at};
+    pass->files = NULL;
+    pass->file_count = pass->next_file = 0;
+    pass->offset = pass->slice_bytes = pass->changed_bytes = 0;
+}
+
+void blind_free(struct blind_pass *pass)
+{
+    blind_end(pass);
+    sizes_free(&pass->sizes);
 }

@@ -5,9 +5,9 @@
  */
 #pragma once
 
-#include <time.h>
-
-#include "place.h"
+#include "probes.h"
+#include "sizes.h"
+#include "writeback.h"
 
 /* No kernel is set to keep a page dirty for longer than this. */
 #define OLDEST_DIRTY_SECONDS 900
@@ -23,11 +23,20 @@ struct blind_pass {
     size_t file_count, next_file;
     uint64_t offset, slice_bytes;
     uint64_t changed_bytes; /* the files' sizes */
-    struct timespec listed_at;
+    uint64_t new_bytes;     /* that it has had to leave */
+    double listed_seconds;  /* since 1970 */
+    struct sizes sizes;
+
+    char unlisted[RELATIVE_PATH_BYTES]; /* the first directory that could not be, */
+    int unlisted_error;                 /* and why; or zero */
 };
 
-/* Lists the files changed since the previous pass began or, if `afresh`, that could be dirty. */
-int blind_begin(struct blind_pass *pass, const struct place *place, bool afresh);
+/*
+ * Lists the files changed since the previous pass began or, if `afresh`, that could be dirty.
+ * `checkpoints` is the cluster's count of them.
+ */
+int blind_begin(struct blind_pass *pass, const struct place *place, uint64_t checkpoints,
+                bool afresh);
 
 struct blind_limits {
     double cost;
@@ -37,11 +46,30 @@ struct blind_limits {
 
 bool blind_has_reached(struct blind_limits limits, struct work found);
 
-/* Starts writeback until about that cost or those bytes have been found, and adds it to `found`. */
-int blind_advance(struct blind_pass *pass, const struct place *place, int counters_fd,
-                  struct blind_limits limits, struct work *found);
+#define MAX_NEW_FILES 32
+
+/* Some of a pass, and what came of it. */
+struct blind_stride {
+    struct probes *probes;
+    int counters_fd;
+    struct blind_limits limits;
+    bool takes_new_pages; /* of relations, which then count as found */
+
+    struct work found;
+    struct {
+        char path[RELATIVE_PATH_BYTES];
+        uint64_t inode;
+        struct range range;
+    } new_files[MAX_NEW_FILES];
+    size_t new_file_count;
+    char failed_path[RELATIVE_PATH_BYTES]; /* if the error is a write's */
+};
+
+/* Starts writeback until about the limits have been found. */
+int blind_advance(struct blind_pass *pass, const struct place *place, struct blind_stride *stride);
 
 bool blind_is_over(const struct blind_pass *pass);
 
 /* Ends the pass and frees its list. The next can still begin from it. */
+void blind_end(struct blind_pass *pass);
 void blind_free(struct blind_pass *pass);

@@ -25,6 +25,15 @@ const char *cause_name(enum pace_cause cause)
     return names[cause];
 }
 
+uint64_t checkpoints_count(const struct cluster *cluster)
+{
+    uint64_t count = 0;
+
+    for (enum pace_cause each = 0; each < PACE_CAUSES; each++)
+        count += cluster->checkpoints.counts[each];
+    return count;
+}
+
 static bool take_ration(struct checkpoints *log, uint64_t now)
 {
     if (log->rationed_usec > now + RATION_RECORDS * RATION_USEC)

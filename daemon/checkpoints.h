@@ -16,3 +16,6 @@ bool checkpoints_poll_hangs(const struct cluster *cluster);
 
 /* NULL if it is unknown. */
 const char *cause_name(enum pace_cause cause);
+
+/* That have ended since the cluster was found. */
+uint64_t checkpoints_count(const struct cluster *cluster);

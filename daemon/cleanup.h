@@ -46,7 +46,7 @@ static inline int take_fd(int *fd)
 static inline void *must(void *allocated)
 {
     if (!allocated) {
-        fputs("ckptd: out of memory\n", stderr);
+        fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
         _exit(EXIT_FAILURE);
     }
     return allocated;

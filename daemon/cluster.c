@@ -22,9 +22,12 @@ double cluster_sync_forecast(const struct cluster *cluster)
     const struct root *root;
     double seconds = 0;
 
-    LIST_FOREACH (root, &cluster->manager->roots, link)
+    LIST_FOREACH (root, &cluster->manager->roots, link) {
+        const struct controller *controller = &root->device->controller;
         if (root->cluster == cluster && root_is_drained(root))
-            seconds = fmax(seconds, controller_sync_forecast(&root->device->controller));
+            seconds = fmax(seconds, controller_sync_forecast(controller) +
+                                        controller_pass_seconds(controller, root_unmapped(root)));
+    }
     return seconds;
 }
 
@@ -42,6 +45,9 @@ static int add_root(struct cluster *cluster, const struct place *place)
     int r = devices_place(cluster, place, &device);
     if (r < 0 || (r = probes_watch_root(m->probes, place->id, place->is_wal)) < 0)
         return r;
+    if (place->is_ext4 && (r = probes_watch_ext4(m->probes)) < 0)
+        log_at(LOG_WARNING, "the probes cannot see pages that ext4 discards in %s: %s", place->path,
+               strerror(-r));
 
     struct root *root = must(malloc(sizeof(*root)));
     *root = (struct root){.references = 1,

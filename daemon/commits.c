@@ -206,7 +206,8 @@ static void tick_cluster(struct cluster *cluster, const struct seen *seen, uint6
     else
         commits_end(cluster);
     LIST_FOREACH (root, &cluster->manager->roots, link)
-        second.dirty_bytes += root->cluster == cluster ? root->dirty.bytes : 0;
+        second.dirty_bytes +=
+            root->cluster == cluster ? root->dirty.bytes + root_unmapped(root).bytes : 0;
 
     commits->latest_usec = second.longest_usec;
     add_to_period(&commits->current, &second);

@@ -3,10 +3,13 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "checkpoints.h"
 #include "cleanup.h"
 #include "clock.h"
 #include "halts.h"
 #include "log.h"
+#include "losses.h"
+#include "new_pages.h"
 #include "root.h"
 #include "slices.h"
 
@@ -37,26 +40,19 @@ void drain_account(struct root *root, struct work work)
         root->cluster->drained_bytes += work.bytes;
 }
 
-/* All that says nothing about the data: a shortage, or a file that cannot be reached. */
-static bool is_harmless(int error)
+/* A shortage, or a filter that has refused the call, says nothing about the data. */
+static bool may_have_lost_pages(int error)
 {
-    static const int harmless[] = {0,     ENOENT,  ESTALE, ESRCH,  EACCES,      EPERM,
-                                   ELOOP, ENOTDIR, EXDEV,  ENOSYS, ENAMETOOLONG};
-
-    for (size_t i = 0; i < LENGTH(harmless); i++)
-        if (error == -harmless[i])
-            return true;
-    return is_shortage(error);
+    return !is_shortage(error) && error != -EPERM && error != -ENOSYS;
 }
 
-void drain_note_result(struct root *root, int error)
+void drain_note_result(struct root *root, const char *failed_path, int error)
 {
     if (root_is_halted(root))
         return;
 
-    /* ext4 tells a failed allocation only to whoever starts writeback: let that be PostgreSQL. */
-    if (!is_harmless(error)) {
-        halts_add(root, error);
+    if (failed_path && may_have_lost_pages(error)) {
+        losses_add(root, failed_path, error, now_usec());
     } else if (error == -ESTALE || error == -ENOENT) {
         manager_discover_soon(root->device->manager);
     } else if (root->cluster) {
@@ -84,28 +80,42 @@ bool drain_is_behind(const struct root *root, uint64_t now)
 struct blind_job {
     struct root *root;
     bool lists, afresh;
-    int counters_fd;
-    struct blind_limits limits;
-    struct work found;
+    uint64_t checkpoints;
+    struct blind_stride stride;
     int error;
 };
+
+static struct blind_job *new_blind_job(struct root *root, struct blind_limits limits)
+{
+    struct blind_job *job = must(malloc(sizeof(*job)));
+
+    *job = (struct blind_job){.root = root_ref(root),
+                              .checkpoints = checkpoints_count(root->cluster),
+                              .stride = {.probes = root->device->manager->probes,
+                                         .counters_fd = root->volume->counters_fd,
+                                         .limits = limits}};
+    return job;
+}
 
 static void run_blind_job(void *argument)
 {
     struct blind_job *job = argument;
     struct root *root = job->root;
 
-    job->error = job->lists ? blind_begin(&root->pass, &root->place, job->afresh)
-                            : blind_advance(&root->pass, &root->place, job->counters_fd,
-                                            job->limits, &job->found);
+    job->error = job->lists ? blind_begin(&root->pass, &root->place, job->checkpoints, job->afresh)
+                            : blind_advance(&root->pass, &root->place, &job->stride);
 }
 
 static void finish_job(void *argument)
 {
     CLEANUP(free_memory) struct blind_job *job = argument;
+    const struct blind_stride *stride = &job->stride;
 
-    drain_account(job->root, job->found);
-    drain_note_result(job->root, job->error);
+    drain_account(job->root, stride->found);
+    drain_note_result(job->root, stride->failed_path[0] ? stride->failed_path : NULL, job->error);
+    for (size_t i = 0; i < stride->new_file_count; i++)
+        new_pages_drain(job->root, stride->new_files[i].path, stride->new_files[i].inode,
+                        stride->new_files[i].range);
     root_unref(job->root);
 }
 
@@ -120,6 +130,13 @@ static void note_listing(struct root *root)
     root->blind.previous_cost = root->blind.found_cost;
     root->blind.found_cost = 0;
     root->blind.changed_bytes = root->pass.changed_bytes;
+
+    CLEANUP(free_memory) char *problem = NULL;
+    if (root->pass.unlisted_error)
+        problem =
+            format_message("cannot list %s/%s, so its files are not drained: %s", root->place.path,
+                           root->pass.unlisted, strerror(-root->pass.unlisted_error));
+    log_if_changed(&root->blind.problem, problem, NULL);
 }
 
 static bool start_blind_job(struct device *device, struct blind_limits limits, uint64_t now);
@@ -136,24 +153,26 @@ static void pass_on(struct device *device, struct blind_limits limits, struct wo
 
 static void finish_blind_job(void *argument)
 {
-    struct blind_job *job = argument, done = *job;
+    struct blind_job *job = argument;
+    struct blind_limits limits = job->stride.limits;
+    struct work found = job->stride.found;
     struct root *root = job->root;
     struct device *device = root->device;
 
     if (job->lists)
         note_listing(root);
-    root->blind.finds_plenty = job->lists || blind_has_reached(job->limits, job->found);
-    root->blind.found_cost += work_cost(job->found);
+    root->blind.finds_plenty = job->lists || blind_has_reached(limits, found);
+    root->blind.found_cost += work_cost(found);
     root->blind.active = root_is_drained(root) && !blind_is_over(&root->pass);
     if (!root_is_drained(root) || is_shortage(job->error))
         root_mark_unknown(root);
     else if (blind_is_over(&root->pass) && job->error == 0)
-        root_mark_clean_before(root, root->blind.began_usec);
+        root_mark_swept(root, root->blind.began_usec, root->pass.new_bytes);
 
     bool has_ended = job->lists || !root->blind.active;
     finish_job(job);
     if (has_ended)
-        pass_on(device, done.limits, done.found);
+        pass_on(device, limits, found);
 }
 
 static bool needs_listing(const struct root *root, uint64_t now)
@@ -161,8 +180,7 @@ static bool needs_listing(const struct root *root, uint64_t now)
     if (root->place.is_wal || root->blind.active || now < root->blind.next_usec ||
         (root->blind.changed_bytes == 0 && now < root->device->next_idle_listing_usec))
         return false;
-    return !root->device->manager->probes ||
-           (root->blind.unknown_since_usec && root_is_drained(root));
+    return !root->device->manager->probes || (root_needs_sweep(root) && root_is_drained(root));
 }
 
 /* Roots take turns: the one that is served goes to the front of the list, and the last one wins. */
@@ -185,12 +203,10 @@ static bool start_blind_job(struct device *device, struct blind_limits limits, u
     LIST_REMOVE(chosen, link);
     LIST_INSERT_HEAD(&device->manager->roots, chosen, link);
 
-    struct blind_job *job = must(malloc(sizeof(*job)));
-    *job = (struct blind_job){.root = root_ref(chosen),
-                              .lists = !chosen->blind.active,
-                              .afresh = chosen->blind.unknown_since_usec != 0,
-                              .counters_fd = chosen->volume->counters_fd,
-                              .limits = limits};
+    struct blind_job *job = new_blind_job(chosen, limits);
+    job->lists = !chosen->blind.active;
+    job->afresh = root_needs_sweep(chosen);
+    job->stride.takes_new_pages = new_pages_can_be_drained(chosen);
     if (job->lists)
         chosen->blind.began_usec = now;
     worker_start(device->worker, run_blind_job, finish_blind_job, job);
@@ -200,12 +216,12 @@ static bool start_blind_job(struct device *device, struct blind_limits limits, u
 static void run_full_job(void *argument)
 {
     struct blind_job *job = argument;
-    CLEANUP(blind_free) struct blind_pass pass = {0};
+    CLEANUP(blind_end) struct blind_pass pass = {.sizes = job->root->pass.sizes};
 
-    job->error = blind_begin(&pass, &job->root->place, true);
+    job->error = blind_begin(&pass, &job->root->place, job->checkpoints, true);
+    job->root->pass.sizes = pass.sizes;
     while (job->error == 0 && !blind_is_over(&pass))
-        job->error =
-            blind_advance(&pass, &job->root->place, job->counters_fd, job->limits, &job->found);
+        job->error = blind_advance(&pass, &job->root->place, &job->stride);
 }
 
 /* One pass over every file that may be dirty, as fast as the kernel takes it. */
@@ -220,11 +236,8 @@ static bool start_full_job(struct device *device)
         if (root_is_halted(root))
             continue;
 
-        struct blind_job *job = must(malloc(sizeof(*job)));
-        *job = (struct blind_job){.root = root_ref(root),
-                                  .counters_fd = root->volume->counters_fd,
-                                  .limits = {INFINITY, UINT64_MAX, UINT64_MAX}};
-        worker_start(device->worker, run_full_job, finish_job, job);
+        worker_start(device->worker, run_full_job, finish_job,
+                     new_blind_job(root, (struct blind_limits){INFINITY, UINT64_MAX, UINT64_MAX}));
         return true;
     }
     return false;

@@ -89,12 +89,17 @@ void files_forget(struct cluster *cluster)
         free(cluster->slow_fsyncs[i].path);
 }
 
+static uint64_t dirty_bytes(const struct dirty_file *file)
+{
+    return file->work.bytes + file->left.bytes;
+}
+
 static json_t *dirty_file_status(const struct root *root, const struct dirty_file *file)
 {
     CLEANUP(free_memory) char *path = path_of(root, file);
     uint64_t end_chunk = file->chunks[file->chunk_count - 1].index + UINT64_C(1);
 
-    return OBJECT({"path", field_text(path)}, {"dirty_bytes", field_count(file->work.bytes)},
+    return OBJECT({"path", field_text(path)}, {"dirty_bytes", field_count(dirty_bytes(file))},
                   {"from_offset", field_count(file->chunks[0].index * CHUNK_BYTES)},
                   {"to_offset", field_count(end_chunk * CHUNK_BYTES)});
 }
@@ -108,11 +113,12 @@ json_t *files_dirtiest(const struct cluster *cluster, size_t limit)
     for (size_t i = 0; i < m->dirty.file_count; i++) {
         const struct dirty_file *file = &m->dirty.files[i];
         const struct root *root = root_of_file(m, file);
-        if (!root || root->cluster != cluster || file->work.bytes == 0)
+        if (!root || root->cluster != cluster || dirty_bytes(file) == 0)
             continue;
 
         size_t rank = limit;
-        for (; rank > 0 && (!top[rank - 1] || top[rank - 1]->work.bytes < file->work.bytes); rank--)
+        for (; rank > 0 && (!top[rank - 1] || dirty_bytes(top[rank - 1]) < dirty_bytes(file));
+             rank--)
             top[rank] = top[rank - 1];
         top[rank] = file;
     }

@@ -1,6 +1,7 @@
 /*
- * Filesystems that have reported a write error, and are left alone until a reload. They are kept in
- * the runtime directory: a restart must not silence the alert, and device numbers last one boot.
+ * Filesystems that have reported a write error. Each has an alert, and is left alone, until an
+ * administrator clears that. They are stored twice: in state_dir to outlast a reboot, and in
+ * runtime_dir since state_dir may be on the filesystem that is failing.
  */
 #pragma once
 
@@ -8,9 +9,12 @@
 
 int halts_open(struct manager *manager);
 
-/* `error` is a negative errno. */
-void halts_add(const struct root *failed, int error);
+/* `path` is below the root, and `error` a negative errno. A filesystem's first error stands. */
+void halts_add(const struct root *failed, const char *path, int error);
 void halts_clear(struct manager *manager);
+
+/* Writes both copies. */
+void halts_save(struct manager *manager);
 
 bool root_is_halted(const struct root *root);
 

@@ -21,6 +21,7 @@
 #include "files.h"
 #include "halts.h"
 #include "log.h"
+#include "losses.h"
 #include "names.h"
 #include "pace_socket.h"
 #include "pauses.h"
@@ -79,6 +80,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
 
     discoverer_step(m->discoverer, now);
     pauses_expire(m);
+    losses_collect(m);
     survey_if_due(m);
 
     devices_prune(m);
@@ -99,6 +101,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     state_file_save_if_due(m->pauses, now);
     state_file_save_if_due(m->names, now);
     state_file_save_if_due(m->halts, now);
+    state_file_save_if_due(m->halts_copy, now);
     return sd_event_source_set_time(timer, now + pause);
 }
 
@@ -133,7 +136,6 @@ const char *manager_reload(struct manager *m)
     config_free(&m->config);
     m->config = fresh;
     clusters_reconfigure(m);
-    halts_clear(m);
     discoverer_restart(m->discoverer);
     log_at(LOG_INFO, "reloaded %s", m->config_path);
     return NULL;
@@ -253,13 +255,15 @@ static void stop(struct manager *m)
     is_clean &= state_file_close(m->store, limit);
     is_clean &= state_file_close(m->names, limit);
     is_clean &= archive_close(m->archive, limit);
-    if (!is_clean)
-        return;
+
+    /* A drain's last job may add a halt, so those stay open for as long as one runs. */
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
         if (!worker_finish(device->worker, limit))
             return;
-    if (!state_file_close(m->halts, limit) || (m->poller && !pool_finish(m->poller, limit)) ||
+    is_clean &= state_file_close(m->halts_copy, limit);
+    is_clean &= state_file_close(m->halts, limit);
+    if (!is_clean || (m->poller && !pool_finish(m->poller, limit)) ||
         !discoverer_close(m->discoverer, limit))
         return;
 

@@ -43,6 +43,7 @@ struct root {
     struct meter writeback, flushes;
     struct histogram flush_histogram;
     struct work dirty;
+    struct work left; /* of that, the new pages that nobody can drain */
     uint64_t writeback_bytes, lost_bytes;
     struct tally flushes_seen; /* by the device's controller */
     int error;                 /* from the last attempt to drain */
@@ -57,6 +58,8 @@ struct root {
     struct {
         uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
         uint64_t unmapped_bytes;     /* of those, what a full map had no room for */
+        uint64_t swept_usec;         /* a pass that began then has left only new pages */
+        char *problem;               /* a directory that could not be listed */
         bool active;
         bool finds_plenty; /* as much as the controller allows */
         uint64_t began_usec, next_usec;
@@ -126,6 +129,8 @@ struct checkpointer {
     uint64_t reported_usec;
     struct policy_memory memory;
     struct advice advice; /* the answer to the report */
+    pid_t pid;
+    bool is_deaf; /* it has not read its flush requests; until its next report */
     uint64_t grants, waits;
     uint64_t messages, counted_usec; /* since then */
 };
@@ -181,6 +186,8 @@ struct cluster {
     uint64_t drained_bytes;
     uint64_t active_usec; /* when the probes last saw more than a trickle */
     struct checkpointer checkpointer;
+    struct pace_loss loss; /* the latest */
+    uint64_t lost_usec;    /* or zero */
 
     struct checkpoints checkpoints;
     struct commits commits;
@@ -208,8 +215,9 @@ struct manager {
     struct dirty_set dirty;
     uint64_t surveyed_usec, next_survey_usec, statistics_usec, pruned_usec;
     bool flusher_is_near;
+    uint64_t system_dirty_bytes; /* read only while a map has overflowed */
 
-    struct state_file *store, *pauses, *names, *halts;
+    struct state_file *store, *pauses, *names, *halts, *halts_copy;
     struct archive *archive;
     struct pool *poller; /* of the control files, and of the daemon's own */
     uint64_t ticked_usec, trimmed_usec;

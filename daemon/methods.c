@@ -7,6 +7,7 @@
 #include "clock.h"
 #include "fields.h"
 #include "files.h"
+#include "halts.h"
 #include "pauses.h"
 #include "status.h"
 #include "text.h"
@@ -128,6 +129,17 @@ static struct outcome call_resume(const struct call *call)
     return call_pauses(call);
 }
 
+static struct outcome call_clear(const struct call *call)
+{
+    json_t *cleared = json_array(), *message;
+    const char *key;
+
+    json_object_foreach (halts_messages(call->manager), key, message)
+        json_array_append_new(cleared, field_text(json_string_value(message) ?: key));
+    halts_clear(call->manager);
+    return reply(OBJECT({"cleared", cleared}));
+}
+
 static struct outcome call_reload(const struct call *call)
 {
     const char *error = manager_reload(call->manager);
@@ -156,6 +168,7 @@ static const struct method {
     {"pause", call_pause, TAKES_CLUSTER | TAKES_DURATION, .changes = true},
     {"resume", call_resume, TAKES_CLUSTER, .changes = true},
     {"reload", call_reload, .changes = true},
+    {"clear", call_clear, .changes = true},
 };
 
 static const struct cluster *cluster_named(const struct manager *m, const char *name)
@@ -219,8 +232,9 @@ struct outcome method_call(struct manager *m, const json_t *request, bool is_adm
             refusal("a request is a JSON object on one line, such as {\"method\":\"status\"}"));
     while (strcmp(method->name, name) != 0)
         if (++method == methods + LENGTH(methods))
-            return reply(refusal("unknown method; this version has status, files, history, stalls, "
-                                 "timeline, subscribe, trace, pauses, pause, resume and reload"));
+            return reply(
+                refusal("unknown method; this version has status, files, history, stalls, "
+                        "timeline, subscribe, trace, pauses, pause, resume, reload and clear"));
     if (method->changes && !is_administrator)
         return reply(refusal("only root and the daemon's own user may %s; use sudo", name));
 

@@ -1,6 +1,8 @@
 #include "pace_socket.h"
 
+#include <linux/sockios.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
@@ -13,6 +15,7 @@
 #include "fields.h"
 #include "listener.h"
 #include "log.h"
+#include "losses.h"
 #include "processes.h"
 
 /* No honest report is beyond these. */
@@ -22,6 +25,9 @@
 
 /* A peer that sends more than this takes turns with the other socket's clients. */
 #define MAX_MESSAGES_A_SECOND 500
+
+/* Some 40 requests, by the kernel's count. More would go out in a burst, and crowd out a lease. */
+#define MAX_UNREAD_BYTES 32768
 
 #define REFUSAL_USEC (5 * USEC_PER_SEC)
 
@@ -47,8 +53,8 @@ static bool makes_sense(const struct pace_report *report)
            MAX(report->progress, MAX(report->budget_used, report->completion_target)) <=
                PACE_WHOLE &&
            (report->elapsed_usec | report->deadline_usec | report->write_delay_usec |
-            report->sync_delay_usec | report->fsync_usec | report->since_fsync_usec) <
-               MAX_REPORTED_USEC &&
+            report->sync_delay_usec | report->fsync_usec | report->since_fsync_usec |
+            report->uptime_usec) < MAX_REPORTED_USEC &&
            (report->written_requests | report->written_bytes) < MAX_REPORTED_BYTES;
 }
 
@@ -59,6 +65,15 @@ static bool summary_makes_sense(const struct pace_summary *summary)
            summary->start_usec < MAX_CALENDAR_USEC &&
            (summary->write_usec | summary->sync_usec | summary->total_usec |
             summary->longest_fsync_usec | summary->delay_usec) < MAX_REPORTED_USEC;
+}
+
+bool pace_socket_request(struct checkpointer *checkpointer, const struct pace_flush *request)
+{
+    int fd = sd_event_source_get_io_fd(checkpointer->source), unread = 0;
+
+    checkpointer->is_deaf = ioctl(fd, SIOCOUTQ, &unread) < 0 || unread > MAX_UNREAD_BYTES ||
+                            send(fd, request, sizeof(*request), MSG_NOSIGNAL) < 0;
+    return !checkpointer->is_deaf;
 }
 
 static void keep_fair(struct checkpointer *checkpointer)
@@ -98,6 +113,16 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
 
     if (!checkpointer_is_attached(&cluster->checkpointer))
         log_at(LOG_INFO, "the module of cluster \"%s\" has attached", cluster->name);
+    cluster->checkpointer.is_deaf = false;
+
+    /* The checkpointer may be waiting for this answer to know that its fsync can be trusted. */
+    losses_collect(cluster->manager);
+    const struct pace_loss *loss = losses_notice(cluster, message.report.uptime_usec);
+    if (loss && send(fd, loss, sizeof(*loss), MSG_NOSIGNAL) < 0 && errno == EAGAIN) {
+        pace_socket_detach(cluster);
+        return 0;
+    }
+
     const char *before = checkpointer_phase(&cluster->checkpointer);
     struct pace_lease lease = checkpointer_answer(cluster, &message.report);
     const char *phase = checkpointer_phase(&cluster->checkpointer);
@@ -109,8 +134,15 @@ static int on_report(sd_event_source *source, int fd, uint32_t events, void *use
     return 0;
 }
 
-/* A peer speaks for a cluster if it runs as that cluster's user, in its data directory. */
-static struct cluster *identify(struct manager *m, struct ucred peer)
+void pace_socket_attach(struct cluster *cluster, int fd, pid_t pid)
+{
+    pace_socket_detach(cluster);
+    cluster_note_checkpointer(cluster, pid);
+    cluster->checkpointer.pid = pid;
+    cluster->checkpointer.source = watch_socket(cluster->manager->event, fd, on_report, cluster);
+}
+
+static struct cluster *cluster_of(struct manager *m, struct ucred peer)
 {
     struct file_id directory = {0};
     struct cluster *cluster;
@@ -121,6 +153,15 @@ static struct cluster *identify(struct manager *m, struct ucred peer)
             file_id_compare(cluster->id, directory) == 0)
             return cluster;
     return NULL;
+}
+
+/* An archive_command, say, has the same user and directory. A live checkpointer keeps its place. */
+static bool may_speak_for(const struct cluster *cluster, pid_t pid)
+{
+    pid_t attached = cluster->checkpointer.pid;
+
+    return process_is_checkpointer(pid) &&
+           (!attached || attached == pid || !process_is_checkpointer(attached));
 }
 
 /* A new cluster is refused until it has been discovered, so only a lasting refusal is news. */
@@ -135,8 +176,8 @@ static void note_refusal(struct pace_socket *socket, struct ucred peer)
     socket->refused_usec = now;
     if (!socket->refusal_logged && now - socket->refused_since_usec > REFUSAL_USEC) {
         log_at(LOG_WARNING,
-               "process %d of user %u keeps asking to be paced, but belongs to no watched "
-               "cluster; add its cluster to ckptd.ini",
+               "process %d of user %u keeps asking to be paced, but is the checkpointer of no "
+               "watched cluster; add its cluster to ckptd.ini",
                peer.pid, peer.uid);
         socket->refusal_logged = true;
     }
@@ -147,17 +188,15 @@ static void on_client(void *context, int fd)
     struct manager *m = context;
     struct ucred peer = {0};
     bool is_known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0;
-    struct cluster *cluster = is_known ? identify(m, peer) : NULL;
+    struct cluster *cluster = is_known ? cluster_of(m, peer) : NULL;
 
-    if (!cluster) {
+    if (!cluster || !may_speak_for(cluster, peer.pid)) {
         close(fd);
         note_refusal(m->pace_socket, peer);
         manager_discover_soon(m);
         return;
     }
-    pace_socket_detach(cluster);
-    cluster_note_checkpointer(cluster, peer.pid);
-    cluster->checkpointer.source = watch_socket(m->event, fd, on_report, cluster);
+    pace_socket_attach(cluster, fd, peer.pid);
 }
 
 int pace_socket_open(struct manager *m)

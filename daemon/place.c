@@ -9,7 +9,9 @@
 #include <sys/vfs.h>
 
 #include "cleanup.h"
+#include "pg/relation_path.h"
 #include "sysfs.h"
+#include "text.h"
 
 #define ZFS_SUPER_MAGIC 0x2fc12fc1
 
@@ -81,6 +83,7 @@ int place_resolve(struct place *place)
     fstatfs(fd, &fs);
     place->owner = st.st_uid;
     place->is_ext4 = fs.f_type == EXT4_SUPER_MAGIC;
+    place->is_xfs = fs.f_type == XFS_SUPER_MAGIC;
     place->id = (struct file_id){st.st_dev, st.st_ino};
     place->disk = disk_of(st.st_dev);
     place->filesystem = filesystem_name(&fs);
@@ -108,7 +111,7 @@ int place_open_directory(int place_fd, const char *path)
     return open_resolving(place_fd, path, O_RDONLY | O_DIRECTORY, STRICTLY_BELOW);
 }
 
-int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
+int place_find_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size)
 {
     if (!place_may_hold(place, path))
@@ -125,12 +128,33 @@ int place_open_file(const struct place *place, int place_fd, const char *path, u
     if (!S_ISREG(st.st_mode) || st.st_uid != place->owner || (inode && st.st_ino != inode))
         return -ENOENT;
     *size = (uint64_t)st.st_size;
+    return take_fd(&handle);
+}
+
+int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
+                    uint64_t *size)
+{
+    CLEANUP(close_fd) int handle = place_find_file(place, place_fd, path, inode, size);
+    if (handle < 0)
+        return handle;
 
     /* O_NONBLOCK, or whoever holds a lease on the file could keep us waiting. */
     char link[32];
     snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
     int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
+}
+
+char *place_path_in_cluster(const struct place *place, const char *path)
+{
+    return place->is_tablespace ? format_message("pg_tblspc/%s/%s", basename(place->path), path)
+                                : format_message("%s%s", place->is_wal ? "pg_wal/" : "", path);
+}
+
+bool place_is_relation(const struct place *place, const char *path)
+{
+    CLEANUP(free_memory) char *whole = place_path_in_cluster(place, path);
+    return is_relation_path(whole);
 }
 
 bool is_temporary_file(const char *path)
@@ -149,13 +173,4 @@ bool is_shortage(int error)
 {
     return error == -ENOMEM || error == -EAGAIN || error == -EINTR || error == -EMFILE ||
            error == -ENFILE;
-}
-
-/*
- * The daemon's only call on a data file. Either WAIT flag would consume the file's writeback
- * error, and PostgreSQL's fsync would then succeed on lost data.
- */
-int start_writeback(int fd, uint64_t offset, uint64_t bytes)
-{
-    return sync_file_range(fd, (off_t)offset, (off_t)bytes, SYNC_FILE_RANGE_WRITE) < 0 ? -errno : 0;
 }

@@ -18,7 +18,7 @@ struct place {
 
     struct file_id id;
     dev_t disk;
-    bool is_ext4;
+    bool is_ext4, is_xfs;
     const char *filesystem;          /* its name, or NULL if it is none that ckptd knows */
     const char *unusable_filesystem; /* what to call it, if writeback cannot be steered there */
 
@@ -38,17 +38,24 @@ bool place_may_hold(const struct place *place, const char *path);
 int place_open_directory(int place_fd, const char *path);
 
 /*
- * Opens a file read-only. Returns -ENOENT unless it is a regular file of the cluster's user, with
- * that inode unless it is zero, reached through no link, at a path that the place may hold.
+ * Returns an O_PATH descriptor, which leaves the file untouched. It is -ENOENT unless it is a
+ * regular file of the cluster's user, with that inode unless it is zero, reached through no link,
+ * at a path that the place may hold.
  */
+int place_find_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
+                    uint64_t *size);
+
+/* The same, but opens it read-only. */
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size);
+
+/* The path from the data directory, as a new string. */
+char *place_path_in_cluster(const struct place *place, const char *path);
+
+bool place_is_relation(const struct place *place, const char *path);
 
 /* PostgreSQL never syncs these, and usually deletes them before the kernel would write them. */
 bool is_temporary_file(const char *path);
 
 /* Is that negative errno for want of memory or the like, so that another try may succeed? */
 bool is_shortage(int error);
-
-/* Starts writeback and does not wait for it. */
-int start_writeback(int fd, uint64_t offset, uint64_t bytes);

@@ -19,6 +19,9 @@ _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROB
 /* Removing an entry races with its file being dirtied, so it is done only where that is rare. */
 #define CLEAN_FILE_USEC (60 * USEC_PER_SEC)
 
+/* With noauto_da_alloc no close() shows. A checkpoint closes the file within this time. */
+#define EMPTIED_USEC (2 * 86400 * USEC_PER_SEC)
+
 #define BATCH_ENTRIES 1024U
 
 static uint32_t kernel_device(uint64_t device)
@@ -168,14 +171,14 @@ static void delete_keys(int map, struct probe_key *keys, uint32_t count)
     }
 }
 
-void probes_forget_chunks(struct probes *probes, struct file_id file, const uint32_t *chunks,
-                          size_t count)
+void probes_forget_chunks(struct probes *probes, struct file_id file, enum marks marks,
+                          const uint32_t *chunks, size_t count)
 {
     CLEANUP(free_memory) struct probe_key *keys = must(calloc(count + 1, sizeof(*keys)));
 
     for (size_t i = 0; i < count; i++) {
         keys[i] = key_of(file);
-        keys[i].chunk = chunks[i];
+        keys[i].chunk = chunks[i] | (marks == MARKS_NEW ? PROBE_NEW_CHUNK : 0);
     }
     delete_keys(MAP(probes, first_chunks), keys, (uint32_t)count);
     if (probes->bpf->bss->has_more_chunks)
@@ -193,13 +196,32 @@ void probes_forget_file(struct probes *probes, struct file_id file, uint32_t gen
         bpf_map_delete_elem(MAP(probes, files), &key);
 }
 
+bool probes_saw_emptied(struct probes *probes, struct file_id file)
+{
+    struct probe_key key = key_of(file);
+    uint64_t nsec;
+
+    return probes && bpf_map_lookup_elem(MAP(probes, emptied), &key, &nsec) == 0 &&
+           nsec / 1000 + EMPTIED_USEC > now_usec();
+}
+
+static uint32_t index_of(const struct probe_key *key)
+{
+    return key->chunk & ~PROBE_NEW_CHUNK;
+}
+
+static enum marks marks_of(const struct probe_key *key)
+{
+    return key->chunk & PROBE_NEW_CHUNK ? MARKS_NEW : MARKS_ALLOCATED;
+}
+
 static int compare_entries(const void *left, const void *right)
 {
     const struct probe_key *a = left, *b = right;
 
     if (a->inode != b->inode || a->device != b->device)
         return file_id_compare(id_of(*a), id_of(*b));
-    return (a->chunk > b->chunk) - (a->chunk < b->chunk);
+    return (index_of(a) > index_of(b)) - (index_of(a) < index_of(b));
 }
 
 struct chunk_entry {
@@ -220,7 +242,7 @@ static struct dirty_file describe(const struct file_entry *entry, struct dirty_c
                               .chunks = chunks};
     size_t length = 0;
 
-    for (uint32_t depth = entry->file.depth; depth-- > 0;)
+    for (uint64_t depth = entry->file.depth; depth-- > 0;)
         length +=
             (size_t)snprintf(file.path + length, sizeof(file.path) - length, "%.*s%s",
                              PROBE_NAME_BYTES - 1, entry->file.names[depth], depth ? "/" : "");
@@ -244,10 +266,17 @@ static struct chunk_entry *dump_chunks(struct probes *probes, size_t *count)
 
 static void add_chunk(struct dirty_file *file, struct chunk_entry entry)
 {
-    if (file->chunk_count > 0 && file->chunks[file->chunk_count - 1].index == entry.key.chunk)
-        file->chunks[file->chunk_count - 1].blocks |= entry.blocks;
-    else if (entry.blocks)
-        file->chunks[file->chunk_count++] = (struct dirty_chunk){entry.blocks, entry.key.chunk};
+    uint32_t index = index_of(&entry.key);
+
+    if (!entry.blocks)
+        return;
+    if (file->chunk_count == 0 || file->chunks[file->chunk_count - 1].index != index)
+        file->chunks[file->chunk_count++] = (struct dirty_chunk){.index = index};
+
+    struct dirty_chunk *chunk = &file->chunks[file->chunk_count - 1];
+    chunk->blocks |= entry.blocks;
+    if (marks_of(&entry.key) == MARKS_NEW)
+        chunk->new_blocks |= entry.blocks;
 }
 
 struct dirty_set probes_read_dirty(struct probes *probes)
@@ -266,7 +295,8 @@ struct dirty_set probes_read_dirty(struct probes *probes)
             if (is_known)
                 add_chunk(&file, chunks[i]);
             else
-                probes_forget_chunks(probes, file.id, &chunks[i].key.chunk, 1);
+                probes_forget_chunks(probes, file.id, marks_of(&chunks[i].key),
+                                     &(uint32_t){index_of(&chunks[i].key)}, 1);
 
         kept += file.chunk_count;
         if (file.chunk_count > 0) {
@@ -378,4 +408,25 @@ struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count)
         fsyncs[i] = (struct timed_fsync){describe(&entry, NULL), entries[i].fsync.nsec / 1000};
     }
     return fsyncs;
+}
+
+struct lost_write *probes_take_losses(struct probes *probes, size_t *count)
+{
+    *count = 0;
+    if (!__atomic_exchange_n(&probes->bpf->bss->has_losses, false, __ATOMIC_SEQ_CST))
+        return NULL;
+
+    CLEANUP(free_memory) struct {
+        struct probe_key key;
+        struct probe_loss loss;
+    } *entries = map_dump(probes->bpf->maps.losses, MAP_EMPTY, NULL, count);
+    struct lost_write *losses = must(calloc(*count + 1, sizeof(*losses)));
+
+    for (size_t i = 0; i < *count; i++) {
+        const struct probe_loss *loss = &entries[i].loss;
+        struct file_entry entry = {entries[i].key, loss->file};
+        losses[i] =
+            (struct lost_write){describe(&entry, NULL), loss->nsec / 1000, (int)loss->error};
+    }
+    return losses;
 }

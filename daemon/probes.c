@@ -77,6 +77,27 @@ int probes_time_flushes(struct probes *probes, enum flush_timer timer)
     return 0;
 }
 
+/* Those that end a state come before those that begin it. */
+static struct bpf_program *ext4_program(const struct probes *probes, size_t index)
+{
+    const struct probes_bpf *bpf = probes->bpf;
+    struct bpf_program *const programs[EXT4_PROGRAMS] = {
+        bpf->progs.on_ext4_written, bpf->progs.on_ext4_attempt, bpf->progs.on_ext4_removal,
+        bpf->progs.on_ext4_mapped,  bpf->progs.on_ext4_close,   bpf->progs.on_ext4_free,
+        bpf->progs.on_ext4_truncate};
+
+    return programs[index];
+}
+
+int probes_watch_ext4(struct probes *probes)
+{
+    for (size_t i = 0; probes && i < EXT4_PROGRAMS; i++)
+        if (!probes->ext4_links[i] &&
+            !(probes->ext4_links[i] = bpf_program__attach(ext4_program(probes, i))))
+            return -errno;
+    return 0;
+}
+
 static int load(struct probes *probes)
 {
     struct probes_bpf *bpf = probes->bpf = probes_bpf__open();
@@ -92,6 +113,8 @@ static int load(struct probes *probes)
     for (enum flush_timer timer = TIMER_EXT4; timer <= TIMER_SYSTEM_CALLS; timer++)
         for (size_t i = 0; i < LENGTH(probes->timer_links); i++)
             bpf_program__set_autoattach(timer_program(probes, timer, i), false);
+    for (size_t i = 0; i < EXT4_PROGRAMS; i++)
+        bpf_program__set_autoattach(ext4_program(probes, i), false);
 
     int r = probes_bpf__load(bpf);
     return r < 0 ? r : probes_bpf__attach(bpf);
@@ -128,6 +151,8 @@ void probes_close(struct probes *probes)
     if (!probes)
         return;
     probes_time_flushes(probes, TIMER_NONE);
+    for (size_t i = 0; i < EXT4_PROGRAMS; i++)
+        bpf_link__destroy(probes->ext4_links[i]);
     probes_bpf__destroy(probes->bpf);
     free(probes);
 }

@@ -12,8 +12,9 @@ struct probes;
 /* Returns NULL, or a new string that says why they cannot be loaded and what to do about it. */
 char *probes_open(bool verbose, struct probes **out);
 
-/* These six do nothing without probes. */
+/* These seven do nothing without probes. */
 void probes_close(struct probes *probes);
+int probes_watch_ext4(struct probes *probes); /* which may be a module that is loaded late */
 int probes_watch_root(struct probes *probes, struct file_id root, bool is_wal);
 void probes_unwatch_root(struct probes *probes, struct file_id root);
 int probes_watch_disk(struct probes *probes, dev_t disk);
@@ -57,10 +58,19 @@ void dirty_set_free(struct dirty_set *set);
 /* Clears out the entries of files that have long been clean. This reads a large map. */
 void probes_prune_files(struct probes *probes, const struct dirty_set *dirty);
 
-/* These two may be called from any thread. */
-void probes_forget_chunks(struct probes *probes, struct file_id file, const uint32_t *chunks,
-                          size_t count);
+/* Blocks that ext4 has yet to allocate are marked apart from the rest. */
+enum marks {
+    MARKS_ALLOCATED,
+    MARKS_NEW
+};
+
+/* These three may be called from any thread. */
+void probes_forget_chunks(struct probes *probes, struct file_id file, enum marks marks,
+                          const uint32_t *chunks, size_t count);
 void probes_forget_file(struct probes *probes, struct file_id file, uint32_t generation);
+
+/* Has ext4 emptied that file, with no close() since? False without probes. */
+bool probes_saw_emptied(struct probes *probes, struct file_id file);
 
 struct io_in_flight {
     dev_t disk;
@@ -75,7 +85,7 @@ void probes_visit_in_flight(struct probes *probes,
                             bool (*visit)(const struct io_in_flight *io, void *context),
                             void *context);
 
-/* The three below return a new array. The last two also empty their maps. */
+/* The four below return a new array. The last three also empty their maps. */
 
 struct running_flush {
     struct file_id root;
@@ -109,3 +119,12 @@ struct timed_fsync {
 };
 
 struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count);
+
+struct lost_write {
+    struct dirty_file file; /* only which it is */
+    uint64_t usec;          /* by the monotonic clock */
+    int error;
+};
+
+/* It makes no system call unless there are some. */
+struct lost_write *probes_take_losses(struct probes *probes, size_t *count);

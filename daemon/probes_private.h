@@ -8,10 +8,13 @@
 #include "probes.h"
 #include "probes.skel.h"
 
+#define EXT4_PROGRAMS 7
+
 struct probes {
     struct probes_bpf *bpf;
     enum flush_timer timer;
     struct bpf_link *timer_links[2];
+    struct bpf_link *ext4_links[EXT4_PROGRAMS];
 };
 
 #define MAP(probes, name) bpf_map__fd((probes)->bpf->maps.name)

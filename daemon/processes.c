@@ -8,17 +8,24 @@
 #include "cleanup.h"
 #include "sysfs.h"
 
-/* /proc/PID/stat begins "PID (name) state PARENT". */
-static bool is_postgres(int proc_fd, pid_t pid, pid_t *parent)
-{
-    char path[32], text[128];
+/* The kernel's flag for a process that has run no program since it was forked. */
+#define PF_FORKNOEXEC 0x40
 
-    snprintf(path, sizeof(path), "%d/stat", pid);
-    read_text(proc_fd, path, text, sizeof(text));
-    const char *name = strchr(text, '('), *end = strrchr(text, ')');
-    if (!name || !end || strlen(end) < strlen(") S 1"))
+/* /proc/PID/stat begins "PID (name) state PARENT group session terminal group FLAGS". */
+static bool read_postgres(pid_t pid, struct process *process)
+{
+    char path[32], text[192];
+    long field[6];
+
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    read_text(AT_FDCWD, path, text, sizeof(text));
+    char *name = strchr(text, '('), *next = strrchr(text, ')');
+    if (!name || !next || strlen(next) < strlen(") S 1"))
         return false;
-    *parent = (pid_t)strtol(end + strlen(") S "), NULL, 10);
+    next += strlen(") S");
+    for (size_t i = 0; i < LENGTH(field); i++)
+        field[i] = strtol(next, &next, 10);
+    *process = (struct process){pid, (pid_t)field[0], field[5] & PF_FORKNOEXEC};
     return strncmp(name, "(postgres) ", 11) == 0 || strncmp(name, "(postmaster) ", 13) == 0;
 }
 
@@ -36,8 +43,9 @@ int processes_list(struct processes *processes)
     if (!proc)
         return -errno;
     for (struct dirent *entry; (entry = readdir(proc));) {
-        struct process process = {.pid = (pid_t)strtol(entry->d_name, NULL, 10)};
-        if (process.pid <= 0 || !is_postgres(dirfd(proc), process.pid, &process.parent))
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        struct process process;
+        if (pid <= 0 || !read_postgres(pid, &process))
             continue;
         processes->all = grow(processes->all, processes->count, sizeof(process));
         processes->all[processes->count++] = process;
@@ -54,7 +62,7 @@ bool process_is_postmaster(const struct processes *processes, struct process pro
 }
 
 /* Its title is "postgres: [CLUSTER: ]checkpointer [performing ...]", with spaces or zeros after. */
-static bool is_checkpointer(pid_t pid)
+static bool has_checkpointer_title(pid_t pid)
 {
     char path[32], title[256];
 
@@ -68,13 +76,21 @@ static bool is_checkpointer(pid_t pid)
     return !*rest || strncmp(rest, "performing", strlen("performing")) == 0;
 }
 
+bool process_is_checkpointer(pid_t pid)
+{
+    struct process process, parent;
+
+    return read_postgres(pid, &process) && process.is_fork &&
+           read_postgres(process.parent, &parent) && has_checkpointer_title(pid);
+}
+
 /* One whose postmaster has died passes for a postmaster itself. */
 pid_t processes_find_checkpointer(const struct processes *processes, pid_t postmaster)
 {
     for (const struct process *p = processes->all; p < processes->all + processes->count; p++)
-        if (p->parent == postmaster && is_checkpointer(p->pid))
+        if (p->parent == postmaster && has_checkpointer_title(p->pid))
             return p->pid;
-    return is_checkpointer(postmaster) ? postmaster : 0;
+    return has_checkpointer_title(postmaster) ? postmaster : 0;
 }
 
 int working_directory_of(pid_t pid, struct file_id *id)

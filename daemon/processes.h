@@ -7,6 +7,7 @@
 
 struct process {
     pid_t pid, parent;
+    bool is_fork; /* it still runs its parent's program */
 };
 
 struct processes {
@@ -18,6 +19,9 @@ int processes_list(struct processes *processes);
 
 /* Is its parent none of them? */
 bool process_is_postmaster(const struct processes *processes, struct process process);
+
+/* Is it a fork of a server, with the checkpointer's title? This waits for no disk. */
+bool process_is_checkpointer(pid_t pid);
 
 /* Zero if that postmaster has none. */
 pid_t processes_find_checkpointer(const struct processes *processes, pid_t postmaster);

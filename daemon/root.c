@@ -1,6 +1,7 @@
 #include "root.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "clock.h"
 #include "halts.h"
@@ -30,6 +31,7 @@ void root_unref(struct root *root)
     if (--root->references > 0)
         return;
     blind_free(&root->pass);
+    free(root->blind.problem);
     free(root->place.path);
     free(root);
 }
@@ -47,6 +49,29 @@ void root_mark_clean_before(struct root *root, uint64_t usec)
     root->blind.unmapped_bytes = 0;
 }
 
+void root_mark_swept(struct root *root, uint64_t usec, uint64_t new_bytes)
+{
+    root->blind.swept_usec = usec;
+    if (new_bytes == 0)
+        root_mark_clean_before(root, usec);
+    else if (!root_needs_sweep(root))
+        root->blind.unmapped_bytes = MIN(root->blind.unmapped_bytes, new_bytes);
+}
+
+bool root_needs_sweep(const struct root *root)
+{
+    return root->blind.unknown_since_usec > root->blind.swept_usec;
+}
+
+struct work root_unmapped(const struct root *root)
+{
+    uint64_t everything = root->device->manager->system_dirty_bytes;
+    uint64_t bytes =
+        MIN(root->blind.unmapped_bytes, everything - MIN(everything, root->dirty.bytes));
+
+    return work_scattered(bytes / PAGE_BYTES, bytes);
+}
+
 bool root_is_drained(const struct root *root)
 {
     return root->cluster && policy_is_in(root->cluster->policies, POLICY_ADAPTIVE) &&
@@ -55,5 +80,6 @@ bool root_is_drained(const struct root *root)
 
 bool root_is_left_alone(const struct root *root)
 {
-    return !root_is_drained(root) || root->device->controller.stands_aside;
+    return !root_is_drained(root) || root->device->controller.stands_aside ||
+           !root_needs_sweep(root);
 }

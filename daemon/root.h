@@ -14,6 +14,14 @@ void root_mark_unknown(struct root *root);
 /* All that was dirtied before then has been written. */
 void root_mark_clean_before(struct root *root, uint64_t usec);
 
+/* A blind pass that began then has ended, and has left so many bytes of new pages. */
+void root_mark_swept(struct root *root, uint64_t usec, uint64_t new_bytes);
+
+bool root_needs_sweep(const struct root *root);
+
+/* What is dirty although a full map had no room for it, or at most that. */
+struct work root_unmapped(const struct root *root);
+
 bool root_is_drained(const struct root *root);
 
 /* Is what the probes have missed there left to the kernel and to checkpoints? */

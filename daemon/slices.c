@@ -5,6 +5,7 @@
 #include "cleanup.h"
 #include "drain.h"
 #include "halts.h"
+#include "new_pages.h"
 #include "root.h"
 
 /* A job is one step's work. These allow for some 250,000 requests a second. */
@@ -21,6 +22,8 @@ struct item {
     struct dirty_file file; /* without its chunks */
     uint32_t last_chunk;
     size_t first, count; /* in the job's chunks */
+    bool has_new_marks;
+    struct writeback writeback;
     int error;
     bool lost_marks;
 };
@@ -32,19 +35,24 @@ struct job {
     uint32_t chunks[MAX_CHUNKS];
 };
 
-static int write_chunks(const struct job *job, const struct item *item, int fd)
+static int write_chunks(const struct job *job, struct item *item, int fd)
 {
     const uint32_t *chunks = &job->chunks[item->first];
 
     /* The marks go first, so a page that is dirtied meanwhile sets its own again. */
-    probes_forget_chunks(job->probes, item->file.id, chunks, item->count);
+    probes_forget_chunks(job->probes, item->file.id, MARKS_ALLOCATED, chunks, item->count);
     for (size_t start = 0, end; start < item->count; start = end) {
         for (end = start; end < item->count && chunks[end] - chunks[start] == end - start;)
             end++;
-        int r = start_writeback(fd, chunks[start] * CHUNK_BYTES, (end - start) * CHUNK_BYTES);
+        struct range range = {chunks[start] * CHUNK_BYTES, (chunks[end - 1] + 1) * CHUNK_BYTES};
+        int r = writeback_start(&item->root->place, fd, range, &item->writeback);
         if (r < 0)
             return r;
     }
+
+    /* New pages keep theirs until they are written, unless there turn out to be none. */
+    if (item->has_new_marks && item->writeback.new_bytes == 0)
+        probes_forget_chunks(job->probes, item->file.id, MARKS_NEW, chunks, item->count);
     return 0;
 }
 
@@ -57,23 +65,27 @@ static void forget_past_end(const struct job *job, const struct item *item, uint
     for (uint64_t end = item->last_chunk + UINT64_C(1);
          end > howmany(size, CHUNK_BYTES) && count < LENGTH(chunks);)
         chunks[count++] = (uint32_t)--end;
-    if (count > 0)
-        probes_forget_chunks(job->probes, item->file.id, chunks, count);
+    for (enum marks marks = MARKS_ALLOCATED; count > 0 && marks <= MARKS_NEW; marks++)
+        probes_forget_chunks(job->probes, item->file.id, marks, chunks, count);
 }
 
 static int run_item(const struct job *job, struct item *item, int place_fd)
 {
     const struct dirty_file *file = &item->file;
     uint64_t size = 0;
+
+    /* Closing a file that was emptied would write its new pages back. */
+    bool writes = item->count > 0 && !probes_saw_emptied(job->probes, file->id);
     CLEANUP(close_fd)
-    int fd = place_open_file(&item->root->place, place_fd, file->path, file->id.inode, &size);
+    int fd = (writes ? place_open_file : place_find_file)(&item->root->place, place_fd, file->path,
+                                                          file->id.inode, &size);
     if (fd == -ENOENT)
         probes_forget_file(job->probes, file->id, file->generation);
     if (fd < 0)
         return fd == -ENOENT ? 0 : fd;
 
     forget_past_end(job, item, size);
-    int r = write_chunks(job, item, fd);
+    int r = writes ? write_chunks(job, item, fd) : 0;
     item->lost_marks = r < 0;
     return r;
 }
@@ -100,13 +112,16 @@ static void finish_job(void *argument)
     CLEANUP(free_memory) struct job *job = argument;
     bool was_run = true;
 
-    for (size_t i = 0; i < job->item_count; i++) {
+    for (struct item *item = job->items; item < &job->items[job->item_count]; item++) {
         if (was_run)
-            drain_note_result(job->items[i].root, job->items[i].error);
-        if (job->items[i].lost_marks)
-            root_mark_unknown(job->items[i].root);
-        was_run &= job->items[i].error == 0;
-        root_unref(job->items[i].root);
+            drain_note_result(item->root, item->writeback.has_failed ? item->file.path : NULL,
+                              item->error);
+        new_pages_drain(item->root, item->file.path, item->file.id.inode,
+                        item->writeback.new_pages);
+        if (item->lost_marks)
+            root_mark_unknown(item->root);
+        was_run &= item->error == 0;
+        root_unref(item->root);
     }
 }
 
@@ -121,15 +136,17 @@ static struct job *new_job(const struct device *device)
 static void add_item(struct job *job, struct root *root, const struct slice *slice)
 {
     const struct dirty_file *file = slice->file;
+    struct item *item = &job->items[job->item_count++];
 
-    job->items[job->item_count++] =
-        (struct item){.root = root_ref(root),
-                      .file = *file,
-                      .last_chunk = file->chunks[file->chunk_count - 1].index,
-                      .first = job->chunk_count,
-                      .count = slice->count};
-    for (size_t i = 0; i < slice->count; i++)
+    *item = (struct item){.root = root_ref(root),
+                          .file = *file,
+                          .last_chunk = file->chunks[file->chunk_count - 1].index,
+                          .first = job->chunk_count,
+                          .count = slice->count};
+    for (size_t i = 0; i < slice->count; i++) {
         job->chunks[job->chunk_count++] = slice->chunks[i].index;
+        item->has_new_marks |= slice->chunks[i].new_blocks != 0;
+    }
 }
 
 static bool start_job(struct device *device, struct job *job)

@@ -100,7 +100,7 @@ static struct totals totals_of(const struct cluster *cluster)
                       &root->flush_histogram);
         sum.writeback = meter_sum(sum.writeback, root->writeback);
         sum.dirty_bytes += root->dirty.bytes;
-        sum.unmapped_bytes += root->blind.unmapped_bytes;
+        sum.unmapped_bytes += root_unmapped(root).bytes;
         sum.writeback_bytes += root->writeback_bytes;
         sum.changed_bytes += root->blind.changed_bytes;
         sum.incomplete |= root->blind.unknown_since_usec != 0;
@@ -153,11 +153,12 @@ static json_t *sync_forecast(const struct cluster *cluster)
 
     LIST_FOREACH (root, &cluster->manager->roots, link) {
         const struct controller *controller = &root->device->controller;
-        if (root->cluster != cluster || root_is_drained(root) ||
-            work_cost(root->dirty) <= controller_allowance(controller))
+        struct work left =
+            root_is_drained(root) ? root->left : work_add(root->dirty, root_unmapped(root));
+        if (root->cluster != cluster || work_cost(left) <= controller_allowance(controller))
             continue;
         is_known &= knowledge_is_measured(&controller->estimator.known);
-        seconds = fmax(seconds, model_seconds(&controller->estimator.known.model, root->dirty));
+        seconds = fmax(seconds, model_seconds(&controller->estimator.known.model, left));
     }
     return field_rounded_if(is_known, seconds * 1e6);
 }
@@ -186,11 +187,9 @@ static json_t *cluster_status(const struct cluster *cluster)
     struct totals sum = totals_of(cluster);
     struct explanation explanation = explain(cluster);
     uint64_t until = cluster->paused_until_usec;
-    uint64_t everything = !m->probes || sum.unmapped_bytes ? system_dirty_bytes() : 0;
 
-    sum.unmapped_bytes = MIN(sum.unmapped_bytes, everything);
     if (!m->probes)
-        sum.dirty_bytes = MIN(sum.changed_bytes, everything);
+        sum.dirty_bytes = MIN(sum.changed_bytes, system_dirty_bytes());
     return OBJECT(
         {"name", field_text(cluster->name)},
         {"data_directory", field_text(cluster->data_directory)},
@@ -213,6 +212,7 @@ static json_t *cluster_status(const struct cluster *cluster)
          json_boolean(checkpointer->advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
         {"leases_granted", field_count(checkpointer->grants)},
         {"leases_deferred", field_count(checkpointer->waits)},
+        {"backlog_bytes", field_count(sum.dirty_bytes + sum.unmapped_bytes)},
         {"dirty_bytes", field_count(sum.dirty_bytes)},
         {"dirty_bytes_basis", field_text(!m->probes       ? "upper_bound"
                                          : sum.incomplete ? "lower_bound"
@@ -321,10 +321,13 @@ static json_t *alerts_of(const struct manager *m)
 
     json_object_foreach (halts_messages(m), key, message)
         alert(alerts, "critical", format_message("%s", json_string_value(message) ?: key));
-    LIST_FOREACH (root, &m->roots, link)
+    LIST_FOREACH (root, &m->roots, link) {
         if (root->error)
             alert(alerts, "warning",
                   format_message("cannot drain %s: %s", root->place.path, strerror(-root->error)));
+        if (root->blind.problem && !m->probes)
+            alert(alerts, "warning", format_message("%s", root->blind.problem));
+    }
     LIST_FOREACH (device, &m->devices, link)
         LIST_FOREACH (volume, &device->volumes, link)
             if (!volume->keeps_statistics)
@@ -340,7 +343,8 @@ static json_t *alerts_of(const struct manager *m)
 
     const char *problems[] = {m->discovery_problem,          state_file_problem(m->store),
                               state_file_problem(m->pauses), state_file_problem(m->names),
-                              state_file_problem(m->halts),  archive_problem(m->archive)};
+                              state_file_problem(m->halts),  state_file_problem(m->halts_copy),
+                              archive_problem(m->archive)};
     for (size_t i = 0; i < LENGTH(problems); i++)
         if (problems[i])
             alert(alerts, "warning", format_message("%s", problems[i]));

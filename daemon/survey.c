@@ -6,6 +6,7 @@
 #include "clock.h"
 #include "cluster.h"
 #include "log.h"
+#include "new_pages.h"
 #include "root.h"
 
 /* For what only `status` shows, and for clearing out. */
@@ -59,13 +60,21 @@ static void read_root(struct manager *m, struct root *root, uint64_t now)
     }
 }
 
+static bool has_new_blocks(const struct dirty_file *file)
+{
+    for (size_t i = 0; i < file->chunk_count; i++)
+        if (file->chunks[i].new_blocks)
+            return true;
+    return false;
+}
+
 static void read_backlogs(struct manager *m)
 {
     struct device *device;
     struct root *root;
 
     LIST_FOREACH (root, &m->roots, link)
-        root->dirty = (struct work){0};
+        root->dirty = root->left = (struct work){0};
     dirty_set_free(&m->dirty);
     m->dirty = probes_read_dirty(m->probes);
     LIST_FOREACH (device, &m->devices, link)
@@ -80,6 +89,9 @@ static void read_backlogs(struct manager *m)
         }
         struct backlog *backlog = &root->device->backlog;
         file->drainable = root_is_drained(root) && !is_temporary_file(file->path);
+        file->leaves_new_blocks =
+            has_new_blocks(file) &&
+            !(new_pages_can_be_drained(root) && place_is_relation(&root->place, file->path));
         backlog->files = grow(backlog->files, backlog->file_count, sizeof(struct dirty_file *));
         backlog->files[backlog->file_count++] = file;
     }
@@ -89,9 +101,13 @@ static void read_backlogs(struct manager *m)
         device->dirty = (struct work){0};
         backlog_replace(backlog, backlog->files, backlog->file_count);
         for (size_t i = 0; i < backlog->file_count; i++) {
-            root = root_of_file(m, backlog->files[i]);
-            root->dirty = work_add(root->dirty, backlog->files[i]->work);
-            device->dirty = work_add(device->dirty, backlog->files[i]->work);
+            const struct dirty_file *file = backlog->files[i];
+            struct work all = work_add(file->work, file->left);
+            root = root_of_file(m, file);
+            root->dirty = work_add(root->dirty, all);
+            if (file->drainable)
+                root->left = work_add(root->left, file->left);
+            device->dirty = work_add(device->dirty, all);
         }
     }
 }
@@ -120,10 +136,13 @@ static void read_statistics(struct manager *m, bool prunes, uint64_t now)
 {
     struct device *device;
     struct root *root;
-    bool is_busy = false;
+    bool is_busy = false, has_overflowed = false;
 
-    LIST_FOREACH (root, &m->roots, link)
+    LIST_FOREACH (root, &m->roots, link) {
         read_root(m, root, now);
+        has_overflowed |= root->blind.unmapped_bytes > 0;
+    }
+    m->system_dirty_bytes = has_overflowed ? system_dirty_bytes() : 0;
     LIST_FOREACH (device, &m->devices, link) {
         device->oldest_read_usec = device->oldest_write_usec = 0;
         is_busy |= device->in_flight > 0;

@@ -97,9 +97,9 @@ static void finish_check(void *job)
     if (is_stopping)
         return;
 
-    /* They are stored in runtime_dir, to outlast a restart. */
+    /* One copy of them was in runtime_dir. */
     if (check->was_lost && json_object_size(halts_messages(m)) > 0)
-        state_file_changed(m->halts, true);
+        halts_save(m);
 
     tenure->is_being_checked = false;
     tenure->failures = check->error < 0 ? tenure->failures + 1 : 0;

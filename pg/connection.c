@@ -16,7 +16,11 @@
 
 #define RECONNECT_USEC UINT64_C(900000)
 
-#define HUNG_UP "the daemon hung up, or does not watch this cluster"
+/* So that a daemon that floods the socket cannot keep the checkpointer. */
+#define MAX_MESSAGES_AT_ONCE 256
+
+#define HUNG_UP  "the daemon hung up, or does not watch this cluster"
+#define NONSENSE "the daemon's answer makes no sense"
 
 static struct {
     int fd;
@@ -50,7 +54,14 @@ static void log_state(const char *state, const char *cause)
 static void keep_advice_until(uint64_t usec)
 {
     peer.advice_ends_usec = usec;
-    deferral_set(peer.answer.flags & PACE_LEASE_DEFER_FLUSHES ? usec : 0);
+    pg_atomic_write_u64(&ckptd_shared->deferred_until_usec,
+                        peer.answer.flags & PACE_LEASE_DEFER_FLUSHES ? usec : 0);
+}
+
+bool deferral_holds(void)
+{
+    return ckptd_enabled &&
+           monotonic_usec() < pg_atomic_read_u64(&ckptd_shared->deferred_until_usec);
 }
 
 static bool detach(const char *cause)
@@ -138,6 +149,8 @@ bool connection_send(struct pace_report *report)
     report->version = PACE_VERSION;
     report->server_major = PG_MAJORVERSION_NUM;
     report->sequence = ++peer.sent;
+    report->accepts_new_pages = new_pages_are_accepted();
+    report->uptime_usec = peer.sent_usec - ckptd_shared->started_usec;
     return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(HUNG_UP);
 }
 
@@ -146,20 +159,13 @@ bool connection_tell(const struct pace_summary *summary)
     return connection_is_attached() && send(peer.fd, summary, sizeof(*summary), MSG_NOSIGNAL) >= 0;
 }
 
-/* False if there is none to take. Answers come in order, one for each report. */
-static bool take_answer(struct pace_lease *lease)
+/* Answers come in order, one for each report. */
+static bool take_lease(const struct pace_lease *lease)
 {
-    ssize_t size = recv(peer.fd, lease, sizeof(*lease), MSG_TRUNC);
-
-    if (size < 0 && errno == EAGAIN)
-        return monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC &&
-               detach("the daemon did not answer in time");
-    if (size <= 0)
-        return detach(HUNG_UP);
-    if (size != sizeof(*lease) || lease->magic != PACE_MAGIC || lease->version != PACE_VERSION ||
+    if (lease->version != PACE_VERSION || peer.answered == peer.sent ||
         lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC ||
         lease->nap_usec > PACE_MAX_NAP_USEC || lease->write_target > PACE_WHOLE)
-        return detach("the daemon's answer makes no sense");
+        return detach(NONSENSE);
 
     if (!peer.attached)
         log_state("attached to", NULL);
@@ -171,14 +177,90 @@ static bool take_answer(struct pace_lease *lease)
     return true;
 }
 
+static bool take_flush(const struct pace_flush *flush, bool has_time)
+{
+    if (!memchr(flush->path, '\0', sizeof(flush->path)) || flush->bytes == 0 ||
+        flush->bytes > PACE_MAX_FLUSH_BYTES || flush->offset > INT64_MAX / 2 ||
+        flush->offset % PACE_FLUSH_ALIGNMENT != 0)
+        return detach(NONSENSE);
+    if (has_time)
+        new_pages_flush(flush);
+    return true;
+}
+
+static bool take_loss(const struct pace_loss *loss)
+{
+    if (!memchr(loss->path, '\0', sizeof(loss->path)) || loss->error <= 0)
+        return detach(NONSENSE);
+    if (ckptd_enabled)
+        losses_panic(loss->path, loss->error);
+    return true;
+}
+
+/* False if there is none to take. */
+static bool take_message(bool has_time)
+{
+    union {
+        uint32_t magic;
+        struct pace_lease lease;
+        struct pace_flush flush;
+        struct pace_loss loss;
+    } message;
+    ssize_t size = recv(peer.fd, &message, sizeof(message), MSG_TRUNC);
+
+    if (size <= 0)
+        return !(size < 0 && errno == EAGAIN) && detach(HUNG_UP);
+    if (size == sizeof(message.lease) && message.magic == PACE_MAGIC)
+        return take_lease(&message.lease);
+    if (size == sizeof(message.flush) && message.magic == PACE_FLUSH_MAGIC)
+        return take_flush(&message.flush, has_time);
+    if (size == sizeof(message.loss) && message.magic == PACE_LOSS_MAGIC)
+        return take_loss(&message.loss);
+    return detach(NONSENSE);
+}
+
+/* Flush requests are served until `spare_until_usec`, and dropped after that. */
+static void take_messages(uint64_t spare_until_usec)
+{
+    for (int i = 0; i < MAX_MESSAGES_AT_ONCE && take_message(monotonic_usec() < spare_until_usec);)
+        i++;
+    if (peer.fd >= 0 && peer.answered != peer.sent &&
+        monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC)
+        detach("the daemon did not answer in time");
+}
+
 bool connection_receive(struct pace_lease *lease, int timeout_msec)
 {
+    uint64_t end_usec = monotonic_usec() + (uint64_t)timeout_msec * 1000;
+
     if (peer.fd < 0 || peer.answered == peer.sent)
         return false;
-
     poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, timeout_msec);
-    while (take_answer(lease))
-        if (peer.answered == peer.sent)
-            return true;
-    return false;
+    take_messages(end_usec);
+    if (peer.fd < 0 || peer.answered != peer.sent)
+        return false;
+    *lease = peer.answer;
+    return true;
+}
+
+void connection_await_answer(void)
+{
+    while (peer.fd >= 0 && peer.answered != peer.sent) {
+        poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, (int)(ANSWER_USEC / 10000));
+        take_messages(0);
+    }
+}
+
+int connection_poll_beside(int fd, int timeout_msec)
+{
+    uint64_t now = monotonic_usec(), end_usec = now + (uint64_t)timeout_msec * 1000;
+
+    do {
+        struct pollfd fds[] = {{.fd = fd, .events = POLLIN}, {.fd = peer.fd, .events = POLLIN}};
+        int ready = poll(fds, lengthof(fds), (int)((end_usec - now + 999) / 1000));
+        if (ready <= 0 || fds[0].revents)
+            return ready;
+        take_messages(end_usec);
+    } while ((now = monotonic_usec()) < end_usec);
+    return 0;
 }

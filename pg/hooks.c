@@ -14,6 +14,7 @@
 #include "storage/fd.h"
 #include "utils/wait_event.h"
 
+#include "extents.h"
 #include "module.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
@@ -24,8 +25,12 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
         summary_tell();
         int wake_msec = pacing_on_idle();
         timeout_msec = Min(timeout_msec, wake_msec);
+    } else {
+        return epoll_wait(epoll, events, capacity, timeout_msec);
     }
-    return epoll_wait(epoll, events, capacity, timeout_msec);
+
+    int ready = connection_poll_beside(epoll, timeout_msec);
+    return ready > 0 ? epoll_wait(epoll, events, capacity, 0) : ready;
 }
 
 static bool is_flush_hint(unsigned int flags)
@@ -33,17 +38,24 @@ static bool is_flush_hint(unsigned int flags)
     return *my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH && flags == SYNC_FILE_RANGE_WRITE;
 }
 
+/* Over new pages a hint is also an error check, since only its caller hears of a failure. */
+static bool is_only_a_hint(int fd, off64_t offset, off64_t bytes)
+{
+    return bytes > 0 && extents_are_written(fd, (uint64_t)offset, (uint64_t)(offset + bytes));
+}
+
 static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
 {
-    if (is_flush_hint(flags) && !pacing_before_flush(fd, (uint64_t)bytes))
+    if (is_flush_hint(flags) && !pacing_before_flush(fd, (uint64_t)bytes) &&
+        is_only_a_hint(fd, offset, bytes))
         return 0;
     return sync_file_range(fd, offset, bytes, flags);
 }
 
-/* The background writer's only hook. It never waits. */
+/* The background writer's own hook. It never waits. */
 static int bgwriter_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
 {
-    if (is_flush_hint(flags) && deferral_holds())
+    if (is_flush_hint(flags) && deferral_holds() && is_only_a_hint(fd, offset, bytes))
         return 0;
     return sync_file_range(fd, offset, bytes, flags);
 }
@@ -82,18 +94,27 @@ static int sync_successor(int fd, const char *path)
 }
 
 /* Nothing may be absorbed after the fsync: the caller would cross off a request not yet served. */
-static int hook_fsync(int fd)
+static int paced_fsync(int fd)
 {
     char path[MAXPGPATH];
     struct stat file;
-    if (*my_wait_event_info != WAIT_EVENT_DATA_FILE_SYNC || !ckptd_enabled ||
-        !identify(fd, path, &file))
+    if (!ckptd_enabled || !identify(fd, path, &file))
         return fsync(fd);
 
     bool waited = pacing_before_sync(&file);
     int result = fsync(fd);
     pacing_after_sync();
     return result == 0 && waited ? sync_successor(fd, path) : result;
+}
+
+static int hook_fsync(int fd)
+{
+    bool is_relation = *my_wait_event_info == WAIT_EVENT_DATA_FILE_SYNC;
+    int result = is_relation ? paced_fsync(fd) : fsync(fd);
+
+    if (result == 0 && (is_relation || *my_wait_event_info == WAIT_EVENT_SLRU_FLUSH_SYNC))
+        losses_rule_out(fd);
+    return result;
 }
 
 static void install_hooks(void)
@@ -113,7 +134,8 @@ static void install_hooks(void)
         ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
     } else {
         ReserveExternalFD(); /* for the socket */
-        ReserveExternalFD(); /* for sync_successor() */
+        ReserveExternalFD(); /* for a data file */
+        ReserveExternalFD(); /* for one in /sys */
         summary_watch_log();
     }
 }

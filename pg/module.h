@@ -9,6 +9,7 @@
 
 #include "access/xlogdefs.h"
 #include "datatype/timestamp.h"
+#include "port/atomics.h"
 
 #include "pace_protocol.h"
 
@@ -25,7 +26,22 @@ int pacing_on_nap(int msec);                      /* the milliseconds to nap for
 bool pacing_before_flush(int fd, uint64_t bytes); /* false if it is to be left to the daemon */
 bool pacing_before_sync(const struct stat *file); /* true if requests may have been absorbed */
 void pacing_after_sync(void);                     /* only reads the clock; leaves errno alone */
+bool pacing_report_now(void);                     /* false if nothing was sent */
 uint64_t pacing_delay_usec(void);                 /* added to the latest checkpoint */
+
+/* new_pages.c: starts the writeback that the daemon must not, and checks its outcome. */
+bool new_pages_are_accepted(void);
+void new_pages_flush(const struct pace_flush *request); /* in the checkpointer */
+void new_pages_await_flush(int fd);                     /* in a backend that has synced that file */
+
+/* losses.c: keeps a checkpoint from completing over pages that the kernel has discarded. */
+void losses_panic(const char *path, int error);
+void losses_rule_out(int fd); /* after its fsync; asks the daemon only if ext4 has logged */
+bool ext4_count_messages(dev_t device, uint64_t *count);
+
+/* backends.c: the two calls that are intercepted in every process. */
+void backends_hook(void); /* in the postmaster, whose children inherit that */
+bool backends_are_hooked(void);
 
 /* checkpoint.c: what PostgreSQL knows of the running checkpoint or restartpoint. It only reads. */
 struct checkpoint {
@@ -60,11 +76,17 @@ void shutdown_watch(void);      /* in a new process, before it sets its signal h
 bool shutdown_is_watched(void); /* false if a request could go unseen */
 bool shutdown_is_requested(void);
 
-/* deferral.c: how the background writer learns that it need not flush. */
-void deferral_request_memory(void);
-void deferral_find_memory(void);
-void deferral_set(uint64_t until_usec); /* by monotonic_usec(), and at most a second away */
-bool deferral_holds(void);
+/* shared.c: what the checkpointer tells other processes. Times are by monotonic_usec(). */
+struct ckptd_shared {
+    uint64_t started_usec;
+    pg_atomic_uint64 deferred_until_usec;
+    pg_atomic_uint64 flushing_inode, flushes_done; /* of new pages; the first is zero when idle */
+};
+
+extern struct ckptd_shared *ckptd_shared;
+
+void shared_request_memory(void);
+void shared_find_memory(void);
 
 /* summary.c: tells the daemon PostgreSQL's figures for each finished checkpoint. It never waits. */
 void summary_watch_log(void);
@@ -81,8 +103,18 @@ struct pace_lease connection_advice(void); /* that answer while it holds, and th
 bool connection_send(struct pace_report *report);
 bool connection_tell(const struct pace_summary *summary);
 
-/* True once the latest report is answered. A daemon that is late, gone or senseless is detached. */
+/*
+ * True once the latest report is answered. A daemon that is late, gone or senseless is detached.
+ * With a timeout the checkpointer has time to spare, and so flush requests are served.
+ */
 bool connection_receive(struct pace_lease *lease, int timeout_msec);
+void connection_await_answer(void); /* to the latest report, or until the daemon is detached */
+
+/* As poll() on `fd`, and meanwhile takes what the daemon sends. */
+int connection_poll_beside(int fd, int timeout_msec);
+
+/* Has the daemon said, within the last second, that its sweep makes flush hints needless? */
+bool deferral_holds(void);
 
 /* start.c: how the module gets into the checkpointer. On an unknown major, passive.c instead. */
 void module_start(void);

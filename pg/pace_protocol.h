@@ -1,9 +1,8 @@
 /*
  * The messages on pace.sock (SOCK_SEQPACKET). The checkpointer sends a report, and the daemon
- * answers each one with a lease. A summary gets no answer. Both ends are on one machine, so the
- * byte order is the host's.
- *
- * A later version may only append fields, and the daemon answers in the version it was asked in.
+ * answers each one with a lease. A summary gets no answer, and nor do the daemon's flush requests
+ * and notices of loss. Both ends are on one machine, so the byte order is the host's. Each hangs
+ * up on another version than its own.
  */
 #pragma once
 
@@ -11,7 +10,9 @@
 
 #define PACE_MAGIC         UINT32_C(0x636b7074)
 #define PACE_SUMMARY_MAGIC UINT32_C(0x636b7073)
-#define PACE_VERSION       1
+#define PACE_FLUSH_MAGIC   UINT32_C(0x636b7066)
+#define PACE_LOSS_MAGIC    UINT32_C(0x636b706c)
+#define PACE_VERSION       2
 
 /* No lease lasts, and no wait is ordered for, longer than this. */
 #define PACE_MAX_LEASE_USEC UINT32_C(1000000)
@@ -58,7 +59,7 @@ struct pace_report {
     uint16_t progress;    /* the share of its buffers that are done */
     uint16_t budget_used; /* of its time or of its WAL, whichever is more; at most the whole */
     uint16_t completion_target; /* PostgreSQL's setting */
-    uint16_t padding;
+    uint16_t accepts_new_pages; /* it serves flush requests whenever it waits */
     uint32_t files_synced;
     uint32_t files_expected; /* as many as the checkpoint before it had */
     uint64_t elapsed_usec;
@@ -77,6 +78,8 @@ struct pace_report {
     /* The file to sync, as stat() gives it. Of one to flush, only the device, or zero. */
     uint64_t file_device;
     uint64_t file_inode;
+
+    uint64_t uptime_usec; /* since the server started, or last crashed */
 };
 
 enum pace_lease_flag {
@@ -106,6 +109,28 @@ struct pace_lease {
     uint32_t write_target; /* the share of the budget in which to write, or zero for PostgreSQL's */
 };
 
+#define PACE_PATH_BYTES      160
+#define PACE_MAX_FLUSH_BYTES (UINT32_C(16) << 20)
+
+/* No page size is larger. */
+#define PACE_FLUSH_ALIGNMENT UINT64_C(65536)
+
+/* Asks the checkpointer to start the writeback of new pages. It may drop the request. */
+struct pace_flush {
+    uint32_t magic;
+    uint32_t bytes;
+    uint64_t offset;
+    uint64_t inode;
+    char path[PACE_PATH_BYTES]; /* from the data directory */
+};
+
+/* The kernel has discarded pages of that file within the uptime. It comes before the lease. */
+struct pace_loss {
+    uint32_t magic;
+    int32_t error; /* an errno */
+    char path[PACE_PATH_BYTES];
+};
+
 /* Where several hold, it is the first of these. */
 enum pace_cause {
     PACE_CAUSE_SHUTDOWN,
@@ -131,7 +156,3 @@ struct pace_summary {
     uint32_t segments_added, segments_removed, segments_recycled;
     uint32_t padding;
 };
-
-_Static_assert(sizeof(struct pace_summary) == 88, "version 1 is fixed");
-_Static_assert(sizeof(struct pace_report) == 112, "version 1 is fixed");
-_Static_assert(sizeof(struct pace_lease) == 32, "version 1 is fixed");

@@ -119,6 +119,11 @@ static bool send_report(enum pace_question question)
     return sent;
 }
 
+bool pacing_report_now(void)
+{
+    return send_report(PACE_ASK_NOTHING);
+}
+
 static void report_if_due(void)
 {
     struct pace_lease unused;

@@ -18,7 +18,7 @@ static void on_shmem_request(void)
 {
     if (next_shmem_request_hook)
         next_shmem_request_hook();
-    deferral_request_memory();
+    shared_request_memory();
 }
 #endif
 
@@ -27,7 +27,7 @@ static void on_shmem_startup(void)
     if (next_shmem_startup_hook)
         next_shmem_startup_hook();
     checkpoint_find_shared_state();
-    deferral_find_memory();
+    shared_find_memory();
 }
 
 /*
@@ -51,9 +51,10 @@ void module_start(void)
     next_shmem_request_hook = shmem_request_hook;
     shmem_request_hook = on_shmem_request;
 #else
-    deferral_request_memory();
+    shared_request_memory();
 #endif
     next_shmem_startup_hook = shmem_startup_hook;
     shmem_startup_hook = on_shmem_startup;
+    backends_hook();
     MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
 }

@@ -53,6 +53,17 @@ for i in range(count):
 ' "$1" "$2" "$3" "${4:-0}"
 }
 
+# rewrite_pages FILE COUNT STRIDE [FIRST]: the same, but the pages have their blocks already.
+rewrite_pages() {
+    dirty_pages "$@"
+    sync "$1"
+    dirty_pages "$@"
+}
+
+need_ext4() {
+    [[ $(stat --file-system --format=%T "$LAB") == ext2/ext3 ]] || skip "/var/tmp is not on ext4"
+}
+
 need_block_device() {
     [[ -e /sys/dev/block/$(stat --format=%Hd:%Ld "$LAB") ]] ||
         skip "/var/tmp is not on a block device, so there is no writeback to pace"

@@ -27,6 +27,17 @@ static struct work chunk_work(const struct dirty_file *file, const struct dirty_
     return work_scattered(runs, bytes);
 }
 
+static void leave_new_blocks(struct dirty_file *file)
+{
+    for (struct dirty_chunk *each = file->chunks; each < file->chunks + file->chunk_count; each++) {
+        uint64_t allocated = each->blocks & ~each->new_blocks;
+
+        each->blocks = each->new_blocks;
+        file->left = work_add(file->left, chunk_work(file, each));
+        *each = (struct dirty_chunk){.blocks = allocated, .index = each->index};
+    }
+}
+
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
 {
     size_t chunks = 0;
@@ -37,7 +48,9 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
 
     for (size_t i = 0; i < file_count; i++) {
         struct dirty_file *file = files[i];
-        file->work = (struct work){0};
+        file->work = file->left = (struct work){0};
+        if (file->leaves_new_blocks)
+            leave_new_blocks(file);
         for (size_t j = 0; j < file->chunk_count; j++)
             file->work = work_add(file->work, chunk_work(file, &file->chunks[j]));
         if (file->drainable) {

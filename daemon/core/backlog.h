@@ -24,6 +24,7 @@ int file_id_compare(struct file_id a, struct file_id b);
 struct dirty_chunk {
     uint64_t blocks; /* a bit for each */
     uint32_t index;
+    uint64_t new_blocks; /* those of them that the filesystem has yet to allocate */
 };
 
 struct dirty_file {
@@ -32,7 +33,9 @@ struct dirty_file {
     uint32_t generation;            /* tells it from a later file with the same inode */
     char path[RELATIVE_PATH_BYTES]; /* below the root */
     bool drainable;
+    bool leaves_new_blocks; /* nobody can drain them */
     struct work work;
+    struct work left;           /* those blocks, which are then in neither `work` nor the chunks */
     struct dirty_chunk *chunks; /* in order */
     size_t chunk_count;
 };

@@ -12,6 +12,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     garble=N                  answer questions with the Nth kind of nonsense
     stall=1                   answer nothing
     fault=PATH                garble or stall only while that file exists
+    requests=PATH             ask for a flush of each "FILE INODE" line in that file, and delete it
     release=PATH              stop saying "wait" once that file exists
 """
 
@@ -23,13 +24,15 @@ import struct
 import sys
 import time
 
-REPORT = struct.Struct("=IHHIBBBBHHHxxII10Q")
+REPORT = struct.Struct("=IHHIBBBBHHHHII11Q")
 FIELDS = (
     "magic version major sequence question phase exemption is_spread progress budget_used "
-    "completion_target files_synced files_expected elapsed_usec deadline_usec write_delay_usec "
-    "sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes device inode"
+    "completion_target accepts_new_pages files_synced files_expected elapsed_usec deadline_usec "
+    "write_delay_usec sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes "
+    "device inode uptime_usec"
 ).split()
 LEASE = struct.Struct("=IHHIIQII")
+FLUSH = struct.Struct("=IIQQ160s")
 SUMMARY_BYTES = 88
 QUESTIONS = [None, "write", "sync"]
 
@@ -40,6 +43,13 @@ def receive(peer):
         return peer.recv(256)
     except ConnectionResetError:
         return peer.recv(256)
+
+
+def request_flushes(peer, path):
+    with contextlib.suppress(FileNotFoundError, ConnectionError), open(path, "rb") as lines:
+        os.unlink(path)
+        for name, inode in map(bytes.split, lines):
+            peer.send(FLUSH.pack(0x636B7066, 16 << 20, 0, int(inode), name))
 
 
 def serve(peer, options):
@@ -61,7 +71,7 @@ def serve(peer, options):
             waited = 0 if granted else waited + 1
         size = int(options.get("write_bytes", 1 << 30)) if granted else 0
         usec = 1_000_000 if granted else int(options.get("wait_usec", 20_000))
-        head = (report["magic"], 1, int(options.get("flags", 0)))
+        head = (report["magic"], report["version"], int(options.get("flags", 0)))
         advice = (int(options.get("nap_usec", 0)), int(options.get("write_target", 0)))
         lease = LEASE.pack(*head, report["sequence"], usec, size, *advice)
 
@@ -78,6 +88,7 @@ def serve(peer, options):
             time.sleep(float(options.get("lag", 0)))
         with contextlib.suppress(ConnectionError):
             peer.send(lease)
+        request_flushes(peer, options.get("requests", ""))
 
 
 def main():

@@ -67,12 +67,17 @@ endures() {
 @test "a checkpointer that floods the daemon neither holds up a pause nor fills the history" {
     sql "ALTER SYSTEM SET ckptd.enabled = off" "SELECT pg_reload_conf()"
     wait_for 30 status_is '.clusters[0].module == "absent"'
-    spawn flood env --chdir="$PGDATA" setpriv --reuid=postgres /usr/bin/python3 -c '
-import itertools, socket, struct, sys
+    cp /usr/bin/python3 "$LAB/postgres"
+    # shellcheck disable=SC2016 # for the shell inside
+    spawn flood env --chdir="$PGDATA" setpriv --reuid=postgres \
+        bash -c 'exec -a "postgres: checkpointer " "$@"' - "$LAB/postgres" -c '
+import itertools, os, socket, struct, sys
+if os.fork():
+    sys.exit(os.wait())
 peer = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
 peer.connect(sys.argv[1])
 for lsn in itertools.count(1 << 40):
-    peer.send(struct.pack("=IHH7Q6I", 0x636B7073, 1, 4, lsn, 10**15, *[1] * 11))' "$LAB/run/pace.sock"
+    peer.send(struct.pack("=IHH7Q6I", 0x636B7073, 2, 4, lsn, 10**15, *[1] * 11))' "$LAB/run/pace.sock"
     wait_for 60 status_is '.clusters[0].checkpoint_counts | map(.count) | add > 20000'
     ctl pause
     (($(ctl history --json | jq '.checkpoints | length') < 330))

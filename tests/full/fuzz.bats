@@ -45,7 +45,7 @@ fuzz() {
     LAB_SCRATCH=$(mktemp -d /dev/shm/ckptd-lab.XXXXXX)
     printf 'a{"method":"status"}\n{"method":"\\u00e9","a":[1.5e3,null]}\r\n{}' >requests
     printf 'a{"method":"history","cluster":"fuzz","limit":5,"since_usec":1,"before_id":9}\n' >query
-    printf 'a{"method":"%s"}\n' files reload pause pauses resume subscribe >methods
+    printf 'a{"method":"%s"}\n' files reload clear pause pauses resume subscribe >methods
     printf 'a{"method":"pause","cluster":"fuzz","duration_usec":5}\n{"method":"trace"}\n' >pause
     printf '\0%s' '{"method":"status"}' >bytewise
     printf 'a%04095d\n%04096d\n{}\n' 0 0 >long
@@ -58,8 +58,8 @@ fuzz() {
     python3 -c '
 import struct
 def report(question, phase):
-    return struct.pack("=x6xHIBBxBHHHxxII10Q", 15, 1, question, phase, 1, 5000, 4000, 9000, 2, 9,
-                       10**7, 10**7, 0, 0, 2 * 10**6, 10, 32, 2**18, 0, 1)
+    return struct.pack("=x6xHIBBxBHHHxxII11Q", 15, 1, question, phase, 1, 5000, 4000, 9000, 2, 9,
+                       10**7, 10**7, 0, 0, 2 * 10**6, 10, 32, 2**18, 0, 1, 10**9)
 for policies in 0, 1, 2, 4, 8, 16, 32, 255:
     with open(str(policies), "wb") as seed:
         seed.write(bytes([policies]) + report(1, 1) + report(2, 2) * 2 + report(0, 0))

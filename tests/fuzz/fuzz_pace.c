@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "daemon/device.h"
+#include "daemon/pace_socket.h"
 #include "daemon/status.h"
 #include "fixture.h"
 
@@ -70,7 +71,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     cluster->checkpoints.redo_lsn = 0;
     controller_init(&device->controller);
 
-    CLEANUP(close_fd) int fd = fixture_connect("pace.sock", SOCK_SEQPACKET);
+    int ends[2], r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends);
+    assert(r == 0);
+    CLEANUP(close_fd) int fd = ends[0];
+    pace_socket_attach(cluster, ends[1], getpid());
     for (size_t at = 1; at < size && exchange(cluster, fd, data[at], data + at + 1, size - at - 1);
          at += 1 + sizeof(struct pace_report)) {
         device_step(device);

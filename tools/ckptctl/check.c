@@ -149,7 +149,7 @@ static void check_cluster(struct result *result, const json_t *cluster, const ch
     judge(result, cluster, stem,
           (struct measure){"backlog", "backlog", "B", 1, as_bytes, options->backlog_warning_bytes,
                            options->backlog_critical_bytes},
-          number_at(cluster, "dirty_bytes"));
+          number_at(cluster, "backlog_bytes"));
     if (options->need_module && !is(cluster, "module", "attached"))
         note(result, STATE_WARNING, format_message("%s: the module is not attached", name));
     if (is_true(cluster, "paused"))

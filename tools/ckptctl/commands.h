@@ -16,7 +16,7 @@ struct command {
 
 extern const struct command status_command, watch_command, files_command, history_command,
     stalls_command, doctor_command, report_command, pause_command, resume_command, reload_command,
-    check_command, metrics_command, trace_command, replay_command;
+    clear_command, check_command, metrics_command, trace_command, replay_command;
 
 #define TAKES_PERIOD (TAKES(OPTION_CLUSTER) | TAKES(OPTION_SINCE) | TAKES(OPTION_UNTIL))
 

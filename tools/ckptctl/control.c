@@ -1,4 +1,4 @@
-/* The commands that change something: pause, resume and reload. */
+/* The commands that change something: pause, resume, reload and clear. */
 #include "client.h"
 #include "commands.h"
 #include "daemon/cleanup.h"
@@ -72,6 +72,24 @@ static int run_reload(const struct options *options)
     return EXIT_SUCCESS;
 }
 
+static int run_clear(const struct options *options)
+{
+    json_auto_t *reply = ask(options, request_for("clear"));
+    json_t *cleared = json_object_get(reply, "cleared"), *each;
+    size_t i;
+
+    if (!reply)
+        return EXIT_FAILURE;
+    if (options->json)
+        print_json(reply);
+    else if (json_array_size(cleared) == 0)
+        paragraph("There was no alert about lost data.");
+    else
+        json_array_foreach (cleared, i, each)
+            paragraph("Cleared: %s.", json_string_value(each) ?: "");
+    return EXIT_SUCCESS;
+}
+
 const struct command pause_command = {
     .name = "pause",
     .summary = "stop acting at once, and go on measuring",
@@ -100,4 +118,14 @@ const struct command reload_command = {
         "the old settings stay in force. It needs root.",
     .example = "sudo ckptctl reload",
     .run = run_reload,
+};
+
+const struct command clear_command = {
+    .name = "clear",
+    .summary = "end the alerts about lost data",
+    .details = "Ends every alert about a failed write, and lets ckptd drain those filesystems "
+               "again. Nothing else ends one, so do this once the filesystem is mended and the "
+               "data has been checked. It needs root.",
+    .example = "sudo ckptctl clear",
+    .run = run_clear,
 };

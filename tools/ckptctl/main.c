@@ -10,9 +10,9 @@
 #define EXIT_USAGE 2
 
 static const struct command *const commands[] = {
-    &status_command, &watch_command,   &files_command, &history_command, &stalls_command,
-    &doctor_command, &report_command,  &pause_command, &resume_command,  &reload_command,
-    &check_command,  &metrics_command, &trace_command, &replay_command,
+    &status_command, &watch_command,  &files_command,   &history_command, &stalls_command,
+    &doctor_command, &report_command, &pause_command,   &resume_command,  &reload_command,
+    &clear_command,  &check_command,  &metrics_command, &trace_command,   &replay_command,
 };
 
 static bool takes(const struct command *command, enum option_id id)

@@ -35,7 +35,7 @@ const struct metric metrics[] = {
      .shape = SHAPE_STATE, .label = "reason",
      .words = WORDS("nothing", "schedule", "fsync", "pace", "queue", "io_max", "max_rate",
                     "overload", "frozen", "policy", "observe", "paused", "error")},
-    {"ckptd_backlog_bytes", "Dirty data in the kernel's cache, WAL aside.", "dirty_bytes",
+    {"ckptd_backlog_bytes", "Dirty data in the kernel's cache, WAL aside.", "backlog_bytes",
      OF_CLUSTER, .shape = SHAPE_NUMBER},
     {"ckptd_backlog_basis", "Whether the backlog is exact, or only a bound.", "dirty_bytes_basis",
      OF_CLUSTER, .shape = SHAPE_STATE, .label = "basis",

@@ -54,7 +54,7 @@ static void print_trends(const json_t *cluster, void *context)
     row("Trend", "over the last %d s", TREND_SAMPLES);
     if (has(cluster, "commits"))
         print_trend(trends->latency, name, latency_of(cluster), "commits", as_duration);
-    print_trend(trends->backlog, name, number_at(cluster, "dirty_bytes"), "backlog", as_bytes);
+    print_trend(trends->backlog, name, number_at(cluster, "backlog_bytes"), "backlog", as_bytes);
 }
 
 #define LINE "%-8s  %-7s %5s  %8s  %8s  %-9s  %s"
@@ -73,7 +73,7 @@ static void print_lines(const json_t *status, bool is_first)
             snprintf(done.text, sizeof(done.text), "%.0f%%",
                      100 * number_at(json_object_get(cluster, "checkpoint"), "progress"));
         paragraph(LINE, as_clock(number_at(status, "time_usec")).text, string_at(cluster, "phase"),
-                  done.text, BYTES_AT(cluster, "dirty_bytes"),
+                  done.text, BYTES_AT(cluster, "backlog_bytes"),
                   latency_of(cluster) > 0 ? as_duration(latency_of(cluster)).text : "-",
                   string_at(cluster, "limited_by"), string_at(cluster, "name"));
     }

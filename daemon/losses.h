@@ -1,0 +1,13 @@
+/* Writes that have failed where PostgreSQL's fsync may not hear of it. */
+#pragma once
+
+#include "manager.h"
+
+/* Takes in what the probes have seen since the last call. That is cheap if there is nothing. */
+void losses_collect(struct manager *manager);
+
+/* `path` is below the root, `error` a negative errno, and `usec` by the monotonic clock. */
+void losses_add(const struct root *root, const char *path, int error, uint64_t usec);
+
+/* What a checkpointer with that uptime has to be told, or NULL. */
+const struct pace_loss *losses_notice(const struct cluster *cluster, uint64_t uptime_usec);

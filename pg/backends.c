@@ -1,0 +1,57 @@
+/*
+ * The two calls that are intercepted in every process of the server. Both make the call that
+ * PostgreSQL asked for, and return its result. Neither does anything more in a commit.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "miscadmin.h"
+#include "utils/wait_event.h"
+
+#include "module.h"
+
+static bool are_hooked;
+
+/* An index build syncs its own file, and would miss an error that the checkpointer is getting. */
+static int backend_fsync(int fd)
+{
+    int result = fsync(fd);
+
+    if (result == 0 && *my_wait_event_info == WAIT_EVENT_DATA_FILE_IMMEDIATE_SYNC &&
+        CritSectionCount == 0)
+        new_pages_await_flush(fd);
+    return result;
+}
+
+/*
+ * Once a file has been emptied, ext4 has the next close() write it back, and drops any error. That
+ * close could be the daemon's, when the file has grown again. So it is made now.
+ */
+static int backend_ftruncate(int fd, off_t length)
+{
+    int result = ftruncate(fd, length);
+    char link[32];
+
+    if (result == 0 && length == 0) {
+        snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+        int other = open(link, O_RDONLY | O_CLOEXEC);
+        if (other >= 0)
+            close(other);
+    }
+    return result;
+}
+
+/* The second name is what a server that was built with Meson imports. */
+void backends_hook(void)
+{
+    are_hooked = (redirect_imports(&(struct redirection){"ftruncate", backend_ftruncate}, 1) ||
+                  redirect_imports(&(struct redirection){"ftruncate64", backend_ftruncate}, 1)) &&
+                 redirect_imports(&(struct redirection){"fsync", backend_fsync}, 1);
+}
+
+bool backends_are_hooked(void)
+{
+    return are_hooked;
+}

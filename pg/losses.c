@@ -1,0 +1,81 @@
+/*
+ * When the kernel's flusher loses pages on ext4, PostgreSQL's fsync still succeeds. The daemon's
+ * probes see that, and a PANIC before the checkpoint completes lets recovery write the pages again.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+
+#include "module.h"
+
+/* The data directory and its tablespaces. On any further filesystem, every fsync asks. */
+#define MAX_FILESYSTEMS 64
+
+struct filesystem {
+    dev_t device;
+    uint64_t messages;
+    TimestampTz doubted_checkpoint; /* the start of the last one in which they had risen */
+};
+
+void losses_panic(const char *path, int error)
+{
+    errno = error;
+    ereport(PANIC, errcode_for_file_access(),
+            errmsg("could not flush dirty data of file \"%s\": %m", path),
+            errdetail("The kernel may have discarded pages that no fsync would report."),
+            errhint("Mend the filesystem. Crash recovery then restores the pages from WAL."));
+}
+
+bool ext4_count_messages(dev_t device, uint64_t *count)
+{
+    char path[MAXPGPATH], target[MAXPGPATH] = "", digits[32] = "";
+
+    snprintf(path, sizeof(path), "/sys/dev/block/%u:%u", major(device), minor(device));
+    if (readlink(path, target, sizeof(target) - 1) < 0)
+        return false;
+    snprintf(path, sizeof(path), "/sys/fs/ext4/%s/msg_count", basename(target));
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+
+    bool is_read = read(fd, digits, sizeof(digits) - 1) > 0;
+    close(fd);
+    *count = strtoull(digits, NULL, 10);
+    return is_read;
+}
+
+/* ext4 logs before it discards, so the daemon may learn of it only by a later fsync. */
+static bool is_in_doubt(dev_t device)
+{
+    static struct filesystem known[MAX_FILESYSTEMS];
+    struct filesystem *each = known;
+    uint64_t messages;
+
+    if (!ext4_count_messages(device, &messages))
+        return false;
+    while (each->device && each->device != device)
+        if (++each == known + MAX_FILESYSTEMS)
+            return true;
+
+    if (!each->device) {
+        *each = (struct filesystem){.device = device, .messages = messages};
+        return true;
+    }
+    if (each->messages != messages)
+        *each = (struct filesystem){device, messages, CheckpointStats.ckpt_start_t};
+    return each->doubted_checkpoint == CheckpointStats.ckpt_start_t;
+}
+
+void losses_rule_out(int fd)
+{
+    struct stat file;
+
+    if (connection_is_attached() && CritSectionCount == 0 && fstat(fd, &file) == 0 &&
+        is_in_doubt(file.st_dev) && pacing_report_now())
+        connection_await_answer();
+}

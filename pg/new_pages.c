@@ -1,0 +1,141 @@
+/*
+ * ext4 tells a failed allocation only to whoever starts the writeback, so the daemon does not start
+ * that of new pages. It asks the checkpointer to. A failure is then a PANIC in the very process
+ * that would complete the checkpoint, whatever has become of the daemon, and recovery writes the
+ * pages again from WAL.
+ */
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "storage/pmsignal.h"
+#include "utils/wait_event.h"
+
+#include "extents.h"
+#include "module.h"
+#include "relation_path.h"
+
+#define SMALLEST_PAGE_BYTES 4096
+
+static bool cannot_check;
+
+/* Under wal_level = minimal a commit may sync a file, and would have to wait for the outcome. */
+bool new_pages_are_accepted(void)
+{
+    return ckptd_enabled && enableFsync && XLogIsNeeded() && backends_are_hooked() && !cannot_check;
+}
+
+/* A byte for each page of a request, whose low bit says that the kernel has its contents. */
+struct residence {
+    unsigned char pages[PACE_MAX_FLUSH_BYTES / SMALLEST_PAGE_BYTES];
+};
+
+static bool read_residence(int fd, const struct pace_flush *request, struct residence *residence)
+{
+    void *view = mmap(NULL, request->bytes, PROT_NONE, MAP_SHARED, fd, (off_t)request->offset);
+    if (view == MAP_FAILED)
+        return false;
+
+    bool is_read = mincore(view, request->bytes, residence->pages) == 0;
+    munmap(view, request->bytes);
+    return is_read;
+}
+
+/* A page that has gone from memory, and has no written block, was discarded or truncated. */
+static bool has_lost_a_page(int fd, const struct pace_flush *request,
+                            const struct residence *before)
+{
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    struct residence after;
+    struct stat file;
+
+    if (!read_residence(fd, request, &after))
+        return true;
+    for (uint64_t i = 0; i * page_bytes < request->bytes; i++) {
+        uint64_t offset = request->offset + i * page_bytes;
+        if ((before->pages[i] & ~after.pages[i] & 1) &&
+            !extents_are_written(fd, offset, offset + 1) && fstat(fd, &file) == 0 &&
+            offset < (uint64_t)file.st_size)
+            return true;
+    }
+    return false;
+}
+
+/*
+ * Returns an errno if pages were lost. For want of space the call discards them and still succeeds.
+ * ext4 logs that, but its log is also about other people's files, so the pages are looked at too.
+ */
+static int start_writeback(int fd, dev_t device, const struct pace_flush *request)
+{
+    struct residence residence;
+    uint64_t before, after;
+
+    if (!ext4_count_messages(device, &before) || !read_residence(fd, request, &residence)) {
+        cannot_check = errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+        return 0;
+    }
+    if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, SYNC_FILE_RANGE_WRITE))
+        return errno == ENOMEM || errno == EINTR ? 0 : errno;
+
+    bool is_silent = ext4_count_messages(device, &after) && after == before;
+    return !is_silent && has_lost_a_page(fd, request, &residence) ? ENOSPC : 0;
+}
+
+static void flush_file(int fd, const struct stat *file, const struct pace_flush *request)
+{
+    uint32 wait_event = *my_wait_event_info;
+
+    pg_atomic_exchange_u64(&ckptd_shared->flushing_inode, file->st_ino);
+    pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_FLUSH);
+    int error = start_writeback(fd, file->st_dev, request);
+    if (error)
+        losses_panic(request->path, error);
+    pgstat_report_wait_start(wait_event);
+    pg_atomic_write_u64(&ckptd_shared->flushing_inode, 0);
+    pg_atomic_fetch_add_u64(&ckptd_shared->flushes_done, 1);
+}
+
+void new_pages_flush(const struct pace_flush *request)
+{
+    struct stat file;
+
+    if (!new_pages_are_accepted() || CritSectionCount > 0 || checkpointer_has_other_duty() ||
+        !is_relation_path(request->path))
+        return;
+
+    int fd = open(request->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == request->inode)
+        flush_file(fd, &file, request);
+    close(fd);
+
+    static bool has_said;
+    if (cannot_check && !has_said) {
+        has_said = true;
+        HOLD_INTERRUPTS();
+        ereport(LOG, errmsg("ckptd leaves new pages to the kernel: it cannot read /sys/fs/ext4"));
+        RESUME_INTERRUPTS();
+    }
+}
+
+/* After a failure the count never rises, and the crash ends this process. */
+void new_pages_await_flush(int fd)
+{
+    uint64_t done = pg_atomic_read_u64(&ckptd_shared->flushes_done);
+    struct stat file;
+
+    pg_memory_barrier();
+    uint64_t inode = pg_atomic_read_u64(&ckptd_shared->flushing_inode);
+    if (inode == 0 || (fstat(fd, &file) == 0 && file.st_ino != inode))
+        return;
+    while (pg_atomic_read_u64(&ckptd_shared->flushes_done) == done) {
+        if (!PostmasterIsAlive())
+            _exit(1);
+        pg_usleep(1000);
+    }
+}
