@@ -12,7 +12,7 @@ static void snapshot(struct fixture *f)
 {
     for (uint32_t i = 0; i < 3; i++) {
         for (uint32_t j = 0; j < 4; j++)
-            f->chunks[i][j] = (struct dirty_chunk){3, j * 10};
+            f->chunks[i][j] = (struct dirty_chunk){.blocks = 3, .index = j * 10};
         f->files[i] = (struct dirty_file){
             .id = {1, i + 1}, .drainable = true, .chunks = f->chunks[i], .chunk_count = 4};
         f->pointers[i] = &f->files[i];

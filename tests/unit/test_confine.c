@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 
 #include "daemon/confine.h"
-#include "daemon/place.h"
+#include "daemon/writeback.h"
 #include "unit.h"
 
 /* Makes one call, and returns its errno or zero. */
@@ -46,7 +46,10 @@ static int sync_range_in_thread(long flags)
 
 static int write_back(long offset)
 {
-    return -start_writeback(fileno(must(tmpfile())), (uint64_t)offset, (uint64_t)offset);
+    struct range range = {(uint64_t)offset, 2 * (uint64_t)offset};
+
+    return -writeback_start(&(struct place){.is_xfs = true}, fileno(must(tmpfile())), range,
+                            &(struct writeback){0});
 }
 
 /* No call can do anything with these arguments. */

@@ -34,7 +34,7 @@ static void sweep(bool others_have_backlog, uint32_t taken[2])
     for (uint64_t usec = 0; usec < 30 * USEC_PER_SEC; usec += STEP_USEC) {
         for (uint32_t i = 0; i < 2; i++) {
             for (uint32_t j = 0; j < CHUNKS; j++)
-                chunks[i][j] = (struct dirty_chunk){1, j};
+                chunks[i][j] = (struct dirty_chunk){.blocks = 1, .index = j};
             files[i] = (struct dirty_file){
                 .id = {1, i + 1}, .drainable = true, .chunks = chunks[i], .chunk_count = CHUNKS};
         }

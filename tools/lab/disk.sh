@@ -41,7 +41,7 @@ disk_fail_file() {
 
 # Empties the page cache, which still holds pages that failed to be written.
 disk_remount() {
-    wait_for 30 umount --quiet "$LAB/mnt" && mount -o noatime "$DISK" "$LAB/mnt"
+    wait_for 30 umount --quiet "$LAB/mnt" && mount -o "noatime,${DISK_OPTIONS:-}" "$DISK" "$LAB/mnt"
 }
 
 # disk_limit_dirty BYTES: a strict limit on dirty memory, for this device alone.

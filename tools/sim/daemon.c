@@ -46,7 +46,7 @@ static void survey(struct world *w)
             if (chunks == d->chunk_room)
                 d->chunks = grow(d->chunks, d->chunk_room++, sizeof(*d->chunks));
             d->chunks[chunks++] =
-                (struct dirty_chunk){0, (uint32_t)(page % SEGMENT_PAGES / CHUNK_PAGES)};
+                (struct dirty_chunk){.index = (uint32_t)(page % SEGMENT_PAGES / CHUNK_PAGES)};
             d->files[files - 1].chunk_count++;
         }
         d->chunks[chunks - 1].blocks |= UINT64_C(3) << (page % CHUNK_PAGES * 2);
