@@ -53,6 +53,11 @@ for i in range(count):
 ' "$1" "$2" "$3" "${4:-0}"
 }
 
+# allocate FILE MB: a clean file with all its blocks written, since the daemon leaves new pages alone.
+allocate() {
+    dd if=/dev/zero of="$1" bs=1M count="$2" oflag=direct conv=fsync,notrunc status=none
+}
+
 # rewrite_pages FILE COUNT STRIDE [FIRST]: the same, but the pages have their blocks already.
 rewrite_pages() {
     dirty_pages "$@"

@@ -72,7 +72,7 @@ END
     mv "$LAB/two" "$LAB/two$(printf 'é%.0s' {1..100})"
     sed -i "s|$LAB/two|$(echo "$LAB"/two*)|" "$LAB/ckptd.ini"
     daemon_start
-    for words in status "watch --count 1" history stalls doctor pause resume reload; do
+    for words in status "watch --count 1" history stalls doctor pause resume reload clear; do
         read -r -a arguments <<<"$words"
         { ctl "${arguments[@]}" --json || [[ $words == doctor ]]; } | jq --exit-status 'type == "object"'
         run ctl "${arguments[@]}"
@@ -143,7 +143,7 @@ END
     cp "$BUILD/ckptctl" "$LAB/ckptctl"
     reader=(setpriv --reuid=nobody --regid=nogroup --clear-groups "$LAB/ckptctl" --socket "$LAB/run/ckptd.sock")
     "${reader[@]}" history
-    for command in pause resume reload; do
+    for command in pause resume reload clear; do
         refused "only root and the daemon's own user may $command" "${reader[@]}" "$command"
     done
     printf '{"method":"pause",%s}\n' '"clutser":"two"' '"cluster":null' '"duration_usec":-1' '"duration_usec":"1h"' |

@@ -160,8 +160,9 @@ as_nobody() {
     daemon_start
     mv "$PGDATA" "$LAB/old"
     pretend_cluster "$LAB/data"
-    dirty_pages "$PGDATA/base/5/1" 200 16
-    wait_for 60 status_is '.clusters[0].drained_bytes > 1e6'
+    allocate "$PGDATA/base/5/1" 25
+    is_drained() { dirty_pages "$PGDATA/base/5/1" 200 16 && status_is '.clusters[0].drained_bytes > 1e6'; }
+    wait_for 60 is_drained
     daemon_stop
 }
 

@@ -89,7 +89,7 @@ held_in() {
 
 @test "early-writeback starts on what is dirty when a checkpoint begins, and not before" {
     serve "policy = early-writeback"
-    dirty_pages "$PGDATA/base/1/99999" 200 2
+    rewrite_pages "$PGDATA/base/1/99999" 200 1
     chown postgres "$PGDATA/base/1/99999"
     trace "$(pid_of ckptd)" --trace=sync_file_range
     dirty_buffers
@@ -98,18 +98,41 @@ held_in() {
     wait_for 20 grep -q '99999>, 0, [0-9]*, SYNC_FILE_RANGE_WRITE' "$LAB/trace"
 }
 
-@test "only a process of the cluster's user, in its data directory, may speak for it" {
+@test "only the checkpointer may speak for a cluster, and not what else its user runs there" {
     serve
     knock() {
         "$@" timeout 20 socat -u "UNIX-CONNECT:$LAB/run/pace.sock,type=5" -
     }
     knock as_postgres
     (cd "$PGDATA" && knock env)
+    knock as_postgres env --chdir="$PGDATA"
     run ! grep detached "$LAB/ckptd.log"
+
+    # Nor when its place is free. A program that the server runs is its descendant.
+    sql "ALTER SYSTEM SET ckptd.enabled = off" "SELECT pg_reload_conf()"
+    wait_for 30 status_is '.clusters[0].module == "absent"'
+    sql "COPY (SELECT WHERE false) TO PROGRAM 'timeout 20 socat -u UNIX-CONNECT:$LAB/run/pace.sock,type=5 -'"
+    status_is ".clusters[0].checkpointer_pid == $(checkpointer)"
+}
+
+@test "a directory that the sweep cannot list is named in an alert, until it can" {
+    pretend_cluster "$LAB/data"
+    mkdir "$PGDATA/lost+found"
+    chmod 0 "$PGDATA/base/5" "$PGDATA/lost+found"
+    daemon_configure "probes = off"
+    spawn ckptd setpriv --bounding-set=-all --inh-caps=-all "$BUILD/ckptd" --config "$LAB/ckptd.ini"
+    for mode in 0 400; do
+        touch "$PGDATA/base/5/1"
+        chmod "$mode" "$PGDATA/base/5"
+        wait_for 30 status_is '.alerts | map(.message | test("cannot list .*/base/5,.*denied")) == [true]'
+        chmod 700 "$PGDATA/base/5"
+        wait_for 30 status_is '.alerts == []'
+    done
 }
 
 # Dirties its pages at each call, in case the kernel gets there first.
 has_drained_over() {
+    [[ -e $PGDATA/base/5/1 ]] || allocate "$PGDATA/base/5/1" 64
     dirty_pages "$PGDATA/base/5/1" 2000 4
     status_is ".clusters[0].drained_bytes > $1"
 }
@@ -148,6 +171,7 @@ has_drained_over() {
     mkdir "$PGDATA/base/pgsql_tmp"
     for file in "$LAB/1" "$LAB/outside" "$PGDATA/base/pgsql_tmp/pgsql_tmp1.0" "$PGDATA/pg_wal/01" \
         "$PGDATA/base/5/t2_16386"; do
+        allocate "$file" 25
         dirty_pages "$file" 200 16
     done
     ln -s "$LAB/outside" "$PGDATA/base/5/2"
@@ -171,6 +195,7 @@ has_drained_over() {
     daemon_configure "probes = off"
     CKPTD=$BUILD/ckptd daemon_start
     for row in "ENOMEM cannot.drain" "EBADMSG may.have.been.lost"; do
+        allocate "$PGDATA/base/5/1" 25
         trace "$(pid_of ckptd)" --trace=sync_file_range --inject=sync_file_range:error="${row% *}"
         dirty_pages "$PGDATA/base/5/1" 200 16
         wait_for 30 grep -q "${row#* }" "$LAB/ckptd.log"
@@ -180,12 +205,12 @@ has_drained_over() {
     status_is '.alerts | map(select(.severity == "critical").message | test("Bad message")) == [true]'
 }
 
-@test "a write error stops the drain on that filesystem, with a critical alert, until a reload" {
+@test "a write error stops the drain on that filesystem, with a critical alert, until it is cleared" {
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
     CKPTD=$BUILD/ckptd daemon_start
     trace "$(pid_of ckptd)" --trace=sync_file_range --inject=sync_file_range:error=ENOSPC
-    dirty_pages "$PGDATA/base/5/1" 200 16
+    rewrite_pages "$PGDATA/base/5/1" 200 16
     wait_for 30 status_is '.alerts[0].severity == "critical"'
     contains "$(status '.alerts[0].message')" "No space left on device"
     contains "$(ctl status)" CRITICAL
@@ -198,22 +223,39 @@ has_drained_over() {
     # The halt is the filesystem's, so it outlasts a restore of the cluster.
     mv "$PGDATA" "$LAB/old"
     mkdir "$PGDATA"
-    dirty_pages "$PGDATA/1" 2000 1
+    rewrite_pages "$PGDATA/1" 2000 1
     wait_for 30 status_is '.alerts | any(.message | test("no PG_VERSION"))'
     wait_for 30 status_is '.clusters[0].dirty_bytes > 8e6'
     status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes < 1e6'
     touch "$PGDATA/PG_VERSION"
 
-    # So does it a crash of the daemon, after which systemd would restart it unasked.
-    wait_for 20 test -e "$LAB/run/halts.json"
-    reap ckptd KILL
-    daemon_start
-    ctl watch --count 3 >/dev/null
-    status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes == 0'
+    # It outlasts a reload, a crash with either of its copies lost, and so a reboot.
+    ctl reload
+    for lost in state run; do
+        wait_for 20 grep -q 'No space' "$LAB/run/halts.json"
+        wait_for 20 grep -q 'No space' "$LAB/state/halts.json"
+        reap ckptd KILL
+        rm "$LAB/$lost"/halts.json*
+        daemon_start
+        ctl watch --count 2 >/dev/null
+        status_is '.alerts[0].severity == "critical" and .clusters[0].drained_bytes == 0'
+    done
 
-    kill -s HUP "$(pid_of ckptd)"
+    contains "$(ctl clear)" "Cleared: writeback of"
+    dirty_pages "$PGDATA/1" 2000 1
     wait_for 30 status_is '.alerts == [] and .clusters[0].drained_bytes > 1e6'
     daemon_stop
     daemon_start
     status_is '.alerts == []'
+    contains "$(ctl clear)" "no alert"
+}
+
+@test "an alert that the first release stored is taken over" {
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+    install -D "$LAB_TREE/tests/data/halts-format-1.json" "$LAB/run/halts.json"
+    daemon_start
+    status_is '.alerts | map(.severity + ": " + .message[:12]) == ["critical: writeback in"]'
+    wait_for 20 grep -q 'writeback in' "$LAB/state/halts.json"
+    daemon_stop
 }

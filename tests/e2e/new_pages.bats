@@ -1,0 +1,178 @@
+#!/usr/bin/env bats
+# Who starts the writeback of pages that have no blocks yet, and who hears if it fails. The faults
+# here are injected into the call. full-guest/lost_writes.bats has real ones.
+
+load module
+
+# The pages of a new table are in the kernel, and the server has given no hint about them.
+new_table() {
+    need_block_device
+    need_ext4
+    cluster_set "shared_buffers = 1MB" "restart_after_crash = off"
+    script requests="$LAB/requests" "$@"
+    dirty_buffers
+    TABLE=$(sql "SELECT pg_relation_filepath('t')")
+}
+
+# request PATH...: from the data directory.
+request() {
+    (cd "$PGDATA" && stat --format='%n %i' "$@") >"$LAB/draft"
+    mv "$LAB/draft" "$LAB/requests"
+}
+
+has_new_pages() {
+    filefrag -v "$1" | grep -q delalloc
+}
+
+# calls_on FILE: the ranges, in pages of 8 kB, that the trace shows being started.
+calls_on() {
+    grep -oP "sync_file_range\(\d+<$1>, \K\d+, \d+" "$LAB/trace" |
+        awk -F ', ' '{ print $1 / 8192 "-" ($1 + $2) / 8192 }' | sort -u | xargs
+}
+
+@test "the daemon starts only what has its blocks, and no delayed or fallocated page" {
+    need_block_device
+    need_ext4
+    file=$PGDATA/base/1/99999
+    daemon_configure "probes = off"
+    daemon_start
+    ctl pause
+    as_postgres touch "$file" "$file.1"
+    rewrite_pages "$file" 20 1
+    fallocate --offset 160k --length 80k "$file"
+    dirty_pages "$file" 64 1
+    rewrite_pages "$file.1" 1 1
+    trace "$(pid_of ckptd)" --trace=sync_file_range
+    ctl resume
+    wait_for 60 grep -q '99999>' "$LAB/trace"
+    wait_for 60 grep -q '99999.1>' "$LAB/trace"
+    daemon_stop
+    [[ $(calls_on "$file") == 0-20 ]]
+}
+
+@test "with the module, the checkpointer starts the rest at the daemon's request" {
+    need_block_device
+    need_ext4
+    cluster_set "shared_buffers = 1MB"
+    daemon_configure "probes = off"
+    CKPTD=$BUILD/sanitized/ckptd daemon_start
+    cluster_start
+    wait_for 30 status_is '.clusters[0].module == "attached"'
+    mkdir "$LAB/space" && chown postgres "$LAB/space"
+    sql "CREATE TABLESPACE space LOCATION '$LAB/space'"
+    wait_for 30 status_is '.clusters[0].directories | length == 3'
+    trace "$(checkpointer)" --trace=sync_file_range
+    for space in pg_default space; do
+        PGOPTIONS="-c default_tablespace=$space" dirty_buffers
+        table=$(realpath "$PGDATA/$(sql "SELECT pg_relation_filepath('t')")")
+        wait_for 60 grep -qF "$table>" "$LAB/trace"
+        wait_for 60 eval "! has_new_pages $table"
+    done
+    run ! server_said 'checkpoint starting'
+    daemon_stop
+}
+
+@test "an error there is a PANIC, and recovery keeps every row" {
+    for row in "EIO Input/output error" "EUCLEAN Structure needs cleaning" "EDQUOT Disk quota"; do
+        new_table
+        trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:error="${row%% *}"
+        request "$TABLE"
+        wait_for 60 server_said "PANIC: .*could not flush dirty data of file \"$TABLE\": ${row#* }"
+        wait_for 60 test ! -e "$PGDATA/postmaster.pid"
+        reap strace
+        rm "$LAB/strace.log"
+        cluster_start
+        (($(sql "SELECT count(*) FROM t") == 7000))
+    done
+}
+
+@test "a shortage of memory there loses nothing, and stops nothing" {
+    new_table
+    trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:error=ENOMEM:when=1
+    request "$TABLE"
+    wait_for 60 grep -q INJECTED "$LAB/trace"
+    sql CHECKPOINT
+}
+
+@test "the checkpointer flushes only a relation's file, and only the one that was meant" {
+    new_table
+    as_postgres ln -s "$PGDATA/$TABLE" "$PGDATA/base/1/99999"
+    trace "$(checkpointer)" --trace=sync_file_range
+    {
+        echo "global/1262 1"
+        cd "$PGDATA" && stat --dereference --format='%n %i' postgresql.conf base/1/../../PG_VERSION \
+            "$PGDATA/global/1262" base/1/99999 "$TABLE"
+    } >"$LAB/draft"
+    mv "$LAB/draft" "$LAB/requests"
+    wait_for 60 grep -qF "$TABLE>" "$LAB/trace"
+    (($(grep -c sync_file_range "$LAB/trace") == 1))
+}
+
+@test "under wal_level = minimal, where a commit syncs files, the checkpointer takes no requests" {
+    script
+    reported 'all(.accepts_new_pages == 1)'
+    cluster_stop
+    cluster_set "wal_level = minimal" "max_wal_senders = 0"
+    script
+    reported 'all(.accepts_new_pages == 0)'
+}
+
+is_waiting_in() {
+    [[ $(sql "SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$1'") == 1 ]]
+}
+
+@test "a backend that syncs a file by itself waits to learn how the checkpointer's call on it ends" {
+    new_table
+    sql "CREATE UNLOGGED TABLE u (id int)"
+    checkpointer=$(checkpointer)
+    # An unlogged relation's first page is synced at once. Its backend is held just before that.
+    mkfifo "$LAB/commands"
+    exec 8<>"$LAB/commands"
+    spawn builder "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/commands"
+    echo "SELECT pg_backend_pid();" >&8
+    wait_for 30 test -s "$LAB/builder.log"
+    builder=$(cat "$LAB/builder.log")
+    spawn holder strace --attach="$builder" --decode-fds=path --trace=fsync \
+        --inject=fsync:delay_enter=600s:when=1
+    wait_for 30 grep -q attached "$LAB/holder.log"
+    echo "CREATE INDEX ON u (id); SELECT 'committed';" >&8
+    wait_for 30 grep -q 'fsync(' "$LAB/holder.log"
+
+    trace "$checkpointer" --trace=sync_file_range --inject=sync_file_range:delay_enter=600s
+    request "$(grep -oP 'base/[^>]*' "$LAB/holder.log")"
+    wait_for 30 is_waiting_in DataFileFlush
+    reap holder KILL
+    wait_for 30 grep -q nanosleep "/proc/$builder/wchan"
+    is_waiting_in DataFileImmediateSync
+    run ! grep committed "$LAB/builder.log"
+    reap strace KILL
+    wait_for 30 grep -q committed "$LAB/builder.log"
+}
+
+@test "flush hints over new pages are kept, although the daemon offers to take them over" {
+    need_block_device
+    cluster_set "checkpoint_completion_target = 0.002"
+    script flags=2
+    dirty_buffers
+    table=$PGDATA/$(sql "SELECT pg_relation_filepath('t')")
+    trace "$(checkpointer)" --trace=sync_file_range,pwrite64 --trace-path="$table"
+    checkpoint_spread
+    reap strace
+    # PostgreSQL gives one hint for 32 pages.
+    holds "$(grep -c sync_file_range "$LAB/trace") >= int($(grep -c pwrite64 "$LAB/trace") / 32)"
+    (($(grep -c pwrite64 "$LAB/trace") > 900))
+}
+
+@test "a table that is emptied in place is not written back by the next process to close it" {
+    need_block_device
+    need_ext4
+    cluster_start
+    # shellcheck disable=SC2016 # for PostgreSQL
+    spawn loader sql 'CREATE TABLE t (v text); DO $$ BEGIN FOR i IN 1..3 LOOP
+        TRUNCATE t; INSERT INTO t SELECT repeat(i::text, 1000) FROM generate_series(1, 700);
+        END LOOP; END $$; SELECT pg_sleep(600)'
+    wait_for 30 is_waiting_in PgSleep
+    table=$(find "$PGDATA/base" -size 800k)
+    : <"$table"
+    has_new_pages "$table"
+}
