@@ -105,6 +105,8 @@ void daemon_tick(struct world *w)
 
     if (w->scenario->trace && w->now_usec % (500 * USEC_PER_MSEC) == 0)
         trace(w);
+    if (d->defers && w->now_usec > w->scenario->warmup_seconds * USEC_PER_SEC)
+        d->deferred_usec += TICK_USEC;
     if (w->now_usec < d->next_step_usec)
         return;
     if (w->now_usec >= checkpointer->advised_usec + DEMAND_USEC)
@@ -155,6 +157,10 @@ struct pace_lease daemon_answer(struct world *w, const struct pace_report *repor
         d->demand = advice.demand;
     if (advice.write_back_everything)
         kernel_write_back(w, BY_DRAIN, 0, w->pages);
+
+    bool defers = advice.lease.flags & PACE_LEASE_DEFER_FLUSHES;
+    w->outcome.deferrals_ended += d->defers && !defers;
+    d->defers = defers;
     return advice.lease;
 }
 
@@ -165,6 +171,9 @@ void daemon_finish(struct world *w)
     w->outcome.known = d->controller.estimator.known;
     w->outcome.stands_aside = d->controller.stands_aside;
     w->outcome.drained_bytes_per_second = (double)d->drained_bytes / seconds_of(w->now_usec);
+    w->outcome.deferred_share =
+        seconds_of(d->deferred_usec) /
+        fmax(1, (double)w->scenario->seconds - (double)w->scenario->warmup_seconds);
     free(d->files);
     free(d->backlog.files);
     free(d->chunks);

@@ -54,11 +54,12 @@ void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_
                    struct client *client)
 {
     struct io *io = must(malloc(sizeof(*io)));
+    bool is_write = writer != BY_READER && writer != BY_NEIGHBOUR;
 
     if (writer == BY_WAL)
         offset = w->pages * PAGE_BYTES + offset % (WAL_AREA_BYTES / 2);
     *io = (struct io){
-        .request = {.is_write = writer != BY_READER, .offset = offset, .bytes = bytes, .owner = io},
+        .request = {.is_write = is_write, .offset = offset, .bytes = bytes, .owner = io},
         .writer = writer,
         .client = client};
     STAILQ_INSERT_TAIL(&w->kernel.blocked[writer], io, link);
@@ -87,7 +88,8 @@ void kernel_flush_file(struct world *w, enum writer writer, uint64_t file)
 /* As the probes do it. */
 static struct work locate(struct kernel *kernel, const struct io *io)
 {
-    uint64_t *last_end = &kernel->last_end[MIN(io->writer, BY_BGWRITER)];
+    enum writer stream = io->request.is_write ? MIN(io->writer, BY_BGWRITER) : BY_READER;
+    uint64_t *last_end = &kernel->last_end[stream];
     uint64_t offset = io->request.offset, bytes = io->request.bytes, end = *last_end;
 
     *last_end = offset + bytes;

@@ -21,6 +21,10 @@ struct scenario {
     uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
     uint64_t explicit_checkpoint_at, first_checkpoint_at;
 
+    uint64_t neighbour_reads; /* that another process keeps in flight */
+    uint64_t neighbour_scans; /* 1 if they are large and in sequence */
+    uint64_t neighbour_at, neighbour_until;
+
     uint64_t policies; /* a set; empty for stock PostgreSQL */
     uint64_t module;   /* 1 if it is loaded */
     uint64_t max_rate, latency_target_usec;
@@ -36,6 +40,9 @@ struct outcome {
     double latest_share; /* the most of its budget that a checkpoint used */
     unsigned stalls;     /* how often a commit was late after a second with none */
     double drained_bytes_per_second;
+    double deferred_share;    /* of the time after the warm-up, flushes were left to the drain */
+    unsigned deferrals_ended; /* how often the daemon took that offer back */
+    uint64_t neighbour_reads;
     struct knowledge known;
     bool stands_aside;
 };

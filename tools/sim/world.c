@@ -53,6 +53,7 @@ struct outcome sim_run(const struct scenario *scenario)
         w->now_usec += TICK_USEC;
         postgres_tick(w);
         checkpointer_tick(w);
+        neighbour_tick(w);
         daemon_tick(w);
         kernel_tick(w);
     }

@@ -22,6 +22,7 @@ enum writer {
     BY_CHECKPOINTER,
     BY_FLUSHER,
     BY_DRAIN,
+    BY_NEIGHBOUR,
     WRITERS
 };
 
@@ -74,6 +75,10 @@ struct checkpointer {
     double typical_sync_usec;
 };
 
+struct neighbour {
+    uint64_t page, random;
+};
+
 struct daemon {
     struct controller controller;
     struct backlog backlog;
@@ -83,7 +88,8 @@ struct daemon {
     struct policy_memory memory;
     enum demand demand;
     uint64_t stepped_usec, next_step_usec, surveyed_usec, next_survey_usec;
-    uint64_t drained_bytes;
+    uint64_t drained_bytes, deferred_usec;
+    bool defers;
 };
 
 struct world {
@@ -93,6 +99,7 @@ struct world {
     struct kernel kernel;
     struct postgres postgres;
     struct checkpointer checkpointer;
+    struct neighbour neighbour;
     struct daemon daemon;
     uint64_t latencies[LATENCY_BUCKETS];
     double recent_worst_ms;
@@ -126,6 +133,8 @@ void checkpointer_init(struct world *w);
 void checkpointer_tick(struct world *w);
 void checkpointer_finish(struct world *w);
 bool checkpointer_defers_flushes(const struct world *w);
+
+void neighbour_tick(struct world *w);
 
 void daemon_init(struct world *w);
 void daemon_tick(struct world *w);
