@@ -233,8 +233,10 @@ static double observe_load(struct controller *c, const struct sample *sample, do
         smooth(&c->seconds_per_cost, own / cost, seconds, RECENT_SECONDS);
         smooth(&c->bytes_per_cost, (double)c->charged.bytes / cost, seconds, RECENT_SECONDS);
     }
-    double streamed = (double)(sample->traffic.streamed_bytes -
-                               MIN(sample->traffic.streamed_bytes, c->charged.bytes));
+
+    /* Reads in sequence are streamed too, but WAL can be no more than what was written. */
+    uint64_t written = MIN(sample->traffic.streamed_bytes, sample->writes.bytes);
+    double streamed = (double)(written - MIN(written, c->charged.bytes));
     smooth(&c->stream_rate, streamed / seconds, seconds, RECENT_SECONDS);
     smooth(&c->usual_stream_rate, streamed / seconds, seconds, USUAL_SECONDS);
     smooth(&c->charged_rate, cost / seconds, seconds, RECENT_SECONDS);

@@ -143,6 +143,28 @@ TEST(a_quota_above_the_devices_speed_changes_no_pace)
     assert_true(controller_capacity(&controller).iops < 1000);
 }
 
+/* Returns what the drain may write in the two seconds after 100 MB a second set in. */
+static double drained_beside_stream(bool is_read)
+{
+    const struct tally stream = {8, 1 << 20, 8 * MSEC};
+    struct sample sample = {.traffic = {.bytes = stream.bytes, .streamed_bytes = stream.bytes},
+                            .backlog = work_scattered(5000, 5000 * PAGE_BYTES)};
+    struct controller controller;
+    struct decision decision;
+
+    *(is_read ? &sample.reads : &sample.writes) = stream;
+    controller_init(&controller);
+    controller_restore(&controller, &array);
+    run_for(&controller, 200 * MSEC, sample, &decision);
+    return run_for(&controller, 2000 * MSEC, sample, &decision);
+}
+
+TEST(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan)
+{
+    assert_true(drained_beside_stream(false) == 0);
+    assert_between(drained_beside_stream(true) / 2, 0.8 * 650, 650);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -153,6 +175,7 @@ int main(void)
         cmocka_unit_test(with_wal_elsewhere_slow_reads_hold_the_drain_back),
         cmocka_unit_test(a_quota_is_the_capacity_less_what_the_cgroup_itself_writes),
         cmocka_unit_test(a_quota_above_the_devices_speed_changes_no_pace),
+        cmocka_unit_test(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
