@@ -250,6 +250,19 @@ static double observe_load(struct controller *c, const struct sample *sample, do
     return all;
 }
 
+/*
+ * Reads that are always in flight would keep the window shut for good, so they are left out of it.
+ * A pile-up above them still counts, as do all while they wait too long: the drain then gives way.
+ */
+static void observe_reads(struct controller *c, const struct sample *sample, double seconds)
+{
+    double depth = seconds_of(sample->reads.latency_usec) / seconds; /* by Little's law */
+
+    smooth(&c->standing_reads, depth, seconds, TREND_SECONDS);
+    c->standing_reads =
+        fmin(c->standing_reads, c->congestion.congested_usec > 0 ? 0 : sample->in_flight);
+}
+
 /* Congestion never raises the rate at which the drain writes, whatever it teaches. */
 static void adopt_measurement(struct controller *c, const struct model *old, bool was_measured)
 {
@@ -428,6 +441,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     learn(c, sample);
     quota_step(&c->quota, sample->limited, c->charged, seconds);
     double spent = observe_load(c, sample, seconds);
+    observe_reads(c, sample, seconds);
     ease_observe(&c->ease, sample, &c->congestion, seconds);
     double harmless = harmless_backlog(c);
     c->stands_aside = work_cost(sample->backlog) + sample->unmapped_cost < harmless;
@@ -446,7 +460,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     refill(&c->appetite, wanted, earned, 1);
     ceiling_refill(&c->ceiling, earned);
 
-    double queued = sample->in_flight * page_cost(), room = fmin(c->window - queued, quota_room(c));
+    double queued = sample->in_flight * page_cost();
+    double room = fmin(c->window - queued + c->standing_reads * page_cost(), quota_room(c));
     bool is_unpaced = is_late && sample->is_located && leaves_room_for_wal(c);
     double affordable = is_unpaced ? room : c->credit / c->seconds_per_cost;
     if (!is_unpaced && is_measured(c) && sample->is_located)

@@ -29,10 +29,11 @@ struct controller {
     struct ceiling ceiling;
     struct quota quota;
 
-    double pace;     /* seconds of work a second */
-    double credit;   /* the pace's bucket, in seconds of work; negative when overdrawn */
-    double appetite; /* the cost that the drain has yet to write to be on time */
-    double window;   /* the most cost in flight */
+    double pace;           /* seconds of work a second */
+    double credit;         /* the pace's bucket, in seconds of work; negative when overdrawn */
+    double appetite;       /* the cost that the drain has yet to write to be on time */
+    double window;         /* the most cost in flight */
+    double standing_reads; /* that have lately been in flight all the time */
     bool pace_was_binding, window_was_binding;
 
     struct ease ease;

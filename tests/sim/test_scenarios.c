@@ -258,6 +258,27 @@ TEST(no_published_policy_overruns_a_checkpoint_that_would_be_on_time)
     }
 }
 
+TEST(reads_that_a_volume_serves_in_parallel_do_not_stop_the_drain)
+{
+    struct contest contest = {.scenario =
+                                  WITH("disk=cloud iops=8000 latency_usec=8000", "tps=60",
+                                       "shared_buffers_mb=1", "neighbour_reads=36", "seconds=100")};
+
+    hold(&contest, 1);
+    assert_between(contest.module.drained_bytes_per_second, 0.8 * 60 * PAGE_BYTES, INFINITY);
+    assert_between(contest.module.neighbour_reads, 0.99 * (double)contest.stock.neighbour_reads,
+                   INFINITY);
+}
+
+TEST(clients_that_read_from_a_disk_that_seeks_are_cured_too)
+{
+    struct contest each[] = {
+        {.scenario = WITH("read_percent=20", "seconds=130")},
+        {.scenario = WITH("read_percent=33", "seconds=130")},
+    };
+    assert_cured(each, LENGTH(each));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -274,6 +295,8 @@ int main(void)
         cmocka_unit_test(the_ceiling_holds_whatever_the_backlog),
         cmocka_unit_test(a_lower_latency_target_shortens_the_queue),
         cmocka_unit_test(no_published_policy_overruns_a_checkpoint_that_would_be_on_time),
+        cmocka_unit_test(reads_that_a_volume_serves_in_parallel_do_not_stop_the_drain),
+        cmocka_unit_test(clients_that_read_from_a_disk_that_seeks_are_cured_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
