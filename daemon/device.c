@@ -48,7 +48,7 @@ static void measure_traffic(struct device *device, struct sample *sample)
         sample->limited = work_since(device->usage, before);
     }
 
-    struct work drained = device->drained_lately;
+    struct work drained = sample->drained = device->drained_lately;
     device->drained_lately = (struct work){0};
     meter_add(&device->reads, sample->reads, sample->interval_usec);
     meter_add(&device->writes, sample->writes, sample->interval_usec);
@@ -70,6 +70,9 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
     if (!root_is_drained(root))
         return;
 
+    sample->writeback =
+        work_add(sample->writeback, work_scattered((uint64_t)root->writeback.count_rate,
+                                                   (uint64_t)root->writeback.byte_rate));
     sample->unmapped_cost += drain_unmapped_cost(root);
     sample->deadline_usec =
         MIN(sample->deadline_usec, checkpointer_deadline_usec(checkpointer, now));

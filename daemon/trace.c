@@ -108,14 +108,19 @@ static void walk_step(struct walk *walk, struct traced_step *step)
     walk_count(walk, &step->latency_target_usec);
     sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
 
-    /* An earlier daemon's steps end here, or after the quota. */
+    /* An earlier daemon's steps end here, or at one of the later checks. */
     if (has_ended(walk))
         return;
     walk_real(walk, &step->quota.iops);
     walk_real(walk, &step->quota.bytes_per_second);
     walk_work(walk, &sample->limited);
-    if (!has_ended(walk))
-        walk_count(walk, &sample->served);
+    if (has_ended(walk))
+        return;
+    walk_count(walk, &sample->served);
+    if (has_ended(walk))
+        return;
+    walk_work(walk, &sample->drained);
+    walk_work(walk, &sample->writeback);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)

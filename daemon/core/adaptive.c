@@ -45,7 +45,8 @@ static void lease_write(const struct situation *situation, struct advice *advice
         must_wait |=
             c->flusher_is_near || (controller_knows_capacity(c) &&
                                    controller_pass_seconds(c, c->backlog) > MAX_BACKLOG_SECONDS);
-    else if (controller_knows_capacity(c) && !c->stands_aside)
+    else if (controller_knows_capacity(c) && !c->stands_aside &&
+             !progress_has_fallen_behind(&c->progress))
         must_wait |= controller_is_in_debt(c);
     else
         bytes = INFINITY;
@@ -141,7 +142,10 @@ void advise_adaptive(const struct situation *situation, struct advice *advice)
         (situation->controller->stands_aside ? situation->sweeps_somewhere
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
-    if (report->phase == PACE_PHASE_WRITE)
+
+    /* Time that is saved for a drain that cannot use it only crowds the writes together. */
+    if (report->phase == PACE_PHASE_WRITE &&
+        !progress_has_fallen_behind(&situation->controller->progress))
         advice->lease.write_target = write_target(situation);
 
     if (report->question == PACE_ASK_WRITE)

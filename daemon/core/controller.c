@@ -204,7 +204,7 @@ static double quota_room(const struct controller *c)
 bool controller_sweeps_freely(const struct controller *c)
 {
     return !c->stands_aside && !ceiling_is_set(&c->ceiling) &&
-           !congestion_is_frozen(&c->congestion);
+           !congestion_is_frozen(&c->congestion) && !progress_has_fallen_behind(&c->progress);
 }
 
 bool controller_is_in_debt(const struct controller *c)
@@ -336,6 +336,24 @@ static double harmless_backlog(const struct controller *c)
     return ease_harmless_cost(&c->ease, &c->estimator, c->backlog);
 }
 
+/* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
+static bool stands_back(const struct controller *c)
+{
+    return !c->flusher_is_near &&
+           c->stream_rate > fmax(SURGE_BYTES_PER_SECOND, SURGE_FACTOR * c->usual_stream_rate);
+}
+
+static void observe_progress(struct controller *c, const struct sample *sample, double harmless)
+{
+    double excess = work_cost(sample->backlog) - fmax(controller_allowance(c), harmless);
+    double load = is_measured(c) ? model_seconds(model(c), sample->writeback) : 0;
+
+    /* A surge counts as usual within seconds, and flushes during it would take WAL's room. */
+    if (!stands_back(c))
+        progress_observe(&c->progress, sample, excess,
+                         fmax(load, quota_pass_seconds(&c->quota, sample->writeback)));
+}
+
 static double wanted_rate(const struct controller *c, const struct sample *sample, double harmless)
 {
     double backlog = work_cost(sample->backlog);
@@ -349,13 +367,7 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
     if (sample->demand >= DEMAND_SYNC)
         return fmax(rate, 2 * controller_pace_rate(c));
 
-    /* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
-    bool wal_surges =
-        c->stream_rate > fmax(SURGE_BYTES_PER_SECOND, SURGE_FACTOR * c->usual_stream_rate);
-    return c->stands_aside || sample->demand == DEMAND_PAUSE ||
-                   (wal_surges && !sample->flusher_is_near)
-               ? 0
-               : rate;
+    return c->stands_aside || sample->demand == DEMAND_PAUSE || stands_back(c) ? 0 : rate;
 }
 
 /* A debt is work that the device has yet to do, so it can be no more than its cache holds. */
@@ -445,6 +457,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     ease_observe(&c->ease, sample, &c->congestion, seconds);
     double harmless = harmless_backlog(c);
     c->stands_aside = work_cost(sample->backlog) + sample->unmapped_cost < harmless;
+    observe_progress(c, sample, harmless);
 
     double time_left = fmin(2 * MAX_AGE_SECONDS, seconds_of(sample->deadline_usec));
     bool is_late = !c->stands_aside && controller_pass_seconds(c, sample->backlog) > time_left;

@@ -3,6 +3,7 @@
 
 #include "ceiling.h"
 #include "ease.h"
+#include "progress.h"
 #include "quota.h"
 
 /* What holds the drain back. */
@@ -39,6 +40,7 @@ struct controller {
     struct ease ease;
     bool stands_aside; /* the device needs no help */
 
+    struct progress progress;
     struct congestion congestion;
     uint64_t since_cut_usec;
     uint64_t borne_usec; /* of recent congestion, with no cut for it */
@@ -88,7 +90,7 @@ double controller_pass_seconds(const struct controller *controller, struct work 
 /* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
 double controller_sync_forecast(const struct controller *controller);
 
-/* Is the drain at work, with nothing but the device's speed to hold it back? */
+/* Is the drain at work and keeping up, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);
 
 /* Has the device yet to do more than a little of what it has taken into its cache? */

@@ -134,6 +134,8 @@ struct sample {
     bool is_located;                         /* if not, all of that is taken to be scattered */
     uint64_t served;                         /* their count after merging; zero if unknown */
     struct work limited;                     /* the writes that count against a quota */
+    struct work drained;                     /* what the drain itself has started */
+    struct work writeback; /* of the drained files, by anyone, in a recent second */
 
     struct work backlog;    /* dirty, and known to be */
     double unmapped_cost;   /* a guess at what a sweep of files with no map of them will find */

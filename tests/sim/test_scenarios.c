@@ -279,6 +279,35 @@ TEST(clients_that_read_from_a_disk_that_seeks_are_cured_too)
     assert_cured(each, LENGTH(each));
 }
 
+TEST(flushes_go_back_to_postgresql_while_another_process_reads_the_drain_out_of_time)
+{
+    const struct scenario each[] = {
+        WITH("tps=200", "neighbour_reads=36", "neighbour_at=20", "seconds=130"),
+        WITH("tps=300", "neighbour_reads=36", "neighbour_at=20", "seconds=130",
+             "shared_buffers_mb=2048"),
+        WITH("disk=cloud", "neighbour_reads=16", "neighbour_at=20", "seconds=130"),
+    };
+
+    for (size_t i = 0; i < LENGTH(each); i++) {
+        struct outcome stock = sim_run(&each[i]), module = run_with_module(each[i]);
+        assert_between(module.late_share, 0, stock.late_share + 0.001);
+        assert_between(module.latest_share, 0, 1);
+        assert_between(module.deferrals_ended, 1, 10);
+    }
+}
+
+TEST(flushes_stay_deferred_through_a_heavy_load_a_batch_and_an_overload)
+{
+    const struct scenario each[] = {
+        WITH("tps=1100", "seconds=190"),
+        WITH("tps=400", "batch_at=20", "batch_pages=20000"),
+        WITH("tps=900", "data_mb=20000", "seconds=130"),
+    };
+
+    for (size_t i = 0; i < LENGTH(each); i++)
+        assert_between(run_with_module(each[i]).deferred_share, 0.99, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -297,6 +326,9 @@ int main(void)
         cmocka_unit_test(no_published_policy_overruns_a_checkpoint_that_would_be_on_time),
         cmocka_unit_test(reads_that_a_volume_serves_in_parallel_do_not_stop_the_drain),
         cmocka_unit_test(clients_that_read_from_a_disk_that_seeks_are_cured_too),
+        cmocka_unit_test(
+            flushes_go_back_to_postgresql_while_another_process_reads_the_drain_out_of_time),
+        cmocka_unit_test(flushes_stay_deferred_through_a_heavy_load_a_batch_and_an_overload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

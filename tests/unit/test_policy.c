@@ -227,6 +227,40 @@ TEST(skipped_naps_meet_the_target_but_never_one_below_the_floor)
     assert_between(write_phase(1), 0.24, 0.26);
 }
 
+/* Steps the controller while the drain writes so many pages a second. */
+static struct pace_lease lease_after(struct fixture *f, uint64_t usec, uint64_t backlog_pages,
+                                     uint64_t page_rate)
+{
+    struct sample sample = {.interval_usec = 100 * MSEC,
+                            .drained = work_scattered(page_rate / 10, page_rate / 10 * PAGE_BYTES),
+                            .backlog = work_scattered(backlog_pages, backlog_pages * PAGE_BYTES),
+                            .deadline_usec = NO_DEADLINE};
+
+    for (uint64_t done = 0; done < usec; done += sample.interval_usec)
+        controller_step(&f->controller, &sample);
+    return ask(f, ONLY(POLICY_ADAPTIVE)).lease;
+}
+
+TEST(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up)
+{
+    struct fixture f;
+    prepare(&f);
+    f.report = (struct pace_report){.phase = PACE_PHASE_WRITE, .deadline_usec = 30 * SEC};
+    f.forecast = 5;
+
+    struct pace_lease lease = lease_after(&f, 10 * SEC, 5000, 1000);
+    assert_true((lease.flags & PACE_LEASE_DEFER_FLUSHES) && lease.write_target > 0);
+    assert_true(lease_after(&f, SEC, 5000, 0).flags & PACE_LEASE_DEFER_FLUSHES);
+
+    lease = lease_after(&f, 3 * SEC, 5000, 0);
+    assert_int_equal(lease.flags | lease.write_target, 0);
+
+    /* What was enough to keep the offer does not win it back. */
+    assert_int_equal(lease_after(&f, 10 * SEC, 5000, 1000).flags, 0);
+    assert_true(lease_after(&f, SEC, 1000, 1000).flags & PACE_LEASE_DEFER_FLUSHES);
+    assert_true(lease_after(&f, 60 * SEC, 10, 0).flags & PACE_LEASE_DEFER_FLUSHES);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -241,6 +275,7 @@ int main(void)
         cmocka_unit_test(time_spent_on_another_cluster_does_not_count_against_a_pass),
         cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
+        cmocka_unit_test(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -78,6 +78,7 @@ static void drain(struct world *w, const struct decision *decision)
         taken = work_add(taken, slice.work);
     }
     d->drained_bytes += taken.bytes;
+    w->kernel.sample.drained = taken;
 }
 
 static void trace(struct world *w)
@@ -121,6 +122,10 @@ void daemon_tick(struct world *w)
     struct sample sample = w->kernel.sample;
     w->kernel.sample = (struct sample){.in_flight = sample.in_flight};
     sample.interval_usec = w->now_usec - d->stepped_usec;
+    meter_add(&d->writeback, tally_since(w->kernel.writeback, d->writeback.total),
+              sample.interval_usec);
+    sample.writeback =
+        work_scattered((uint64_t)d->writeback.count_rate, (uint64_t)d->writeback.byte_rate);
     sample.is_located = true;
     sample.backlog = d->backlog.work;
     sample.demand = d->demand;

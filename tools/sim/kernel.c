@@ -134,6 +134,8 @@ static void complete(struct world *w, struct io *io)
     *tally = tally_add(*tally, done);
     if (io->writer == BY_WAL)
         sample->wal_flushes = tally_add(sample->wal_flushes, done);
+    else if (io->request.is_write)
+        w->kernel.writeback = tally_add(w->kernel.writeback, done);
     sample->traffic = work_add(sample->traffic, io->work);
     sample->in_flight--;
     w->kernel.unfinished[io->writer]--;

@@ -1,6 +1,7 @@
 /* The simulator's state, which its parts share. Pages are numbered across the whole table. */
 #pragma once
 
+#include "daemon/core/meter.h"
 #include "pg/schedule.h"
 #include "sim.h"
 #include "tools/emudisk/model.h"
@@ -36,7 +37,8 @@ struct kernel {
     struct io_queue queued;
     unsigned unfinished[WRITERS], turn;
     uint64_t host_free_usec, last_end[3];
-    struct sample sample; /* so far */
+    struct sample sample;   /* so far */
+    struct tally writeback; /* of the table, in all */
 };
 
 struct client {
@@ -82,6 +84,7 @@ struct neighbour {
 struct daemon {
     struct controller controller;
     struct backlog backlog;
+    struct meter writeback;
     struct dirty_file *files;
     struct dirty_chunk *chunks;
     size_t chunk_room;
