@@ -14,6 +14,7 @@
 #define FUSE_USE_VERSION 34
 
 #include <errno.h>
+#include <fcntl.h>
 #include <fuse_lowlevel.h>
 #include <inttypes.h>
 #include <poll.h>
@@ -192,11 +193,35 @@ static void on_write(fuse_req_t req, fuse_ino_t inode, const char *buffer, size_
     }
 }
 
+/* A loop device sends a discard as this, and may count on the range reading as zeros. */
+static void on_fallocate(fuse_req_t req, fuse_ino_t inode, int mode, off_t offset, off_t length,
+                         struct fuse_file_info *file)
+{
+    struct emulator *emulator = fuse_req_userdata(req);
+    if (inode != INODE_DISK || emulator->disk.params.discard_usec == 0 ||
+        !(mode & FALLOC_FL_PUNCH_HOLE) ||
+        (uint64_t)(offset + length) > emulator->medium.size_bytes) {
+        fuse_reply_err(req, EOPNOTSUPP);
+        return;
+    }
+    struct pending *pending = malloc(sizeof(*pending));
+    if (!pending) {
+        fuse_reply_err(req, ENOMEM);
+        return;
+    }
+    pending->request = (struct disk_request){.is_discard = true, .owner = req};
+    memset(emulator->medium.data + offset, 0, (size_t)length);
+    disk_submit(&emulator->disk, &pending->request, now_nsec());
+}
+
 static void answer(struct emulator *emulator, const struct pending *pending)
 {
     const struct disk_request *request = &pending->request;
 
-    if (medium_fails(&emulator->medium, request->is_write, request->offset, request->bytes)) {
+    if (request->is_discard) {
+        fuse_reply_err(request->owner, 0);
+    } else if (medium_fails(&emulator->medium, request->is_write, request->offset,
+                            request->bytes)) {
         emulator->failures++;
         fuse_reply_err(request->owner, EIO);
     } else if (request->is_write) {
@@ -264,6 +289,7 @@ int main(int argc, char **argv)
         .open = on_open,
         .read = on_read,
         .write = on_write,
+        .fallocate = on_fallocate,
     };
     char *end = NULL;
     struct emulator emulator = {.has_faults = argc == 4 && strcmp(argv[3], "--faults") == 0};

@@ -7,7 +7,8 @@
  *
  * The cloud model is one queue, limited in both requests and bytes a second.
  *
- * Two faults can be added: a cache that is emptied in bursts, and random pauses.
+ * Two faults can be added: a cache that is emptied in bursts, and random pauses. A discard only
+ * takes its time, and holds up nothing else.
  */
 #include "model.h"
 
@@ -46,6 +47,8 @@ static uint64_t *param_by_name(struct disk_params *params, const char *name)
         return &params->latency_usec;
     if (strcmp(name, "bytes_per_second") == 0)
         return &params->bytes_per_second;
+    if (strcmp(name, "discard_usec") == 0)
+        return &params->discard_usec;
     if (strcmp(name, "pause_usec") == 0)
         return &params->pause_usec;
     if (strcmp(name, "pause_every_usec") == 0)
@@ -245,6 +248,10 @@ static uint64_t own_time(struct disk *disk, uint64_t now_nsec)
 
 static void accept(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
 {
+    if (request->is_discard) {
+        serve(disk, request, now_nsec + disk->params.discard_usec * NSEC_PER_USEC);
+        return;
+    }
     switch (disk->params.kind) {
     case DISK_INSTANT:
         serve(disk, request, now_nsec);

@@ -26,11 +26,12 @@ struct disk_params {
     uint64_t burst_bytes; /* RAID: if not zero, the cache is emptied only once it holds this */
     uint64_t iops;        /* cloud */
     uint64_t pause_usec, pause_every_usec; /* if not zero, the means of random standstills */
+    uint64_t discard_usec; /* if not zero, it takes discards, and each for this long */
 };
 
 struct disk_request {
     STAILQ_ENTRY(disk_request) link;
-    bool is_write;
+    bool is_write, is_discard;
     uint64_t offset;
     uint64_t bytes;
     uint64_t due_nsec;
