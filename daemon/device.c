@@ -39,6 +39,7 @@ static void measure_traffic(struct device *device, struct sample *sample)
     sample->writes = fresh.writes;
     sample->traffic = fresh.traffic;
     sample->served = fresh.served;
+    sample->discards = fresh.discards;
     sample->is_located = device->manager->probes;
     sample->in_flight = device->in_flight = fresh.in_flight;
     device->unseen_bytes -= MIN(device->unseen_bytes, sample->writes.bytes);
@@ -76,6 +77,20 @@ static void measure_root(struct root *root, struct sample *sample, uint64_t now)
     sample->unmapped_cost += drain_unmapped_cost(root);
     sample->deadline_usec =
         MIN(sample->deadline_usec, checkpointer_deadline_usec(checkpointer, now));
+}
+
+/* The probes do not see a flush of the device's cache either, but a commit would wait for that. */
+static uint64_t vacant_usec(const struct device *device, uint64_t now)
+{
+    const struct manager *m = device->manager;
+    const struct root *root;
+
+    if (!m->probes || device->oldest_read_usec > 0 || device->oldest_write_usec > 0)
+        return 0;
+    LIST_FOREACH (root, &m->roots, link)
+        if (root->device == device && root->running_flush_usec > 0)
+            return 0;
+    return MAX(1, now - m->statistics_usec);
 }
 
 static struct claim claim_of(const struct root *root, uint64_t now)
@@ -212,6 +227,7 @@ uint64_t device_step(struct device *device)
     const struct estimator *estimator = &device->controller.estimator;
     uint64_t now = now_usec();
     struct sample sample = {.interval_usec = now - device->stepped_usec,
+                            .vacant_usec = vacant_usec(device, now),
                             .backlog = device->backlog.work,
                             .deadline_usec = NO_DEADLINE,
                             .flusher_is_near = device->manager->flusher_is_near};

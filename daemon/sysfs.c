@@ -116,11 +116,14 @@ int disk_counters_open(dev_t disk)
     return fd < 0 ? -errno : fd;
 }
 
-/* For reads and then for writes: requests, merges, sectors, milliseconds. Then those in flight. */
+/*
+ * For reads and then for writes: requests, merges, sectors, milliseconds. Then those in flight, two
+ * times, and the discards.
+ */
 int disk_counters_read(int fd, struct disk_counters *counters)
 {
     char text[512], *next = text;
-    uint64_t field[9];
+    uint64_t field[12];
 
     int r = read_text_again(fd, text, sizeof(text));
     if (r < 0)
@@ -132,6 +135,7 @@ int disk_counters_read(int fd, struct disk_counters *counters)
         .writes = {field[4], field[6] * SECTOR_BYTES, field[7] * USEC_PER_MSEC},
         .traffic = work_scattered(field[0] + field[4], (field[2] + field[6]) * SECTOR_BYTES),
         .served = field[0] + field[4],
+        .discards = field[11],
         .in_flight = (uint32_t)field[8],
     };
     return 0;

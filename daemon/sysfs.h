@@ -23,7 +23,8 @@ struct disk_counters {
     struct tally reads, writes;
     struct work traffic; /* the same; without probes, all taken to be scattered */
     uint64_t served;     /* their count once the kernel has merged neighbours */
-    uint32_t in_flight;
+    uint64_t discards;
+    uint32_t in_flight; /* of any kind */
 };
 
 /* Returns a new string that stands for the same disk after a reboot, if /sys offers one. */

@@ -121,6 +121,8 @@ static void walk_step(struct walk *walk, struct traced_step *step)
         return;
     walk_work(walk, &sample->drained);
     walk_work(walk, &sample->writeback);
+    walk_count(walk, &sample->discards);
+    walk_count(walk, &sample->vacant_usec);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)

@@ -116,6 +116,7 @@ struct disk_counters volumes_measure(struct probes *probes, struct volumes *volu
         sum.writes = tally_add(sum.writes, tally_since(now->writes, before.writes));
         sum.traffic = work_add(sum.traffic, work_since(now->traffic, before.traffic));
         sum.served += now->served > before.served ? now->served - before.served : 0;
+        sum.discards += now->discards > before.discards ? now->discards - before.discards : 0;
         sum.in_flight += now->in_flight;
     }
     return sum;

@@ -19,6 +19,24 @@
 
 #define FROZEN_USEC USEC_PER_SEC
 
+/* The kernel's usual timeout. What the probes cannot see is taken for a discard only this long. */
+#define MAX_DISCARD_USEC (30 * USEC_PER_SEC)
+
+/* Discards count as in flight, so a device that is busy with them must not pass for frozen. */
+static void observe_stall(struct congestion *c, const struct sample *sample)
+{
+    uint64_t completed = sample->reads.count + sample->writes.count + sample->discards;
+    bool is_silent = sample->in_flight > 0 && completed == 0;
+
+    c->silent_usec = is_silent && c->was_busy ? c->silent_usec + sample->interval_usec : 0;
+    c->was_busy = sample->in_flight > 0;
+
+    /* It was in flight already when the probes looked, so it is neither a read nor a write. */
+    bool is_discard = sample->vacant_usec > 0 && sample->vacant_usec < c->silent_usec &&
+                      c->silent_usec < MAX_DISCARD_USEC;
+    c->stalled_usec = is_silent && !is_discard ? c->stalled_usec + sample->interval_usec : 0;
+}
+
 /* How much longer requests take than they would alone. Commits come first, and then reads. */
 static double queueing_usec(const struct congestion *c, const struct sample *sample,
                             const struct estimator *estimator)
@@ -39,8 +57,7 @@ static double queueing_usec(const struct congestion *c, const struct sample *sam
 void congestion_observe(struct congestion *c, const struct sample *sample,
                         const struct estimator *estimator, uint64_t target_usec)
 {
-    bool completed = sample->reads.count + sample->writes.count > 0;
-    c->stalled_usec = sample->in_flight && !completed ? c->stalled_usec + sample->interval_usec : 0;
+    observe_stall(c, sample);
     c->queueing_usec = queueing_usec(c, sample, estimator);
 
     double bearable =
@@ -50,14 +67,14 @@ void congestion_observe(struct congestion *c, const struct sample *sample,
     double harmful = knowledge_is_measured(&estimator->known) ? bearable / 2 : bearable * 2;
     bool commits_wait =
         c->queueing_usec > harmful && tally_mean_usec(sample->wal_flushes) > harmful;
-    if (commits_wait || (c->waited_usec > 0 && !completed && sample->in_flight > 0))
+    if (commits_wait || (c->waited_usec > 0 && c->stalled_usec > 0))
         c->waited_usec += MIN(sample->interval_usec, YIELD_USEC / 2);
     else
         c->waited_usec = 0;
     c->yield_usec = c->waited_usec ? MAX(c->yield_usec, MIN(2 * c->waited_usec, MAX_YIELD_USEC))
                                    : c->yield_usec - MIN(c->yield_usec, sample->interval_usec);
 
-    if (completed || sample->in_flight == 0 || c->queueing_usec > bearable)
+    if (c->stalled_usec == 0 || c->queueing_usec > bearable)
         smooth(&c->pressure, c->queueing_usec > bearable, seconds_of(sample->interval_usec),
                PRESSURE_SECONDS);
 

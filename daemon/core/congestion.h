@@ -8,9 +8,11 @@ struct congestion {
     double queueing_usec;    /* the wait in the last interval */
     double pressure;         /* the share of recent time in which that was too long */
     uint64_t congested_usec; /* the pressure has been high */
-    uint64_t stalled_usec;   /* nothing has completed */
+    uint64_t silent_usec;    /* a request has been seen in flight, and nothing has completed */
+    uint64_t stalled_usec;   /* nothing has completed, and no long discard explains it */
     uint64_t waited_usec;    /* commits have waited */
     uint64_t yield_usec;     /* from now, for which the drain should stop because they did */
+    bool was_busy;           /* at the last step */
 };
 
 void congestion_observe(struct congestion *congestion, const struct sample *sample,

@@ -130,11 +130,14 @@ struct sample {
     uint64_t interval_usec;
     struct tally reads, writes, wal_flushes; /* during the interval, by anyone */
     uint32_t in_flight;                      /* at its end */
-    struct work traffic;                     /* the same reads and writes, as work */
-    bool is_located;                         /* if not, all of that is taken to be scattered */
-    uint64_t served;                         /* their count after merging; zero if unknown */
-    struct work limited;                     /* the writes that count against a quota */
-    struct work drained;                     /* what the drain itself has started */
+    uint64_t discards;                       /* completed; they too count as in flight */
+    uint64_t
+        vacant_usec; /* how long ago the probes last looked, if they saw nothing wait; or zero */
+    struct work traffic;   /* the same reads and writes, as work */
+    bool is_located;       /* if not, all of that is taken to be scattered */
+    uint64_t served;       /* their count after merging; zero if unknown */
+    struct work limited;   /* the writes that count against a quota */
+    struct work drained;   /* what the drain itself has started */
     struct work writeback; /* of the drained files, by anyone, in a recent second */
 
     struct work backlog;    /* dirty, and known to be */

@@ -165,6 +165,58 @@ TEST(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan)
     assert_between(drained_beside_stream(true) / 2, 0.8 * 650, 650);
 }
 
+TEST(a_disk_that_completes_discards_is_not_frozen_until_it_stops)
+{
+    struct sample sample = {
+        .in_flight = 1, .discards = 1, .backlog = work_scattered(5000, 1 << 25)};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    assert_true(run_for(&controller, 5000 * MSEC, sample, &decision) > 0);
+    assert_int_not_equal(decision.limit, LIMIT_FROZEN);
+    assert_false(controller_is_full(&controller));
+
+    sample.discards = 0;
+    run_for(&controller, 1000 * MSEC, sample, &decision);
+    assert_int_equal(decision.limit, LIMIT_FROZEN);
+}
+
+/* One request stays in flight, while the probes look every 450 ms and see no read or write. */
+static enum limit limit_after_unseen_request(struct controller *controller, uint64_t usec)
+{
+    struct decision decision = {0};
+
+    for (uint64_t done = 0; done < usec; done += 10 * MSEC)
+        run_for(controller, 10 * MSEC,
+                (struct sample){.in_flight = 1, .vacant_usec = 1 + done % (450 * MSEC)}, &decision);
+    return decision.limit;
+}
+
+TEST(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends)
+{
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    assert_int_equal(limit_after_unseen_request(&controller, 20000 * MSEC), LIMIT_NONE);
+    assert_false(controller_is_full(&controller));
+    run_for(&controller, 1000 * MSEC, (struct sample){.in_flight = 2}, &decision);
+    assert_int_equal(decision.limit, LIMIT_FROZEN);
+
+    controller_init(&controller);
+    assert_int_equal(limit_after_unseen_request(&controller, 32000 * MSEC), LIMIT_FROZEN);
+}
+
+TEST(a_look_from_before_a_request_was_sent_does_not_excuse_it)
+{
+    struct controller controller;
+
+    controller_init(&controller);
+    limit_after_unseen_request(&controller, 400 * MSEC);
+    assert_int_equal(controller.congestion.stalled_usec, 400 * MSEC);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -176,6 +228,9 @@ int main(void)
         cmocka_unit_test(a_quota_is_the_capacity_less_what_the_cgroup_itself_writes),
         cmocka_unit_test(a_quota_above_the_devices_speed_changes_no_pace),
         cmocka_unit_test(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan),
+        cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
+        cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
+        cmocka_unit_test(a_look_from_before_a_request_was_sent_does_not_excuse_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
