@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# shellcheck disable=SC2119 # dirty_buffers has a default
+# For tests of the module in a real server, against a daemon whose every lease the test chooses.
+
+# shellcheck source=tests/helpers.bash
+. "$BATS_TEST_DIRNAME/../helpers.bash"
+
+setup() {
+    lab_open
+    mkdir -m 755 "$LAB/run"
+    cluster_copy "$TEST_TEMPLATE" "$LAB/data"
+    cluster_preload_module
+    quick_checkpoints
+}
+
+times_attached() {
+    grep -c 'ckptd is attached' "$PGHOST/server.log" || true
+}
+
+has_attached_since() {
+    (($(times_attached) > $1))
+}
+
+# script KEY=VALUE...: starts a scripted daemon in place of any other, and the server if need be.
+script() {
+    [[ -e $PGDATA/postmaster.pid ]] || cluster_start
+    reap script KILL
+    rm -f "$LAB/script.log"
+    local before
+    before=$(times_attached)
+    spawn script python3 "$BATS_TEST_DIRNAME/scripted_daemon.py" "$LAB/run/pace.sock" "$@"
+    wait_for 30 has_attached_since "$before"
+}
+
+# reports FILTER: applies a jq filter to the array of all reports so far.
+reports() {
+    jq --slurp "$1" "$LAB/script.log"
+}
+
+reported() {
+    [[ $(reports "$1" 2>/dev/null) == true ]]
+}
+
+# delay write|sync: what the module added to the checkpoint that has just ended, in seconds.
+delay() {
+    wait_for 20 reported '.[-1].phase == 0 and .[-1].elapsed_usec > 0'
+    reports ".[-1].$1_delay_usec / 1e6"
+}
+
+# hold write|sync [KEY=VALUE...]: leaves a checkpoint waiting in that phase.
+hold() {
+    script "$1_waits=-1" "${@:2}"
+    dirty_buffers
+    checkpoint_begin
+    wait_for 60 reported ".[-1].question == \"$1\" and .[-1].$1_delay_usec > 1.2e6"
+    ! checkpoint_is_over
+}
+
+files_synced() {
+    reports '.[-1].files_synced'
+}
