@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "module.h"
+#include "schedule.h"
 #include "server.h"
 
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
@@ -89,22 +90,42 @@ static double wal_written(const struct checkpoint *checkpoint)
     return lsn > checkpoint->start_lsn ? (double)(lsn - checkpoint->start_lsn) : 0;
 }
 
-/* The next checkpoint is asked for once CheckPointSegments are full, counting the first. */
-static double wal_allowed(const struct checkpoint *checkpoint)
+uint64_t checkpoint_kept_wal_bytes(const struct checkpoint *checkpoint)
 {
-    return (double)CheckPointSegments * wal_segment_size -
-           (double)XLogSegmentOffset(checkpoint->start_lsn, wal_segment_size);
+    XLogRecPtr redo;
+    TimeLineID unused;
+
+    /* Despite its name, it reads pg_control, which has the previous checkpoint until this ends. */
+    GetOldestRestartPoint(&redo, &unused);
+    redo -= XLogSegmentOffset(redo, wal_segment_size);
+    return checkpoint->start_lsn > redo ? checkpoint->start_lsn - redo : 0;
 }
 
-struct budget checkpoint_budget(const struct checkpoint *checkpoint)
+static double wal_interval(void)
+{
+    return (double)CheckPointSegments * wal_segment_size;
+}
+
+static double wal_allowed(const struct checkpoint *checkpoint, const struct schedule *schedule)
+{
+    double max_wal = (double)XLogMBVarToSegs(max_wal_size_mb, wal_segment_size) * wal_segment_size;
+
+    /* The next checkpoint is asked for once CheckPointSegments are full, counting the first. */
+    return Min(wal_interval() - (double)XLogSegmentOffset(checkpoint->start_lsn, wal_segment_size),
+               schedule_wal_room(schedule, max_wal, wal_interval(), CheckPointCompletionTarget));
+}
+
+struct budget checkpoint_budget(const struct checkpoint *checkpoint,
+                                const struct schedule *schedule)
 {
     double spent = usec_spent(checkpoint), timeout = (double)checkpoint_timeout_usec();
-    double written = wal_written(checkpoint), allowed = wal_allowed(checkpoint);
+    double written = wal_written(checkpoint), allowed = wal_allowed(checkpoint, schedule);
 
     /* WAL is taken to go on at its rate so far. The extra second steadies the first estimates. */
     double by_wal = (allowed - written) * (spent + USECS_PER_SEC) / (written + 1);
-    return (struct budget){.used = Max(spent / timeout, written / allowed),
-                           .deadline_usec = (uint64_t)Max(0, Min(timeout - spent, by_wal))};
+    return (struct budget){.used = Max(spent / timeout, allowed > 0 ? written / allowed : 1),
+                           .deadline_usec = (uint64_t)Max(0, Min(timeout - spent, by_wal)),
+                           .elapsed = Max(spent / timeout, written / wal_interval())};
 }
 
 bool checkpoint_may_be_critical(void)

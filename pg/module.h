@@ -53,14 +53,18 @@ struct checkpoint {
 struct budget {
     double used;            /* the deadline is at 1 */
     uint64_t deadline_usec; /* from now */
+    double elapsed;         /* PostgreSQL's own measure: the next checkpoint is due at 1 */
 };
 
 void checkpoint_find_shared_state(void);
 bool checkpoint_shared_state_is_sane(void);
 uint64_t checkpoint_elapsed_usec(const struct checkpoint *checkpoint);
 uint64_t checkpoint_timeout_usec(void);
-struct budget checkpoint_budget(const struct checkpoint *checkpoint);
-uint32_t checkpoint_unwritten_buffers(void); /* looks at every buffer */
+struct schedule;
+struct budget checkpoint_budget(const struct checkpoint *checkpoint,
+                                const struct schedule *schedule);
+uint64_t checkpoint_kept_wal_bytes(const struct checkpoint *checkpoint); /* takes a lock */
+uint32_t checkpoint_unwritten_buffers(void);                             /* looks at every buffer */
 
 /* Points `checkpoint` at the running one. True if that is another than before. */
 bool checkpoint_follow(struct checkpoint *checkpoint);

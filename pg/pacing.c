@@ -37,6 +37,11 @@ static struct {
     uint64_t lease_bytes, lease_end_usec, small_files_until_usec;
 } state;
 
+static struct budget current_budget(void)
+{
+    return checkpoint_budget(&state.checkpoint, &state.schedule);
+}
+
 static uint64_t usec_spent_syncing(void)
 {
     uint64_t elapsed = checkpoint_elapsed_usec(&state.checkpoint);
@@ -51,8 +56,9 @@ static void enter_phase(enum pace_phase phase)
         state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
         bool may_pace = ckptd_enabled && !shutdown_is_requested();
-        state.schedule =
-            (struct schedule){.buffers = may_pace ? checkpoint_unwritten_buffers() : 0};
+        state.schedule = (struct schedule){
+            .buffers = may_pace ? checkpoint_unwritten_buffers() : 0,
+            .kept_wal_bytes = (double)checkpoint_kept_wal_bytes(&state.checkpoint)};
         state.report = (struct pace_report){.files_expected = state.report.files_synced};
         state.flushed_bytes = 0;
     }
@@ -95,7 +101,7 @@ static void update_report(void)
 {
     struct pace_report *report = &state.report;
     double flushed = (double)state.flushed_bytes / BLCKSZ / (state.schedule.buffers + 1);
-    struct budget budget = checkpoint_budget(&state.checkpoint);
+    struct budget budget = current_budget();
 
     report->exemption = (uint8_t)exemption(budget);
     report->elapsed_usec = checkpoint_elapsed_usec(&state.checkpoint);
@@ -137,7 +143,7 @@ static void report_if_due(void)
 static bool may_wait(void)
 {
     return connection_is_attached() && may_be_paced() &&
-           exemption(checkpoint_budget(&state.checkpoint)) == PACE_EXEMPT_NO;
+           exemption(current_budget()) == PACE_EXEMPT_NO;
 }
 
 /* Returns a lease with bytes, or an empty one as soon as the checkpointer must not wait. */
@@ -194,15 +200,18 @@ int pacing_on_nap(int msec)
 {
     enter_phase(PACE_PHASE_WRITE);
     state.report.is_spread = true;
-    schedule_note_nap(&state.schedule, checkpoint_budget(&state.checkpoint).used,
-                      CheckPointCompletionTarget);
+
+    struct budget budget = current_budget();
+    schedule_note_nap(&state.schedule, budget.used, budget.elapsed, CheckPointCompletionTarget);
     report_if_due();
 
     struct pace_lease advice = connection_advice();
     if (schedule_skips_nap(&state.schedule, advice.write_target))
         return 0;
-    return (int)(advice.nap_usec / 1000) > msec && may_wait() ? (int)(advice.nap_usec / 1000)
-                                                              : msec;
+
+    /* Nothing ends a nap when the budget runs out. */
+    int stretched_msec = (int)(Min(advice.nap_usec, budget.deadline_usec) / 1000);
+    return stretched_msec > msec && may_wait() ? stretched_msec : msec;
 }
 
 bool pacing_before_flush(int fd, uint64_t bytes)

@@ -25,7 +25,20 @@ struct schedule {
     double buffers;  /* that the checkpoint has to write */
     double progress; /* the share of them that is done */
     double used_at_nap;
+    double kept_wal_bytes; /* that pg_wal held from the previous redo point on, at the start */
 };
+
+/*
+ * No WAL is recycled until the checkpoint ends, so it has only the room that is left under
+ * max_wal_size. But stock takes its completion target's share of the interval, room or not.
+ */
+static inline double schedule_wal_room(const struct schedule *schedule, double max_wal_bytes,
+                                       double interval_bytes, double completion_target)
+{
+    double room = max_wal_bytes - schedule->kept_wal_bytes;
+
+    return room > completion_target * interval_bytes ? room : completion_target * interval_bytes;
+}
 
 /* Fsyncs are taken to be as slow as the last checkpoint's, and WAL to go on at its rate. */
 static inline double schedule_unsynced_share(double unsynced_usec, double used,
@@ -54,13 +67,14 @@ static inline bool schedule_allows_wait(const struct schedule *schedule,
 
 /*
  * PostgreSQL keeps its progress to itself. But it offers to nap after each buffer while it is ahead
- * of its schedule, and not otherwise, which gives it away.
+ * of its schedule, and not otherwise, which gives it away. That schedule goes by `elapsed`, the
+ * share of the interval between checkpoints, which may be longer than the budget.
  */
-static inline void schedule_note_nap(struct schedule *schedule, double used,
+static inline void schedule_note_nap(struct schedule *schedule, double used, double elapsed,
                                      double completion_target)
 {
     double counted = schedule->progress + 1 / (schedule->buffers + 1);
-    double scheduled = completion_target > used ? used / completion_target : 1;
+    double scheduled = completion_target > elapsed ? elapsed / completion_target : 1;
 
     schedule->progress = counted > 1 ? 1 : counted > scheduled ? counted : scheduled;
     schedule->used_at_nap = used;

@@ -142,10 +142,11 @@ peak_wal_files() {
         END LOOP; END \$\$" "SELECT max(files) FROM peak"
 }
 
-@test "back-to-back checkpoints pile up no more WAL than stock's, though nothing is granted" {
+# piles_up_no_more_wal_than_stock COMPLETION_TARGET CHECKPOINTS: over more than that many.
+piles_up_no_more_wal_than_stock() {
     small_wal_segments
     cluster_set "max_wal_size = 24MB" "min_wal_size = 2MB" "checkpoint_timeout = 5min" \
-        "checkpoint_completion_target = 0.9" "shared_preload_libraries = ''"
+        "checkpoint_completion_target = $1" "shared_preload_libraries = ''"
     cluster_start
     dirty_buffers 1
     stock=$(peak_wal_files)
@@ -156,7 +157,15 @@ peak_wal_files() {
     paced=$(peak_wal_files)
     echo "# at most $stock files of WAL in stock, and $paced when paced" >&3
     reported 'any(.question == "write") and any(.question == "sync")'
-    said_more 'checkpoint starting: wal' 7
+    said_more 'checkpoint starting: wal' "$2"
     # Either run may have made one file ahead of need, by where a checkpoint happened to end.
     holds "$paced <= $stock + 1"
+}
+
+@test "back-to-back checkpoints pile up no more WAL than stock's, though nothing is granted" {
+    piles_up_no_more_wal_than_stock 0.9 7
+}
+
+@test "nor do they at a completion target of 0.5, which leaves them less room" {
+    piles_up_no_more_wal_than_stock 0.5 5
 }

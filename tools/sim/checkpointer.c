@@ -23,16 +23,35 @@ static double completion_target(const struct world *w)
     return (double)w->scenario->completion_percent / 100;
 }
 
-static double wal_allowed(const struct world *w)
+static double max_wal_bytes(const struct world *w)
 {
-    return (double)(w->scenario->max_wal_mb << 20) / (1 + completion_target(w));
+    return (double)(w->scenario->max_wal_mb << 20);
+}
+
+static double wal_interval(const struct world *w)
+{
+    return max_wal_bytes(w) / (1 + completion_target(w));
+}
+
+/* Of checkpoint_timeout or of that much WAL, whichever is more. */
+static double share_gone(const struct world *w, double wal_bytes)
+{
+    const struct checkpointer *c = &w->checkpointer;
+    return fmax((double)(w->now_usec - c->start_usec) / c->schedule.timeout_usec,
+                (double)(w->postgres.lsn - c->start_lsn) / wal_bytes);
+}
+
+/* PostgreSQL's own measure: the next checkpoint is due at 1. */
+static double interval_elapsed(const struct world *w)
+{
+    return share_gone(w, wal_interval(w));
 }
 
 static double budget_used(const struct world *w)
 {
-    const struct checkpointer *c = &w->checkpointer;
-    return fmax((double)(w->now_usec - c->start_usec) / c->schedule.timeout_usec,
-                (double)(w->postgres.lsn - c->start_lsn) / wal_allowed(w));
+    double room = schedule_wal_room(&w->checkpointer.schedule, max_wal_bytes(w), wal_interval(w),
+                                    completion_target(w));
+    return share_gone(w, fmin(wal_interval(w), room));
 }
 
 static uint64_t deadline_usec(const struct world *w)
@@ -101,6 +120,7 @@ static void begin(struct world *w, bool is_immediate)
 {
     struct checkpointer *c = &w->checkpointer;
     struct postgres *pg = &w->postgres;
+    uint64_t kept_wal_bytes = pg->lsn - c->start_lsn;
 
     c->start_usec = w->now_usec;
     c->start_lsn = pg->lsn;
@@ -115,7 +135,9 @@ static void begin(struct world *w, bool is_immediate)
         bitset_remove(&pg->imaged, page);
     c->report =
         (struct pace_report){.phase = PACE_PHASE_WRITE, .files_expected = c->report.files_synced};
-    c->schedule = (struct schedule){c->schedule.timeout_usec, (double)c->buffers, 0, 0};
+    c->schedule = (struct schedule){.timeout_usec = c->schedule.timeout_usec,
+                                    .buffers = (double)c->buffers,
+                                    .kept_wal_bytes = (double)kept_wal_bytes};
 }
 
 static void begin_sync(struct world *w)
@@ -134,10 +156,10 @@ static void begin_sync(struct world *w)
 static void offer_nap(struct world *w)
 {
     struct checkpointer *c = &w->checkpointer;
-    uint64_t usec = has_advice(w) && c->advice.nap_usec ? c->advice.nap_usec : NAP_USEC;
+    uint64_t usec = MAX(NAP_USEC, has_advice(w) ? MIN(c->advice.nap_usec, deadline_usec(w)) : 0);
 
     c->report.is_spread = true;
-    schedule_note_nap(&c->schedule, budget_used(w), completion_target(w));
+    schedule_note_nap(&c->schedule, budget_used(w), interval_elapsed(w), completion_target(w));
     if (!has_advice(w) || !schedule_skips_nap(&c->schedule, c->advice.write_target))
         c->resume_usec = w->now_usec + usec;
 }
@@ -165,7 +187,7 @@ static void write_buffer(struct world *w)
         c->unflushed++;
     }
     if (!c->is_immediate &&
-        (double)++c->processed / (double)c->buffers * completion_target(w) >= budget_used(w))
+        (double)++c->processed / (double)c->buffers * completion_target(w) >= interval_elapsed(w))
         offer_nap(w);
 }
 
@@ -174,7 +196,7 @@ static void note_duration(struct world *w)
     struct checkpointer *c = &w->checkpointer;
     struct outcome *outcome = &w->outcome;
 
-    outcome->latest_share = fmax(outcome->latest_share, budget_used(w));
+    outcome->latest_share = fmax(outcome->latest_share, interval_elapsed(w));
     outcome->longest_checkpoint_seconds =
         fmax(outcome->longest_checkpoint_seconds, seconds_of(w->now_usec - c->start_usec));
     if (c->report.phase == PACE_PHASE_SYNC)
@@ -229,7 +251,7 @@ void checkpointer_tick(struct world *w)
             write_buffer(w);
     } else if (explicit_usec && w->now_usec >= explicit_usec && !c->explicit_is_done) {
         begin(w, true);
-    } else if (budget_used(w) >= 1 ||
+    } else if (interval_elapsed(w) >= 1 ||
                (first_usec && w->now_usec >= first_usec && c->start_usec == 0)) {
         begin(w, false);
     } else {

@@ -1,0 +1,89 @@
+#!/usr/bin/env bats
+# The limits that the module keeps by itself, whatever the daemon says.
+
+load module
+
+times_said() {
+    grep -c -- "$1" "$PGHOST/server.log" || true
+}
+
+# said_more TEXT COUNT
+said_more() {
+    (($(times_said "$1") > $2))
+}
+
+# fill_segments COUNT
+fill_segments() {
+    sql "SELECT pg_logical_emit_message(false, '', ''), pg_switch_wal()
+         FROM generate_series(1, $1)" >/dev/null
+}
+
+# The segments of 1 MB from the last finished checkpoint's redo point on, which pg_wal must hold.
+segments_needed() {
+    sql "SELECT div(pg_current_wal_insert_lsn() - '0/0', 1048576) -
+                div(redo_lsn - '0/0', 1048576) + 1 FROM pg_control_checkpoint()"
+}
+
+times_slept() {
+    awk '$1 == "voluntary_ctxt_switches:" { print $2 }' "/proc/$1/status"
+}
+
+# has_settled PID SLEEPS: the checkpointer is idle, or has woken since and chosen to nap or to wait.
+has_settled() {
+    local sleeps event
+    sleeps=$(times_slept "$1")
+    event=$(sql "SELECT lower(wait_event) FROM pg_stat_activity WHERE pid = $1")
+    [[ $event == checkpointermain ]] ||
+        { [[ $event == checkpointwritedelay || $event == extension ]] && ((sleeps >= $2 + 2)); }
+}
+
+# peak_segments TRIGGER: the most that are needed, up to the end of the checkpoint that TRIGGER
+# full segments start. Each further one awaits the checkpointer, so the disk's speed plays no part.
+peak_segments() {
+    local pid started ended peak
+    pid=$(checkpointer)
+    sql CHECKPOINT
+    started=$(times_said 'checkpoint starting: wal') ended=$(times_said 'checkpoint complete')
+    dirty_buffers
+    peak=$(($1 + 1))
+    fill_segments $((peak - $(segments_needed)))
+    wait_for 60 said_more 'checkpoint starting: wal' "$started" || return
+    while wait_for 60 has_settled "$pid" "$(times_slept "$pid")" || return; do
+        (($(times_said 'checkpoint complete') == ended)) || break
+        fill_segments 1
+        peak=$((peak + 1))
+    done
+    echo "$peak"
+}
+
+# measure_stock COMPLETION_TARGET TRIGGER: sets $stock, and loads the module for the next start.
+measure_stock() {
+    as_postgres "$PG_BIN/pg_resetwal" --wal-segsize=1 "$PGDATA" >/dev/null
+    cluster_set "max_wal_size = 24MB" "min_wal_size = 2MB" "checkpoint_completion_target = $1" \
+        "shared_preload_libraries = ''"
+    cluster_start
+    stock=$(peak_segments "$2")
+    cluster_stop
+    cluster_preload_module
+}
+
+@test "a daemon that never grants costs no WAL beyond stock's, at a completion target of 0.1" {
+    measure_stock 0.1 21
+    # With its writes hurried, the checkpoint spends the rest of its budget held before an fsync.
+    script sync_waits=-1 write_target=1
+    holds "$(peak_segments 21) <= $stock + 1"
+    reported 'any(.question == "sync")'
+}
+
+@test "nor at 0.5, where progress still follows PostgreSQL's own schedule" {
+    measure_stock 0.5 16
+    script write_waits=-1 sync_waits=-1
+    holds "$(peak_segments 16) <= $stock + 1"
+    # The budget ends where the writes are due to, so the two shares rise together.
+    reported 'map(select(.phase == 1 and .budget_used > 2000 and .budget_used < 8000)) |
+        length > 0 and all(.progress < .budget_used + 2000)'
+
+    script sync_waits=-1 write_target=1
+    holds "$(peak_segments 16) <= $stock + 1"
+    reported 'any(.question == "sync")'
+}
