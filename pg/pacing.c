@@ -8,6 +8,7 @@
 #include <poll.h>
 
 #include "access/xlog.h"
+#include "miscadmin.h"
 #include "postmaster/bgwriter.h"
 #include "utils/wait_event.h"
 
@@ -82,7 +83,8 @@ static bool may_be_paced(void)
 
 static enum pace_exemption exemption(struct budget budget)
 {
-    if (checkpointer_has_other_duty())
+    /* Backends may be waiting for a critical section to end, and any error in one is a PANIC. */
+    if (CritSectionCount > 0 || checkpointer_has_other_duty())
         return PACE_EXEMPT_DUTY;
     if (!may_be_paced())
         return PACE_EXEMPT_IMMEDIATE;

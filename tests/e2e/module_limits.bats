@@ -87,3 +87,42 @@ measure_stock() {
     holds "$(peak_segments 16) <= $stock + 1"
     reported 'any(.question == "sync")'
 }
+
+# The lengths of the traced naps. Only those between two writes cannot be an idle sleep.
+naps() {
+    sed -n '/pwrite64(.*\/base\//,$p' "$LAB/trace" | tac | sed -n '/pwrite64(.*\/base\//,$p' |
+        grep -oP 'epoll_wait\(.*, \K[0-9]+(?=\) += 0)'
+}
+
+@test "in a critical section nothing waits, and no nap is stretched" {
+    cc -shared -fPIC -D_GNU_SOURCE -I "$("${PG_CONFIG:-pg_config}" --includedir-server)" \
+        -idirafter "$LAB_TREE/pg/fallback" -o "$LAB/lib/critical.so" -x c - <<'END'
+#include "postgres.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+
+PG_MODULE_MAGIC;
+
+static void on_log(ErrorData *error)
+{
+    if (strstr(error->message, "checkpoint starting"))
+        START_CRIT_SECTION();
+    if (strstr(error->message, "checkpoint complete"))
+        END_CRIT_SECTION();
+}
+
+void _PG_init(void)
+{
+    emit_log_hook = on_log;
+}
+END
+    cluster_set "shared_preload_libraries = 'critical, ckptd'"
+    script nap_usec=200000
+    dirty_buffers
+    trace "$(checkpointer)" --trace=epoll_wait,pwrite64
+    checkpoint_spread
+    reap strace
+    wait_for 20 reported 'any(.phase == 2)'
+    reported 'any(.is_spread == 1) and all(.question == null)'
+    [[ $(naps | sort -n | tail -n 1) == 100 ]]
+}
