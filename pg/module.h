@@ -123,6 +123,9 @@ bool deferral_holds(void);
 /* start.c: how the module gets into the checkpointer. On an unknown major, passive.c instead. */
 void module_start(void);
 
+/* wait_events.c: does this server number them as the headers did? If not, it logs that. */
+bool wait_events_are_as_expected(void);
+
 /* redirect.c: how the server's calls to the C library are intercepted, in this process only. */
 struct redirection {
     const char *symbol;

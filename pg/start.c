@@ -46,6 +46,8 @@ void module_start(void)
 
     if (!PostmasterContext)
         return; /* single-user mode has no checkpointer */
+    if (!wait_events_are_as_expected())
+        return;
 
 #if HAS_SHMEM_REQUEST_HOOK
     next_shmem_request_hook = shmem_request_hook;

@@ -126,3 +126,28 @@ END
     reported 'any(.is_spread == 1) and all(.question == null)'
     [[ $(naps | sort -n | tail -n 1) == 100 ]]
 }
+
+@test "on a server whose wait events have other numbers, the module installs nothing" {
+    include=$("${PG_CONFIG:-pg_config}" --includedir-server)
+    header=utils/wait_event.h
+    ((PG_MAJOR < 17)) || header=utils/wait_event_types.h
+    mkdir -p "$LAB/fork/utils"
+    spawn script python3 "$BATS_TEST_DIRNAME/scripted_daemon.py" "$LAB/run/pace.sock"
+    wait_for 20 test -S "$LAB/run/pace.sock"
+
+    for event in CheckpointWriteDelay CheckpointerMain DataFileFlush DataFileImmediateSync \
+        DataFileSync SLRUFlushSync; do
+        constant=$(sed -E 's/([a-z]|SLRU)([A-Z])/\1_\2/g; s/.*/WAIT_EVENT_\U&/' <<<"$event")
+        sed -E "s/^\s*$constant,/WAIT_EVENT_OF_A_FORK, &/" "$include/$header" >"$LAB/fork/$header"
+        rm -f "$LAB"/fork/{wait_events.o,ckptd.so} "$PGHOST/server.log"
+        make --silent -C "$LAB/fork" -f "$LAB_TREE/pg/Makefile" COPT="-O0 -iquote $LAB/fork"
+        install "$LAB/fork/ckptd.so" "$LAB/lib"
+        cluster_start
+        sql CHECKPOINT
+        [[ $(sql "SELECT count(*) FROM pg_shmem_allocations WHERE name = 'ckptd'") == 0 ]]
+        cluster_stop
+        (($(times_said 'LOG: *ckptd') == 1))
+        server_said "ckptd stays passive: .* $event "
+    done
+    [[ ! -s $LAB/script.log ]]
+}
