@@ -61,7 +61,8 @@ static json_t *meter_status(struct meter meter, const struct histogram *histogra
 
 static json_t *checkpoint_status(const struct checkpointer *checkpointer)
 {
-    static const char *const exemptions[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty"};
+    static const char *const exemptions[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty",
+                                                            "direct_io"};
     const struct pace_report *report = &checkpointer->report;
     bool running = report->phase != PACE_PHASE_IDLE;
     uint64_t now = now_usec(), deadline = checkpointer_deadline_usec(checkpointer, now);

@@ -42,6 +42,7 @@ enum pace_exemption {
     PACE_EXEMPT_IMMEDIATE, /* or not yet known to be otherwise */
     PACE_EXEMPT_MARGIN,    /* all the delay that it allows has been used */
     PACE_EXEMPT_DUTY,      /* shutdown, reload, a barrier, an archive switch, a queued request */
+    PACE_EXEMPT_DIRECT_IO, /* data bypasses the page cache; idle reports say so too */
     PACE_EXEMPTIONS
 };
 
