@@ -14,6 +14,7 @@
 
 #include "module.h"
 #include "schedule.h"
+#include "server.h"
 
 /* How soon a wait notices a reason to end, and how often it absorbs sync requests. */
 #define STEP_MSEC 10
@@ -83,6 +84,8 @@ static bool may_be_paced(void)
 
 static enum pace_exemption exemption(struct budget budget)
 {
+    if (DATA_IO_IS_DIRECT)
+        return PACE_EXEMPT_DIRECT_IO;
     /* Backends may be waiting for a critical section to end, and any error in one is a PANIC. */
     if (CritSectionCount > 0 || checkpointer_has_other_duty())
         return PACE_EXEMPT_DUTY;
@@ -119,6 +122,8 @@ static bool send_report(enum pace_question question)
 {
     if (state.report.phase != PACE_PHASE_IDLE)
         update_report();
+    else if (DATA_IO_IS_DIRECT)
+        state.report.exemption = PACE_EXEMPT_DIRECT_IO;
     state.report.question = (uint8_t)question;
     state.next_report_usec = monotonic_usec() + REPORT_USEC;
 
@@ -208,7 +213,7 @@ int pacing_on_nap(int msec)
     report_if_due();
 
     struct pace_lease advice = connection_advice();
-    if (schedule_skips_nap(&state.schedule, advice.write_target))
+    if (!DATA_IO_IS_DIRECT && schedule_skips_nap(&state.schedule, advice.write_target))
         return 0;
 
     /* Nothing ends a nap when the budget runs out. */

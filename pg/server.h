@@ -33,3 +33,11 @@
 #else
 #define PRIVATE_SHUTDOWN_SIGNAL 0
 #endif
+
+/* Does debug_io_direct include data? It cannot change while the server runs. */
+#if PG_VERSION_NUM >= 160000
+#include "storage/fd.h"
+#define DATA_IO_IS_DIRECT ((io_direct_flags & IO_DIRECT_DATA) != 0)
+#else
+#define DATA_IO_IS_DIRECT false
+#endif

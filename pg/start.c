@@ -48,6 +48,9 @@ void module_start(void)
         return; /* single-user mode has no checkpointer */
     if (!wait_events_are_as_expected())
         return;
+    if (DATA_IO_IS_DIRECT)
+        ereport(LOG, errmsg("ckptd has nothing to pace: debug_io_direct includes data, so no "
+                            "writes build up in the page cache"));
 
 #if HAS_SHMEM_REQUEST_HOOK
     next_shmem_request_hook = shmem_request_hook;

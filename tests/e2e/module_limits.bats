@@ -151,3 +151,22 @@ END
     done
     [[ ! -s $LAB/script.log ]]
 }
+
+@test "with direct I/O the module says so, never waits and changes no nap" {
+    ((PG_MAJOR >= 16)) || skip "debug_io_direct came with PostgreSQL 16"
+    cluster_set "debug_io_direct = data" "checkpoint_timeout = 30s" \
+        "checkpoint_completion_target = 0.9"
+    script flags=1 nap_usec=200000 write_target=1
+    dirty_buffers
+    trace "$(checkpointer)" --trace=epoll_wait,pwrite64
+    checkpoint_begin
+    has_napped() { (($(naps | wc -l) > 10)); }
+    wait_for 60 has_napped
+    # Taken before CHECKPOINT interrupts one.
+    lengths=$(naps | sort -nu)
+    sql CHECKPOINT
+    wait_for 20 reported 'any(.phase == 2) and .[-1].phase == 0'
+    reported '.[0].phase == 0 and all(.exemption == 4 and .question == null)'
+    [[ $lengths == 100 ]]
+    (($(times_said 'ckptd .*debug_io_direct') == 1))
+}
