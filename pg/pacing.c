@@ -241,8 +241,8 @@ bool pacing_before_flush(int fd, uint64_t bytes)
     state.lease_bytes -= Min(bytes, state.lease_bytes);
     state.flushed_bytes += bytes;
 
-    /* A checkpoint that is not paced at all flushes as it does in stock. */
-    if (deferral_holds() && may_be_paced() && !checkpointer_has_other_duty())
+    /* A checkpoint that cannot be held back flushes as in stock, or its fsyncs would get it all. */
+    if (deferral_holds() && may_wait())
         return false;
     state.report.written_requests++;
     state.report.written_bytes += bytes;

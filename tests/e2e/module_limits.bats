@@ -170,3 +170,13 @@ END
     [[ $lengths == 100 ]]
     (($(times_said 'ckptd .*debug_io_direct') == 1))
 }
+
+@test "a checkpoint takes its flushes back once its margin is spent" {
+    hold write flags=2
+    trace "$(checkpointer)" --trace=sync_file_range,pwrite64
+    fill_segments 3 # over 3% of max_wal_size
+    wait_for 60 checkpoint_is_over
+    reap strace
+    [[ $(grep -oE 'sync_file_range|pwrite64' "$LAB/trace" | head -n 1) == sync_file_range ]]
+    holds "$(grep -c sync_file_range "$LAB/trace") >= $(grep -c 'pwrite64(.*/base/' "$LAB/trace") / 32"
+}

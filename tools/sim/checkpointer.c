@@ -99,14 +99,21 @@ static void report(struct world *w, enum pace_question question)
     c->advised_usec = w->now_usec;
 }
 
-static bool must_wait(struct world *w, enum pace_question question, uint64_t *delay_usec)
+static bool may_wait(const struct world *w)
 {
-    struct checkpointer *c = &w->checkpointer;
+    const struct checkpointer *c = &w->checkpointer;
     double unsynced = schedule_unsynced_share(c->typical_sync_usec - usec_spent_syncing(w),
                                               budget_used(w), deadline_usec(w));
 
-    if (!w->scenario->module || (!c->report.is_spread && !c->is_immediate) ||
-        !schedule_allows_wait(&c->schedule, &c->report, budget_used(w), unsynced))
+    return w->scenario->module && (c->report.is_spread || c->is_immediate) &&
+           schedule_allows_wait(&c->schedule, &c->report, budget_used(w), unsynced);
+}
+
+static bool must_wait(struct world *w, enum pace_question question, uint64_t *delay_usec)
+{
+    struct checkpointer *c = &w->checkpointer;
+
+    if (!may_wait(w))
         return false;
     report(w, question);
     if (c->advice.bytes > 0)
@@ -164,6 +171,17 @@ static void offer_nap(struct world *w)
         c->resume_usec = w->now_usec + usec;
 }
 
+/* Only a checkpoint that can be held back leaves its flushes to the daemon. */
+static void flush(struct world *w)
+{
+    struct bitset *pages = &w->checkpointer.to_flush;
+    bool defers = checkpointer_defers_flushes(w) && may_wait(w);
+
+    for (uint64_t page; (page = bitset_next(pages, 0)) != BITSET_NONE; bitset_remove(pages, page))
+        if (!defers)
+            kernel_write_back(w, BY_CHECKPOINTER, page, 1);
+}
+
 static void write_buffer(struct world *w)
 {
     struct checkpointer *c = &w->checkpointer;
@@ -173,7 +191,7 @@ static void write_buffer(struct world *w)
         if (!STAILQ_EMPTY(&w->kernel.blocked[BY_CHECKPOINTER]) ||
             must_wait(w, PACE_ASK_WRITE, &c->report.write_delay_usec))
             return;
-        postgres_flush(w, BY_CHECKPOINTER, &c->to_flush);
+        flush(w);
         c->unflushed = 0;
     }
     if (page == BITSET_NONE) {
