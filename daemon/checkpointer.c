@@ -17,6 +17,11 @@ bool checkpointer_is_attached(const struct checkpointer *checkpointer)
     return checkpointer->report.magic == PACE_MAGIC;
 }
 
+bool checkpointer_writes_directly(const struct checkpointer *checkpointer)
+{
+    return checkpointer->report.exemption == PACE_EXEMPT_DIRECT_IO;
+}
+
 const char *checkpointer_phase(const struct checkpointer *checkpointer)
 {
     static const char *const phases[PACE_PHASES] = {"idle", "write", "sync"};
@@ -113,7 +118,8 @@ struct pace_lease checkpointer_answer(struct cluster *cluster, const struct pace
         survey_for_fsync(cluster->manager);
 
     struct situation situation = situation_of(cluster, report, now);
-    struct advice advice = policies_advise(cluster->policies, &situation);
+    struct advice advice = policies_advise(
+        report->exemption == PACE_EXEMPT_DIRECT_IO ? 0 : cluster->policies, &situation);
     follow_advice(cluster, &advice);
     checkpointer->report = *report;
     checkpointer->reported_usec = now;

@@ -11,3 +11,6 @@ uint64_t checkpointer_deadline_usec(const struct checkpointer *checkpointer, uin
 
 /* Puts the report to the cluster's policies, and passes their demands on to the drain. */
 struct pace_lease checkpointer_answer(struct cluster *cluster, const struct pace_report *report);
+
+/* Has its server debug_io_direct for data? Then there is no backlog, and nothing to do. */
+bool checkpointer_writes_directly(const struct checkpointer *checkpointer);

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "checkpointer.h"
 #include "device.h"
 #include "halts.h"
 
@@ -64,6 +65,8 @@ struct explanation explain(const struct cluster *cluster)
         return say("paused", "Nothing: ckptd is paused, and only measures.");
     if (!cluster->policies)
         return say("observe", "Nothing: the policy is observe, so ckptd only measures.");
+    if (checkpointer_writes_directly(&cluster->checkpointer))
+        return say("nothing", "Nothing: with debug_io_direct the server has no backlog to pace.");
     if (!worst)
         return say("error", "Nothing of this cluster can be paced; see the alert.");
     if (!policy_is_in(cluster->policies, POLICY_ADAPTIVE))

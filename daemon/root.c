@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "checkpointer.h"
 #include "clock.h"
 #include "halts.h"
 
@@ -75,7 +76,8 @@ struct work root_unmapped(const struct root *root)
 bool root_is_drained(const struct root *root)
 {
     return root->cluster && policy_is_in(root->cluster->policies, POLICY_ADAPTIVE) &&
-           !root->place.is_wal && !root_is_halted(root);
+           !checkpointer_writes_directly(&root->cluster->checkpointer) && !root->place.is_wal &&
+           !root_is_halted(root);
 }
 
 bool root_is_left_alone(const struct root *root)

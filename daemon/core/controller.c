@@ -201,9 +201,16 @@ static double quota_room(const struct controller *c)
     return quota_cost_in(&c->quota, pattern(c), c->quota.credit);
 }
 
+/* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
+static bool stands_back(const struct controller *c)
+{
+    return !c->flusher_is_near &&
+           c->stream_rate > fmax(SURGE_BYTES_PER_SECOND, SURGE_FACTOR * c->usual_stream_rate);
+}
+
 bool controller_sweeps_freely(const struct controller *c)
 {
-    return !c->stands_aside && !ceiling_is_set(&c->ceiling) &&
+    return !c->stands_aside && !stands_back(c) && !ceiling_is_set(&c->ceiling) &&
            !congestion_is_frozen(&c->congestion) && !progress_has_fallen_behind(&c->progress);
 }
 
@@ -336,19 +343,12 @@ static double harmless_backlog(const struct controller *c)
     return ease_harmless_cost(&c->ease, &c->estimator, c->backlog);
 }
 
-/* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
-static bool stands_back(const struct controller *c)
-{
-    return !c->flusher_is_near &&
-           c->stream_rate > fmax(SURGE_BYTES_PER_SECOND, SURGE_FACTOR * c->usual_stream_rate);
-}
-
 static void observe_progress(struct controller *c, const struct sample *sample, double harmless)
 {
     double excess = work_cost(sample->backlog) - fmax(controller_allowance(c), harmless);
     double load = is_measured(c) ? model_seconds(model(c), sample->writeback) : 0;
 
-    /* A surge counts as usual within seconds, and flushes during it would take WAL's room. */
+    /* A drain that stands back by choice has not shown that it cannot keep up afterwards. */
     if (!stands_back(c))
         progress_observe(&c->progress, sample, excess,
                          fmax(load, quota_pass_seconds(&c->quota, sample->writeback)));

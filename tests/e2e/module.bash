@@ -47,10 +47,25 @@ delay() {
     reports ".[-1].$1_delay_usec / 1e6"
 }
 
+# Dirties the table's pages where they lie. Only over such pages may a flush hint be left out.
+rewrite_buffers() {
+    sql "SELECT count(*) FROM (SELECT FROM t FOR UPDATE) locked" >/dev/null
+}
+
+old_table() {
+    dirty_buffers
+    sql CHECKPOINT
+}
+
+dirty_old_buffers() {
+    old_table
+    rewrite_buffers
+}
+
 # hold write|sync [KEY=VALUE...]: leaves a checkpoint waiting in that phase.
 hold() {
     script "$1_waits=-1" "${@:2}"
-    dirty_buffers
+    "${DIRTY:-dirty_buffers}"
     checkpoint_begin
     wait_for 60 reported ".[-1].question == \"$1\" and .[-1].$1_delay_usec > 1.2e6"
     ! checkpoint_is_over

@@ -122,17 +122,17 @@ load module
     cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.9"
     script write_target=1 nap_usec=200000
     dirty_buffers
-    trace "$(checkpointer)" --trace=epoll_wait
+    trace "$(checkpointer)" --trace=poll
     checkpoint_spread
     reap strace
     # The floor is a quarter of 30 s. Left alone, PostgreSQL would nap for 27 s.
-    naps=$(grep -cE ', (100|200)\) += ' "$LAB/trace")
-    holds "$(logged write) > 5.5 && $naps * 0.2 < 9 && $(grep -cE ', 200\) += ' "$LAB/trace") > 10"
+    naps=$(grep -cE '], 2, (1?9[0-9]|[12]00)\) += 0' "$LAB/trace")
+    holds "$(logged write) > 5.5 && $naps * 0.2 < 9 && $(grep -cE '], 2, 200\) += ' "$LAB/trace") > 10"
 }
 
 # flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
 flushes_by() {
-    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,epoll_wait
+    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,poll
     "$2"
     reap strace
     rm "$LAB/strace.log"
@@ -141,12 +141,13 @@ flushes_by() {
 }
 
 @test "flushes are left to a daemon that offers, except in a checkpoint that is not paced" {
-    spread() { dirty_buffers && checkpoint_spread; }
-    immediate() { dirty_buffers && sql CHECKPOINT; }
+    spread() { rewrite_buffers && checkpoint_spread; }
+    immediate() { rewrite_buffers && sql CHECKPOINT; }
     # Until its first nap, which comes sooner or later by chance, a checkpoint may be immediate.
-    since_first_nap() { sed -n '/epoll_wait(.*, 100) *= 0/,$p' "$LAB/trace" | grep -c "$1" || true; }
+    since_first_nap() { sed -n '/poll(.*], 2, 100) *= 0/,$p' "$LAB/trace" | grep -c "$1" || true; }
     cluster_set "checkpoint_completion_target = 0.002"
     script
+    old_table
     flushes_by checkpointer spread
     plain=$(since_first_nap sync_file_range)
     script flags=2
@@ -156,7 +157,7 @@ flushes_by() {
 }
 
 @test "a spread checkpoint takes its flushes back as soon as CHECKPOINT hurries it" {
-    hold write flags=2
+    DIRTY=dirty_old_buffers hold write flags=2
     trace "$(checkpointer)" --trace=sync_file_range,pwrite64
     sql CHECKPOINT
     reap strace
@@ -165,14 +166,14 @@ flushes_by() {
 
 @test "the background writer leaves its flushes to the daemon only while that answers" {
     has_evicted() {
-        sql "TRUNCATE t" "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+        rewrite_buffers
         (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 200))
     }
     evict() { wait_for 90 has_evicted; }
     cluster_set "shared_buffers = 4MB" "bgwriter_lru_maxpages = 1000" "bgwriter_delay = 10ms" \
         "bgwriter_flush_after = 8kB"
     script flags=2
-    dirty_buffers
+    old_table
     wait_for 20 reported 'length > 3'
     holds "$(flushes_by 'background writer' evict) < 100"
 
@@ -293,7 +294,7 @@ replace_held_file() {
     grep -F "<$file>) = -1 EIO" <(tr -s ' ' <"$LAB/trace")
 }
 
-@test "no call is redirected in a backend or a background worker" {
+@test "a new backend or background worker spends nothing on redirecting calls" {
     script
     dirty_buffers
     trace "$(head -n 1 "$PGDATA/postmaster.pid")" --trace=mprotect --stack-traces

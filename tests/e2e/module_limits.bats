@@ -88,10 +88,11 @@ measure_stock() {
     reported 'any(.question == "sync")'
 }
 
-# The lengths of the traced naps. Only those between two writes cannot be an idle sleep.
+# The lengths of the traced naps. Only those between two writes cannot be an idle sleep, and a
+# second poll is only the rest of a nap.
 naps() {
     sed -n '/pwrite64(.*\/base\//,$p' "$LAB/trace" | tac | sed -n '/pwrite64(.*\/base\//,$p' |
-        grep -oP 'epoll_wait\(.*, \K[0-9]+(?=\) += 0)'
+        grep -E 'pwrite64|poll\(.*], 2, ' | grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
 }
 
 @test "in a critical section nothing waits, and no nap is stretched" {
@@ -119,7 +120,7 @@ END
     cluster_set "shared_preload_libraries = 'critical, ckptd'"
     script nap_usec=200000
     dirty_buffers
-    trace "$(checkpointer)" --trace=epoll_wait,pwrite64
+    trace "$(checkpointer)" --trace=poll,pwrite64
     checkpoint_spread
     reap strace
     wait_for 20 reported 'any(.phase == 2)'
@@ -158,7 +159,7 @@ END
         "checkpoint_completion_target = 0.9"
     script flags=1 nap_usec=200000 write_target=1
     dirty_buffers
-    trace "$(checkpointer)" --trace=epoll_wait,pwrite64
+    trace "$(checkpointer)" --trace=poll,pwrite64
     checkpoint_begin
     has_napped() { (($(naps | wc -l) > 10)); }
     wait_for 60 has_napped
@@ -172,7 +173,7 @@ END
 }
 
 @test "a checkpoint takes its flushes back once its margin is spent" {
-    hold write flags=2
+    DIRTY=dirty_old_buffers hold write flags=2
     trace "$(checkpointer)" --trace=sync_file_range,pwrite64
     fill_segments 3 # over 3% of max_wal_size
     wait_for 60 checkpoint_is_over

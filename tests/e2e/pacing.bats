@@ -77,6 +77,22 @@ held_in() {
     run ! grep sync_file_range "$LAB/trace"
 }
 
+@test "with direct I/O there is no backlog: ckptd says so, and does nothing" {
+    ((PG_MAJOR >= 16)) || skip "debug_io_direct came with PostgreSQL 16"
+    serve "max_rate = 16kB"
+    cluster_stop
+    cluster_set "debug_io_direct = data"
+    cluster_start
+    wait_for 30 status_is '.clusters[0].explanation | test("debug_io_direct")'
+    ctl watch --count 2 >/dev/null
+    trace "$(pid_of ckptd)" --trace=sync_file_range
+    dirty_buffers
+    checkpoint_spread
+    contains "$(ctl status)" "direct I/O"
+    reap strace
+    run ! grep sync_file_range "$LAB/trace"
+}
+
 @test "fsync-pause adds its pause between fsyncs, and drains nothing" {
     serve "policy = fsync-pause, fsync-ratio" "fsync_pause = 100ms"
     dirty_buffers

@@ -296,16 +296,23 @@ TEST(flushes_go_back_to_postgresql_while_another_process_reads_the_drain_out_of_
     }
 }
 
-TEST(flushes_stay_deferred_through_a_heavy_load_a_batch_and_an_overload)
+TEST(flushes_stay_deferred_through_a_heavy_load_and_an_overload)
 {
     const struct scenario each[] = {
         WITH("tps=1100", "seconds=190"),
-        WITH("tps=400", "batch_at=20", "batch_pages=20000"),
         WITH("tps=900", "data_mb=20000", "seconds=130"),
     };
 
     for (size_t i = 0; i < LENGTH(each); i++)
         assert_between(run_with_module(each[i]).deferred_share, 0.99, 1);
+}
+
+TEST(flushes_go_back_to_postgres_for_a_surge_of_wal_and_no_longer)
+{
+    struct outcome outcome = run_with_module(WITH("tps=400", "batch_at=20", "batch_pages=20000"));
+
+    assert_true(outcome.deferrals_ended > 0);
+    assert_between(outcome.deferred_share, 0.9, 0.99);
 }
 
 int main(void)
@@ -328,7 +335,8 @@ int main(void)
         cmocka_unit_test(clients_that_read_from_a_disk_that_seeks_are_cured_too),
         cmocka_unit_test(
             flushes_go_back_to_postgresql_while_another_process_reads_the_drain_out_of_time),
-        cmocka_unit_test(flushes_stay_deferred_through_a_heavy_load_a_batch_and_an_overload),
+        cmocka_unit_test(flushes_stay_deferred_through_a_heavy_load_and_an_overload),
+        cmocka_unit_test(flushes_go_back_to_postgres_for_a_surge_of_wal_and_no_longer),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -156,6 +156,7 @@ static double drained_beside_stream(bool is_read)
     controller_init(&controller);
     controller_restore(&controller, &array);
     run_for(&controller, 200 * MSEC, sample, &decision);
+    assert_int_equal(controller_sweeps_freely(&controller), is_read);
     return run_for(&controller, 2000 * MSEC, sample, &decision);
 }
 

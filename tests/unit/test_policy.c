@@ -213,7 +213,7 @@ static double write_phase(uint32_t write_target)
 
     for (unsigned done = 1; done <= 20000; done++)
         if (done / 20000.0 * 0.9 >= used) {
-            schedule_note_nap(&schedule, used, 0.9);
+            schedule_note_nap(&schedule, used, used, 0.9);
             used += schedule_skips_nap(&schedule, write_target) ? 0 : 0.001;
         }
     return used;

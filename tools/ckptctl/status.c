@@ -38,6 +38,8 @@ static const char *pacing_of(const json_t *cluster, const json_t *checkpoint)
         return "no longer held back, so that it ends on time";
     if (is(checkpoint, "exemption", "duty"))
         return "not held back: the checkpointer has something urgent to do";
+    if (is(checkpoint, "exemption", "direct_io"))
+        return "not paced: the server uses direct I/O";
     return "paced";
 }
 
