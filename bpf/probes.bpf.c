@@ -141,11 +141,11 @@ enum entry {
 
 /* Runs once for a file, so it is kept out of the hot path. An overlong name is no table's. */
 static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key,
-                                        bool is_large)
+                                        __u64 bytes)
 {
     struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
                               .generation = inode->i_generation,
-                              .traits = is_large ? PROBE_HAS_LARGE_FOLIOS : 0};
+                              .traits = bytes > WHOLE_FOLIO_BYTES ? PROBE_HAS_LARGE_FOLIOS : 0};
     struct probe_key root = *key;
 
     if (!find_root(inode, &root, &file))
@@ -311,7 +311,7 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
         if (!root)
             return note_stranger(inode, bytes);
         if (root->is_wal ||
-            (entry = enter_file(inode, &key, bytes > WHOLE_FOLIO_BYTES)) == NOT_OURS)
+            (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
             return 0;
     }
 

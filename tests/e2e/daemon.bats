@@ -89,7 +89,7 @@ as_nobody() {
     inherited=$(grep -oP '^Seccomp_filters:\s*\K.*' /proc/self/status)
     tasks=/proc/$(pid_of ckptd)/task
     threads_are() { [[ $(sort "$tasks"/*/comm | xargs) == "$*" ]]; }
-    wait_for 20 threads_are capacity ckptd control discovery drain halts history names pauses
+    wait_for 20 threads_are capacity ckptd control discovery drain halts halts history names pauses
     [[ $(grep -hoP '^Seccomp_filters:\s*\K.*' "$tasks"/*/status | sort -u) == $((inherited + 1)) ]]
     daemon_stop
 

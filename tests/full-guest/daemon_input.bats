@@ -56,6 +56,7 @@ pose() {
     daemon_start
     wait_for 30 status_is '.alerts | any(.message | test("cannot save .*No space left"))'
     cmp "$stored" "$state/capacity.json"
+    allocate "$PGDATA/base/5/1" 25
     dirty_pages "$PGDATA/base/5/1" 200 16
     wait_for 60 status_is '.clusters[0] | .drained_bytes > 1e6 and .dirty_bytes == 0'
 

@@ -29,9 +29,11 @@ fresh_table() {
     sync
 }
 
-# The 500 rows are committed, and their pages have just been written to the kernel.
+# The 500 rows are committed, and only their pages wait for blocks. A marker waits for the drain.
 add_rows() {
     grow 500
+    find "$PGDATA/base" -type f -mmin -1 ! -samefile "$WIDE" -exec sync {} +
+    [[ ! -e ${MARKER:-} ]] || dirty_pages "$MARKER" 256 1
     dmesg --clear
 }
 
@@ -95,9 +97,9 @@ mend_EFSCORRUPTED() {
 # The fifth extent needs a block that nothing has reserved.
 break_ENOSPC() {
     fresh_table 4 "$1"
+    touch "$LAB/mnt/ballast"
     add_rows
     echo 0 >"/sys/fs/ext4/${DISK#/dev/}/reserved_clusters"
-    touch "$LAB/mnt/ballast"
     fill_up
 }
 
@@ -140,14 +142,19 @@ module() {
     sql "ALTER SYSTEM SET ckptd.enabled = $1" "SELECT pg_reload_conf()" >/dev/null
 }
 
-# The drain takes the files in turn. So once it has done this one twice, it has been to the table.
+# The drain takes the files in turn. So once it has written this one, it has been to the others.
+marker() {
+    MARKER=$PGDATA/base/5/9999
+    allocate "$MARKER" 2
+    chown postgres "$MARKER"
+}
+
 drain_goes_round() {
-    local file=$PGDATA/base/5/9999 before
-    for _ in 1 2; do
-        before=$(disk_counter written_bytes)
-        as_postgres dd if=/dev/zero of="$file" bs=8k count=256 conv=notrunc status=none
-        wait_for 90 has_written $((before + 1000000))
-    done
+    local before
+    before=$(disk_counter written_bytes)
+    "$@"
+    wait_for 90 has_written $((before + 256 * 8192 - 1))
+    ctl watch --count 3 >/dev/null
 }
 
 has_written() {
@@ -170,19 +177,22 @@ panics() {
     : >"$PGHOST/server.log"
 }
 
+# With probes and then without. On a full disk any write wakes the flusher, so none is made.
 alone() {
     module off
-    as_postgres dd if=/dev/zero of="$PGDATA/base/5/9999" bs=8k count=256 conv=fsync status=none
+    marker
     watch_paused on alone
     "break_$1" "$2"
-    ctl resume >/dev/null
-    drain_goes_round
+    drain_goes_round ctl resume
     daemon_stop
     daemon_configure "probes = off"
     daemon_start
-    drain_goes_round
+    ctl watch --count 2 >/dev/null
+    wait_for 90 status_is '.clusters[0].dirty_bytes == 0'
     reap ckptd KILL
+    run ! pages_were_discarded
     "mend_$1"
+    rm "$MARKER"
     begin
     conclude alone
     keeps_every_row alone
@@ -361,14 +371,13 @@ time.sleep(600)' "$1"
     pretend_cluster "$LAB/mnt/data"
     chown -R postgres "$PGDATA"
     for probes in on off; do
-        for file in "$PGDATA"/base/5/{1,9999}; do
-            as_postgres dd if=/dev/zero of="$file" bs=1M count=4 conv=fsync status=none
-        done
+        as_postgres dd if=/dev/zero of="$PGDATA/base/5/1" bs=1M count=4 conv=fsync status=none
+        marker
         daemon_configure "probes = $probes"
         daemon_start
-        drain_goes_round
+        drain_goes_round dirty_pages "$MARKER" 256 1
         empty_and_refill "$PGDATA/base/5/1"
-        drain_goes_round
+        drain_goes_round dirty_pages "$MARKER" 256 1
         (($(cat "/sys/fs/ext4/${DISK#/dev/}/delayed_allocation_blocks") >= 256))
 
         # The kernel does behave so.

@@ -16,7 +16,8 @@ has_free_mb() {
 # be_draining FILE: under the low ceiling, the drain is in this file for many minutes.
 be_draining() {
     trace "$(pid_of ckptd)" --trace=sync_file_range
-    as_postgres fallocate --length 64M "$1"
+    as_postgres touch "$1"
+    allocate "$1" 64
     dirty_pages "$1" 1000 8
     wait_for 120 grep -qF "$1>" "$LAB/trace"
     reap strace

@@ -12,6 +12,7 @@ setup() {
     pretend_cluster "$LAB/data"
     (cd "$PGDATA/base/5" && seq 1 10000 | xargs truncate --size=1G &&
         seq 10001 100000 | xargs truncate --size=8K)
+    allocate "$PGDATA/base/5/9999" 64
     daemon_configure "probes = off"
     daemon_start
     # Dirtied again and again, in case the kernel gets there first.
