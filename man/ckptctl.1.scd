@@ -47,6 +47,10 @@ command takes, with an example.
 *reload*
 	Has the daemon read *ckptd.ini*(5) again.
 
+*clear*
+	Ends the alerts about lost data, and lets ckptd drain those filesystems again.
+	Nothing else ends one.
+
 *check*
 	A Nagios-style check, with performance data.
 

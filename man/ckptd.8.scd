@@ -76,7 +76,8 @@ _/run/ckptd/pace.sock_
 	For the module.
 
 _/var/lib/ckptd/_
-	What has been learned about each disk, the history, and the pauses.
+	What has been learned about each disk, the history, the pauses, and any alert
+	about lost data. Only one daemon can use it.
 
 # SEE ALSO
 

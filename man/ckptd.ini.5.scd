@@ -51,7 +51,8 @@ A cluster inherits these from *[daemon]*, unless it sets them.
 # KEYS FOR A CLUSTER
 
 *data_directory* = _PATH_
-	Required. An absolute path, which must exist when ckptd starts or reloads.
+	Required. An absolute path. While it is missing there is an alert, and the
+	other clusters are watched.
 
 # KEYS FOR THE DAEMON
 

@@ -27,8 +27,8 @@ in_group() (
 )
 
 # A file that is on the disk. Its writeback is charged to the cgroup that first dirties it.
-allocate() {
-    dd if=/dev/zero of="$1" bs=1M count=60 oflag=direct conv=fsync status=none
+table_file() {
+    allocate "$1" 60
     chown postgres "$1"
 }
 
@@ -39,9 +39,9 @@ cluster_is() {
 @test "a cgroup's limit is its cluster's capacity, and not its neighbour's" {
     pretend_cluster "$LAB/mnt/free"
     chown -R postgres "$PGDATA"
-    allocate "$PGDATA/base/5/9"
+    table_file "$PGDATA/base/5/9"
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data"
-    in_group allocate "$PGDATA/base/5/9"
+    in_group table_file "$PGDATA/base/5/9"
     quick_checkpoints
     cluster_preload_module
     in_group cluster_start
