@@ -39,7 +39,7 @@ be named once, and a key given once in a section.
 A cluster inherits these from *[daemon]*, unless it sets them.
 
 *policy* = _POLICY_ (default: adaptive)
-	*adaptive* paces writeback. *observe* measures, and never acts. For
+	*adaptive* paces writeback. *observe* only measures. For
 	comparison there are also *fsync-ratio*, *write-ramp*, *fsync-spread*,
 	*fsync-pause* and *early-writeback*. All but *observe* can be combined, with
 	commas between.
