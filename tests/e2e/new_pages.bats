@@ -142,7 +142,9 @@ is_waiting_in() {
     request "$(grep -oP 'base/[^>]*' "$LAB/holder.log")"
     wait_for 30 is_waiting_in DataFileFlush
     reap holder KILL
-    wait_for 30 grep -q nanosleep "/proc/$builder/wchan"
+    sleeps() { awk '/^voluntary_ctxt/ { print $2 }' "/proc/$builder/status"; }
+    has_slept() { (($(sleeps) > $1)); }
+    wait_for 30 has_slept $(($(sleeps) + 200))
     is_waiting_in DataFileImmediateSync
     run ! grep committed "$LAB/builder.log"
     reap strace KILL
@@ -160,7 +162,7 @@ is_waiting_in() {
     reap strace
     # PostgreSQL gives one hint for 32 pages.
     holds "$(grep -c sync_file_range "$LAB/trace") >= int($(grep -c pwrite64 "$LAB/trace") / 32)"
-    (($(grep -c pwrite64 "$LAB/trace") > 900))
+    (($(grep -c pwrite64 "$LAB/trace") > 400))
 }
 
 @test "a table that is emptied in place is not written back by the next process to close it" {

@@ -210,9 +210,8 @@ withstands() {
 
     # The daemon dies between its request and the failure.
     watch_paused on
+    trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:delay_enter=3s:when=1
     "break_$1" "$2"
-    trace "$(checkpointer)" --trace=sync_file_range --trace-path="$WIDE" \
-        --inject=sync_file_range:delay_enter=3s:when=1
     ctl resume >/dev/null
     wait_for 60 grep -q sync_file_range "$LAB/trace"
     reap ckptd KILL

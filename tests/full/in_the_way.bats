@@ -142,7 +142,8 @@ peak_wal_files() {
         END LOOP; END \$\$" "SELECT max(files) FROM peak"
 }
 
-# piles_up_no_more_wal_than_stock COMPLETION_TARGET CHECKPOINTS: over more than that many.
+# piles_up_no_more_wal_than_stock COMPLETION_TARGET CHECKPOINTS [KEY=VALUE...]: over more than so
+# many checkpoints.
 piles_up_no_more_wal_than_stock() {
     small_wal_segments
     cluster_set "max_wal_size = 24MB" "min_wal_size = 2MB" "checkpoint_timeout = 5min" \
@@ -153,7 +154,7 @@ piles_up_no_more_wal_than_stock() {
     cluster_stop
 
     cluster_preload_module
-    script write_waits=-1 sync_waits=-1
+    script write_waits=-1 sync_waits=-1 "${@:3}"
     paced=$(peak_wal_files)
     echo "# at most $stock files of WAL in stock, and $paced when paced" >&3
     reported 'any(.question == "write") and any(.question == "sync")'
@@ -167,5 +168,6 @@ piles_up_no_more_wal_than_stock() {
 }
 
 @test "nor do they at a completion target of 0.5, which leaves them less room" {
-    piles_up_no_more_wal_than_stock 0.5 5
+    # Unhurried, the writes would use it all, and no fsync would be held.
+    piles_up_no_more_wal_than_stock 0.5 5 write_target=1
 }
