@@ -310,8 +310,7 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
         const struct probe_root *root = find_root(inode, &root_key, NULL);
         if (!root)
             return note_stranger(inode, bytes);
-        if (root->is_wal ||
-            (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
+        if (root->is_wal || (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
             return 0;
     }
 

@@ -30,7 +30,7 @@ static void add_file(struct blind_pass *pass, const char *path, const struct sta
 
     pass->files = grow(pass->files, pass->file_count, sizeof(*pass->files));
     pass->files[pass->file_count++] =
-        (struct changed_file){must(strdup(path)), st->stx_ino, holds_little ? st->stx_size : 0};
+        (struct changed_file){must(strdup(path)), st->stx_ino, st->stx_size, holds_little};
     pass->changed_bytes += st->stx_size;
 }
 
@@ -153,8 +153,10 @@ static int sweep_slice(struct sweep *sweep, int fd, struct writeback *writeback)
 {
     struct blind_pass *pass = sweep->pass;
     struct blind_stride *stride = sweep->stride;
-    uint64_t wanted = pass->offset ? MIN(pass->slice_bytes, stride->limits.slice_bytes)
-                                   : pass->files[pass->next_file].sparse_bytes;
+    const struct changed_file *file = &pass->files[pass->next_file];
+    uint64_t wanted = pass->offset         ? MIN(pass->slice_bytes, stride->limits.slice_bytes)
+                      : file->holds_little ? file->bytes
+                                           : 0;
     uint64_t bytes = MAX(wanted, CHUNK_BYTES), old_new_bytes = writeback->new_bytes;
     uint64_t before = requests_started(stride->counters_fd);
     int r = writeback_start(sweep->place, fd, (struct range){pass->offset, pass->offset + bytes},
@@ -189,23 +191,27 @@ static void note_outcome(struct sweep *sweep, const struct changed_file *file,
         snprintf(stride->failed_path, sizeof(stride->failed_path), "%s", file->path);
     if (!sweep->takes_new_pages) {
         sweep->pass->new_bytes += writeback->new_bytes;
-    } else if (writeback->new_bytes > 0) {
+    } else if (writeback->left.end) {
         __auto_type new_file = &stride->new_files[stride->new_file_count++];
         snprintf(new_file->path, sizeof(new_file->path), "%s", file->path);
         new_file->inode = file->inode;
-        new_file->range = writeback->new_pages;
+        new_file->range = writeback->left;
     }
 }
 
-/* A file that was emptied counts as gone: closing it would write its new pages back. */
+/* A file that may have been emptied counts as gone: closing it would write its new pages back. */
 static int open_file(const struct sweep *sweep, int place_fd, const struct changed_file *file,
                      uint64_t *size)
 {
-    struct file_id id = {sweep->place->id.device, file->inode};
+    const struct place *place = sweep->place;
+    CLEANUP(close_fd) int handle = place_find_file(place, place_fd, file->path, file->inode, size);
 
-    return probes_saw_emptied(sweep->stride->probes, id)
-               ? -ENOENT
-               : place_open_file(sweep->place, place_fd, file->path, file->inode, size);
+    if (handle < 0)
+        return handle;
+    if ((place->is_ext4 && *size < file->bytes) ||
+        probes_saw_emptied(sweep->stride->probes, (struct file_id){place->id.device, file->inode}))
+        return -ENOENT;
+    return place_open_found(handle);
 }
 
 static int sweep_file(struct sweep *sweep, int place_fd)

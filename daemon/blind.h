@@ -14,8 +14,8 @@
 
 struct changed_file {
     char *path;
-    uint64_t inode;
-    uint64_t sparse_bytes; /* its size, if it holds so little that one slice may cover that */
+    uint64_t inode, bytes;
+    bool holds_little; /* so that one slice may cover all of it */
 };
 
 struct blind_pass {

@@ -45,6 +45,15 @@ void losses_collect(struct manager *m)
     }
 }
 
+void losses_clear(struct manager *m)
+{
+    struct cluster *cluster;
+
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        cluster->lost_usec = 0;
+    halts_clear(m);
+}
+
 /* A server that has crashed since has recovered, and must not be stopped again. */
 const struct pace_loss *losses_notice(const struct cluster *cluster, uint64_t uptime_usec)
 {

@@ -8,6 +8,7 @@
 #include "fields.h"
 #include "files.h"
 #include "halts.h"
+#include "losses.h"
 #include "pauses.h"
 #include "status.h"
 #include "text.h"
@@ -136,7 +137,7 @@ static struct outcome call_clear(const struct call *call)
 
     json_object_foreach (halts_messages(call->manager), key, message)
         json_array_append_new(cleared, field_text(json_string_value(message) ?: key));
-    halts_clear(call->manager);
+    losses_clear(call->manager);
     return reply(OBJECT({"cleared", cleared}));
 }
 

@@ -131,18 +131,21 @@ int place_find_file(const struct place *place, int place_fd, const char *path, u
     return take_fd(&handle);
 }
 
+/* O_NONBLOCK, or whoever holds a lease on the file could keep us waiting. */
+int place_open_found(int handle)
+{
+    char link[32];
+
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
+    int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size)
 {
     CLEANUP(close_fd) int handle = place_find_file(place, place_fd, path, inode, size);
-    if (handle < 0)
-        return handle;
-
-    /* O_NONBLOCK, or whoever holds a lease on the file could keep us waiting. */
-    char link[32];
-    snprintf(link, sizeof(link), "/proc/self/fd/%d", handle);
-    int fd = open(link, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    return handle < 0 ? handle : place_open_found(handle);
 }
 
 char *place_path_in_cluster(const struct place *place, const char *path)

@@ -45,7 +45,10 @@ int place_open_directory(int place_fd, const char *path);
 int place_find_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size);
 
-/* The same, but opens it read-only. */
+/* Opens that read-only. */
+int place_open_found(int handle);
+
+/* Both at once. */
 int place_open_file(const struct place *place, int place_fd, const char *path, uint64_t inode,
                     uint64_t *size);
 

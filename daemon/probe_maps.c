@@ -20,7 +20,7 @@ _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROB
 #define CLEAN_FILE_USEC (60 * USEC_PER_SEC)
 
 /* With noauto_da_alloc no close() shows. A checkpoint closes the file within this time. */
-#define EMPTIED_USEC (2 * 86400 * USEC_PER_SEC)
+#define EMPTIED_USEC (USEC_PER_SEC * 86400 * 2)
 
 #define BATCH_ENTRIES 1024U
 

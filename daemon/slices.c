@@ -116,8 +116,7 @@ static void finish_job(void *argument)
         if (was_run)
             drain_note_result(item->root, item->writeback.has_failed ? item->file.path : NULL,
                               item->error);
-        new_pages_drain(item->root, item->file.path, item->file.id.inode,
-                        item->writeback.new_pages);
+        new_pages_drain(item->root, item->file.path, item->file.id.inode, item->writeback.left);
         if (item->lost_marks)
             root_mark_unknown(item->root);
         was_run &= item->error == 0;

@@ -13,7 +13,7 @@ struct range {
 };
 
 struct writeback {
-    struct range new_pages; /* covers all that it has left */
+    struct range left; /* covers the new pages, and their neighbours */
     uint64_t new_bytes;
     bool has_failed; /* the error is the write's own, and not one from looking */
 };

@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/wait_event.h"
 
@@ -27,14 +28,15 @@ static int backend_fsync(int fd)
 
 /*
  * Once a file has been emptied, ext4 has the next close() write it back, and drops any error. That
- * close could be the daemon's, when the file has grown again. So it is made now.
+ * close could be the daemon's, when the file has grown again. So it is made now, unless this may
+ * be a commit that empties a temporary table.
  */
 static int backend_ftruncate(int fd, off_t length)
 {
     int result = ftruncate(fd, length);
     char link[32];
 
-    if (result == 0 && length == 0) {
+    if (result == 0 && length == 0 && !(MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)) {
         snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
         int other = open(link, O_RDONLY | O_CLOEXEC);
         if (other >= 0)

@@ -20,6 +20,7 @@
 #define MAX_MESSAGES_AT_ONCE 256
 
 #define HUNG_UP  "the daemon hung up, or does not watch this cluster"
+#define TOO_SLOW "the daemon did not answer in time"
 #define NONSENSE "the daemon's answer makes no sense"
 
 static struct {
@@ -192,7 +193,7 @@ static bool take_loss(const struct pace_loss *loss)
 {
     if (!memchr(loss->path, '\0', sizeof(loss->path)) || loss->error <= 0)
         return detach(NONSENSE);
-    if (ckptd_enabled)
+    if (ckptd_enabled && losses_concern_us(loss->path))
         losses_panic(loss->path, loss->error);
     return true;
 }
@@ -226,7 +227,7 @@ static void take_messages(uint64_t spare_until_usec)
         i++;
     if (peer.fd >= 0 && peer.answered != peer.sent &&
         monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC)
-        detach("the daemon did not answer in time");
+        detach(TOO_SLOW);
 }
 
 bool connection_receive(struct pace_lease *lease, int timeout_msec)
@@ -243,10 +244,14 @@ bool connection_receive(struct pace_lease *lease, int timeout_msec)
     return true;
 }
 
-void connection_await_answer(void)
+void connection_await_answer(uint64_t limit_usec)
 {
     while (peer.fd >= 0 && peer.answered != peer.sent) {
-        poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, (int)(ANSWER_USEC / 10000));
+        if (monotonic_usec() >= limit_usec) {
+            detach(TOO_SLOW);
+            return;
+        }
+        poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, 10);
         take_messages(0);
     }
 }

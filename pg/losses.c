@@ -9,6 +9,8 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "catalog/catversion.h"
+#include "common/relpath.h"
 #include "miscadmin.h"
 
 #include "module.h"
@@ -16,10 +18,17 @@
 /* The data directory and its tablespaces. On any further filesystem, every fsync asks. */
 #define MAX_FILESYSTEMS 64
 
+/* ext4 logs just before it discards, so the loss may be on record only by a later fsync. */
+#define DOUBT_USEC UINT64_C(1000000)
+
+/* A daemon answers well within the first. What it takes beyond may add up to the second. */
+#define ROUND_TRIP_USEC UINT64_C(1000)
+#define MAX_LAG_USEC    UINT64_C(400000)
+
 struct filesystem {
     dev_t device;
     uint64_t messages;
-    TimestampTz doubted_checkpoint; /* the start of the last one in which they had risen */
+    uint64_t doubted_until_usec;
 };
 
 void losses_panic(const char *path, int error)
@@ -29,6 +38,12 @@ void losses_panic(const char *path, int error)
             errmsg("could not flush dirty data of file \"%s\": %m", path),
             errdetail("The kernel may have discarded pages that no fsync would report."),
             errhint("Mend the filesystem. Crash recovery then restores the pages from WAL."));
+}
+
+bool losses_concern_us(const char *path)
+{
+    return strncmp(path, "pg_tblspc/", strlen("pg_tblspc/")) != 0 ||
+           strstr(path, "/" TABLESPACE_VERSION_DIRECTORY "/");
 }
 
 bool ext4_count_messages(dev_t device, uint64_t *count)
@@ -49,7 +64,6 @@ bool ext4_count_messages(dev_t device, uint64_t *count)
     return is_read;
 }
 
-/* ext4 logs before it discards, so the daemon may learn of it only by a later fsync. */
 static bool is_in_doubt(dev_t device)
 {
     static struct filesystem known[MAX_FILESYSTEMS];
@@ -67,15 +81,25 @@ static bool is_in_doubt(dev_t device)
         return true;
     }
     if (each->messages != messages)
-        *each = (struct filesystem){device, messages, CheckpointStats.ckpt_start_t};
-    return each->doubted_checkpoint == CheckpointStats.ckpt_start_t;
+        *each = (struct filesystem){device, messages, monotonic_usec() + DOUBT_USEC};
+    return monotonic_usec() < each->doubted_until_usec;
 }
 
 void losses_rule_out(int fd)
 {
+    static TimestampTz checkpoint;
+    static uint64_t lag_usec; /* in that checkpoint */
     struct stat file;
 
-    if (connection_is_attached() && CritSectionCount == 0 && fstat(fd, &file) == 0 &&
-        is_in_doubt(file.st_dev) && pacing_report_now())
-        connection_await_answer();
+    if (checkpoint != CheckpointStats.ckpt_start_t)
+        lag_usec = 0;
+    checkpoint = CheckpointStats.ckpt_start_t;
+    if (!connection_is_attached() || CritSectionCount > 0 || lag_usec >= MAX_LAG_USEC ||
+        fstat(fd, &file) != 0 || !is_in_doubt(file.st_dev) || !pacing_report_now())
+        return;
+
+    uint64_t due_usec = monotonic_usec() + ROUND_TRIP_USEC;
+    connection_await_answer(due_usec + MAX_LAG_USEC - lag_usec);
+    uint64_t now = monotonic_usec();
+    lag_usec += now - Min(now, due_usec);
 }

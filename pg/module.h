@@ -36,6 +36,7 @@ void new_pages_await_flush(int fd);                     /* in a backend that has
 
 /* losses.c: keeps a checkpoint from completing over pages that the kernel has discarded. */
 void losses_panic(const char *path, int error);
+bool losses_concern_us(const char *path); /* two majors may share a tablespace's directory */
 void losses_rule_out(int fd); /* after its fsync; asks the daemon only if ext4 has logged */
 bool ext4_count_messages(dev_t device, uint64_t *count);
 
@@ -112,7 +113,9 @@ bool connection_tell(const struct pace_summary *summary);
  * With a timeout the checkpointer has time to spare, and so flush requests are served.
  */
 bool connection_receive(struct pace_lease *lease, int timeout_msec);
-void connection_await_answer(void); /* to the latest report, or until the daemon is detached */
+
+/* To the latest report. A daemon that has not answered by that time is detached. */
+void connection_await_answer(uint64_t limit_usec);
 
 /* As poll() on `fd`, and meanwhile takes what the daemon sends. */
 int connection_poll_beside(int fd, int timeout_msec);

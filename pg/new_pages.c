@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "access/xlog.h"
@@ -21,12 +22,15 @@
 
 #define SMALLEST_PAGE_BYTES 4096
 
-static bool cannot_check;
+/* Twice what ext4 keeps back for the metadata of delayed writes. */
+#define ROOM_BYTES (UINT64_C(32) << 20)
+
+static bool is_unable; /* for good, as in a container without /sys */
 
 /* Under wal_level = minimal a commit may sync a file, and would have to wait for the outcome. */
 bool new_pages_are_accepted(void)
 {
-    return ckptd_enabled && enableFsync && XLogIsNeeded() && backends_are_hooked() && !cannot_check;
+    return ckptd_enabled && enableFsync && XLogIsNeeded() && backends_are_hooked() && !is_unable;
 }
 
 /* A byte for each page of a request, whose low bit says that the kernel has its contents. */
@@ -75,11 +79,13 @@ static int start_writeback(int fd, dev_t device, const struct pace_flush *reques
     uint64_t before, after;
 
     if (!ext4_count_messages(device, &before) || !read_residence(fd, request, &residence)) {
-        cannot_check = errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+        is_unable = errno != EMFILE && errno != ENFILE && errno != ENOMEM;
         return 0;
     }
-    if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, SYNC_FILE_RANGE_WRITE))
-        return errno == ENOMEM || errno == EINTR ? 0 : errno;
+    if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, SYNC_FILE_RANGE_WRITE)) {
+        is_unable = errno == ENOSYS || errno == EPERM; /* a filter has refused the call */
+        return is_unable || errno == ENOMEM || errno == EINTR ? 0 : errno;
+    }
 
     bool is_silent = ext4_count_messages(device, &after) && after == before;
     return !is_silent && has_lost_a_page(fd, request, &residence) ? ENOSPC : 0;
@@ -99,26 +105,35 @@ static void flush_file(int fd, const struct stat *file, const struct pace_flush 
     pg_atomic_fetch_add_u64(&ckptd_shared->flushes_done, 1);
 }
 
+/* On a full filesystem recovery could lose the pages too, in silence, while waiting may save them.
+ */
+static bool has_room(int fd)
+{
+    struct statvfs space;
+
+    return fstatvfs(fd, &space) == 0 && space.f_bfree * space.f_frsize >= ROOM_BYTES;
+}
+
 void new_pages_flush(const struct pace_flush *request)
 {
     struct stat file;
 
     if (!new_pages_are_accepted() || CritSectionCount > 0 || checkpointer_has_other_duty() ||
-        !is_relation_path(request->path))
+        !is_relation_path(request->path) || !losses_concern_us(request->path))
         return;
 
     int fd = open(request->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return;
-    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == request->inode)
+    if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == request->inode &&
+        has_room(fd))
         flush_file(fd, &file, request);
     close(fd);
 
-    static bool has_said;
-    if (cannot_check && !has_said) {
-        has_said = true;
+    if (is_unable) {
         HOLD_INTERRUPTS();
-        ereport(LOG, errmsg("ckptd leaves new pages to the kernel: it cannot read /sys/fs/ext4"));
+        ereport(LOG, errmsg("ckptd leaves new pages to the kernel: the server cannot read "
+                            "/sys/fs/ext4, or may not call sync_file_range"));
         RESUME_INTERRUPTS();
     }
 }

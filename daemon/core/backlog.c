@@ -29,12 +29,16 @@ static struct work chunk_work(const struct dirty_file *file, const struct dirty_
 
 static void leave_new_blocks(struct dirty_file *file)
 {
-    for (struct dirty_chunk *each = file->chunks; each < file->chunks + file->chunk_count; each++) {
-        uint64_t allocated = each->blocks & ~each->new_blocks;
+    struct dirty_chunk *first = file->chunks, *last = first + file->chunk_count;
 
-        each->blocks = each->new_blocks;
-        file->left = work_add(file->left, chunk_work(file, each));
-        *each = (struct dirty_chunk){.blocks = allocated, .index = each->index};
+    for (struct dirty_chunk *end = first; first < last; first = end) {
+        uint64_t new_blocks = 0;
+        for (; end < last && end->index / FOLIO_CHUNKS == first->index / FOLIO_CHUNKS; end++)
+            new_blocks |= end->new_blocks;
+        for (struct dirty_chunk *each = first; new_blocks && each < end; each++) {
+            file->left = work_add(file->left, chunk_work(file, each));
+            each->blocks = 0;
+        }
     }
 }
 

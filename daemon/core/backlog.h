@@ -11,6 +11,9 @@
 #define BLOCK_BYTES UINT64_C(4096)
 #define CHUNK_BYTES (64 * BLOCK_BYTES)
 
+/* The largest folio. Blocks that may share one with a new block cannot be written without it. */
+#define FOLIO_CHUNKS 8
+
 /* Three names of 39 bytes. PostgreSQL's own files need half of that. */
 #define RELATIVE_PATH_BYTES 120
 
@@ -33,7 +36,7 @@ struct dirty_file {
     uint32_t generation;            /* tells it from a later file with the same inode */
     char path[RELATIVE_PATH_BYTES]; /* below the root */
     bool drainable;
-    bool leaves_new_blocks; /* nobody can drain them */
+    bool leaves_new_blocks; /* nobody can drain them, nor their neighbours */
     struct work work;
     struct work left;           /* those blocks, which are then in neither `work` nor the chunks */
     struct dirty_chunk *chunks; /* in order */

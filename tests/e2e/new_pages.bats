@@ -9,7 +9,7 @@ new_table() {
     need_block_device
     need_ext4
     cluster_set "shared_buffers = 1MB" "restart_after_crash = off"
-    script requests="$LAB/requests" "$@"
+    script requests="$LAB/requests"
     dirty_buffers
     TABLE=$(sql "SELECT pg_relation_filepath('t')")
 }
@@ -27,10 +27,12 @@ has_new_pages() {
 # calls_on FILE: the ranges, in pages of 8 kB, that the trace shows being started.
 calls_on() {
     grep -oP "sync_file_range\(\d+<$1>, \K\d+, \d+" "$LAB/trace" |
-        awk -F ', ' '{ print $1 / 8192 "-" ($1 + $2) / 8192 }' | sort -u | xargs
+        awk -F ', ' '{ for (page = $1 / 8192; page < ($1 + $2) / 8192; page++) print page }' |
+        sort -nu | awk 'NR == 1 || $1 != last + 1 { printf "%s%d-", NR == 1 ? "" : last " ", $1 }
+                        { last = $1 } END { print last }'
 }
 
-@test "the daemon starts only what has its blocks, and no delayed or fallocated page" {
+@test "the daemon starts only what has its blocks, and cannot share a folio with a new page" {
     need_block_device
     need_ext4
     file=$PGDATA/base/1/99999
@@ -38,16 +40,37 @@ calls_on() {
     daemon_start
     ctl pause
     as_postgres touch "$file" "$file.1"
-    rewrite_pages "$file" 20 1
-    fallocate --offset 160k --length 80k "$file"
-    dirty_pages "$file" 64 1
+    # Of four times 2 MB, the second ends in a fallocated page, and the fourth in a delayed one.
+    rewrite_pages "$file" 511 1
+    rewrite_pages "$file" 511 1 512
+    fallocate --offset $((511 * 8192)) --length 8k "$file"
+    dirty_pages "$file" 1024 1
     rewrite_pages "$file.1" 1 1
     trace "$(pid_of ckptd)" --trace=sync_file_range
     ctl resume
     wait_for 60 grep -q '99999>' "$LAB/trace"
     wait_for 60 grep -q '99999.1>' "$LAB/trace"
     daemon_stop
-    [[ $(calls_on "$file") == 0-20 ]]
+    [[ $(calls_on "$file") == "0-255 512-767" ]]
+}
+
+@test "without probes, a file that is emptied in the middle of a pass is not opened" {
+    need_block_device
+    need_ext4
+    pretend_cluster "$LAB/other"
+    daemon_configure "probes = off"
+    allocate "$PGDATA/base/5/1" 2
+    allocate "$PGDATA/base/5/2" 2
+    read -r first second < <(stat --format='%i %n' "$PGDATA"/base/5/* | sort -n | cut -d ' ' -f 2 | xargs)
+    daemon_start
+    ctl pause
+    trace "$(pid_of ckptd)" --trace=sync_file_range,openat --inject=sync_file_range:delay_exit=3s:when=1
+    ctl resume
+    wait_for 30 grep -q "sync_file_range(.*$first" "$LAB/trace"
+    exec 8>"$second"
+    head -c 32k /dev/zero >&8
+    wait_for 60 status_is '.clusters[0].dirty_bytes == 0'
+    run ! grep "$second" "$LAB/trace"
 }
 
 @test "with the module, the checkpointer starts the rest at the daemon's request" {
@@ -94,14 +117,42 @@ calls_on() {
     sql CHECKPOINT
 }
 
+@test "a server that may not make the call says so, and leaves new pages to the kernel" {
+    new_table
+    trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:error=ENOSYS:when=1
+    request "$TABLE"
+    wait_for 60 reported '.[-1].accepts_new_pages == 0'
+    server_said 'leaves new pages to the kernel'
+    sql CHECKPOINT
+}
+
+@test "a slow daemon is not waited for after each fsync, however much ext4 logs" {
+    need_block_device
+    need_ext4
+    script sync_lag=0.2
+    dirty_buffers
+    sql CHECKPOINT
+    dirty_buffers
+    # Each read of the count gives another number.
+    trace "$(checkpointer)" --trace=read --inject=read:poke_exit=@arg2=39:when=1+2 \
+        --trace-path="/sys/fs/ext4/$(basename "$(realpath "/sys/dev/block/$(stat --format=%Hd:%Ld "$LAB")")")/msg_count"
+    before=$(reports length)
+    sql CHECKPOINT
+    (($(grep -c INJECTED "$LAB/trace") > 0 && $(logged 'sync files') > 10))
+    server_said 'did not answer in time'
+    reported ".[$before:] | map(select(.phase == 2)) | length < 7"
+}
+
 @test "the checkpointer flushes only a relation's file, and only the one that was meant" {
     new_table
     as_postgres ln -s "$PGDATA/$TABLE" "$PGDATA/base/1/99999"
+    other=pg_tblspc/1/PG_13_202007201/5/1 # of a server that shares the tablespace
+    as_postgres install -D "$PGDATA/$TABLE" "$PGDATA/$other"
     trace "$(checkpointer)" --trace=sync_file_range
     {
         echo "global/1262 1"
         cd "$PGDATA" && stat --dereference --format='%n %i' postgresql.conf base/1/../../PG_VERSION \
-            "$PGDATA/global/1262" base/1/99999 "$TABLE"
+            "$PGDATA/global/1262" base/1/99999 "$other" "$TABLE"
     } >"$LAB/draft"
     mv "$LAB/draft" "$LAB/requests"
     wait_for 60 grep -qF "$TABLE>" "$LAB/trace"

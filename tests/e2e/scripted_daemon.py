@@ -9,6 +9,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
     write_target, nap_usec    as in a lease
     lag=SECONDS               take so long over each answer in the write phase
+    sync_lag=SECONDS          and in the sync phase
     garble=N                  answer questions with the Nth kind of nonsense
     stall=1                   answer nothing
     fault=PATH                garble or stall only while that file exists
@@ -84,8 +85,7 @@ def serve(peer, options):
                 LEASE.pack(*head, report["sequence"], 3_600_000_000, 0, 0, 0),
                 LEASE.pack(*head, report["sequence"], 1000, 1, 3_600_000_000, 0),
             ][int(options["garble"])]
-        if report["phase"] == 1:
-            time.sleep(float(options.get("lag", 0)))
+        time.sleep(float(options.get([None, "lag", "sync_lag"][report["phase"]], 0)))
         with contextlib.suppress(ConnectionError):
             peer.send(lease)
         request_flushes(peer, options.get("requests", ""))

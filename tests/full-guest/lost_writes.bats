@@ -100,7 +100,7 @@ break_ENOSPC() {
     touch "$LAB/mnt/ballast"
     add_rows
     echo 0 >"/sys/fs/ext4/${DISK#/dev/}/reserved_clusters"
-    fill_up
+    [[ -n ${FILLS_LATER:-} ]] || fill_up
 }
 
 mend_ENOSPC() {
@@ -219,6 +219,35 @@ withstands() {
     panics "$1" "$3"
 }
 
+# withstands_enospc delayed|fallocated
+withstands_enospc() {
+    alone ENOSPC "$1"
+
+    # Recovery would not help on a full disk, so the checkpointer leaves the pages.
+    watch_paused off
+    break_ENOSPC "$1"
+    ctl resume >/dev/null
+    wait_for 60 status_is '.clusters[0] | .drained_bytes > 3e6 and .dirty_bytes == 0'
+    ctl watch --count 2 >/dev/null
+    run ! pages_were_discarded
+    mend_ENOSPC
+    begin
+    conclude full
+    keeps_every_row full
+
+    # The disk fills up during the call, and the daemon is dead by then.
+    watch_paused off
+    FILLS_LATER=1 break_ENOSPC "$1"
+    trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:delay_enter=600s:when=1
+    ctl resume >/dev/null
+    wait_for 60 status_is '.clusters[0] | .drained_bytes > 3e6 and .dirty_bytes == 0'
+    wait_for 60 grep -q sync_file_range "$LAB/trace"
+    fill_up
+    reap ckptd KILL
+    reap strace KILL
+    panics ENOSPC "No space left"
+}
+
 outlives_the_flusher() {
     watch_paused on
     "break_$1" "$2"
@@ -247,13 +276,13 @@ outlives_the_flusher() {
 
 @test "no row is lost to ENOSPC in a delayed allocation, which the call reports as success" {
     lab ext4
-    withstands ENOSPC delayed "No space left"
+    withstands_enospc delayed
     outlives_the_flusher ENOSPC delayed "No space left"
 }
 
 @test "no row is lost to ENOSPC in a fallocated extent" {
     lab ext4
-    withstands ENOSPC fallocated "No space left"
+    withstands_enospc fallocated
     outlives_the_flusher ENOSPC fallocated "No space left"
 }
 
@@ -265,7 +294,7 @@ outlives_the_flusher() {
     wait_for 30 umount --quiet "$LAB/mnt"
     tune2fs -O quota "$DISK" >/dev/null
     mount -o noatime,usrquota "$DISK" "$LAB/mnt"
-    DISK_OPTIONS=usrquota
+    export DISK_OPTIONS=usrquota
     cluster_start
     withstands EDQUOT fallocated "Disk quota exceeded"
 }
@@ -334,7 +363,6 @@ loses_pages_of() {
     attach
     for _ in 1 2 3; do
         loses_pages_of "$(mktemp "$LAB/mnt/other.XXXX")"
-        ROUND=$((ROUND + 1))
         grow 500
         wait_for 60 status_is '.clusters[0].dirty_bytes < 1e6'
         sql CHECKPOINT
@@ -348,6 +376,18 @@ loses_pages_of() {
     sql CHECKPOINT
     cluster_stop
     run ! server_said PANIC
+}
+
+@test "a loss that an administrator has cleared stops no server later" {
+    lab ext4
+    module off
+    watch_paused on alone
+    loses_pages_of "$PGDATA/base/5/99999"
+    wait_for 30 status_is '.alerts | any(.severity == "critical")'
+    ctl clear
+    module on
+    wait_for 60 status_is '.clusters[0].module == "attached"'
+    sql CHECKPOINT
 }
 
 # A standby's replay does this: it empties a file, keeps it open, and extends it again.
@@ -394,16 +434,15 @@ time.sleep(600)' "$1"
     for probes in on off; do
         module "$probes"
         watch_paused "$probes" alone
-        sql "TRUNCATE wide" "INSERT INTO wide VALUES (0, -1, '')" CHECKPOINT
-        WIDE=$(file_of wide) ROUND=$((ROUND + 1))
+        fresh_table 0 delayed
         settle
         add_rows
         exec 8<"$WIDE"
         echo 2 >/proc/sys/vm/drop_caches
         find "$PGDATA" -ls >/dev/null
         failures=$(disk_counter failures)
-        for group in 0 1 2 3; do # the head of each, which lists its free space
-            disk_model fail reads $((group * 80 << 20)) 65536
+        for group in 0 1 2 3; do # the second block of each lists its free space
+            disk_model fail reads $(((group * 80 << 20) + 4096)) 4096
         done
         ctl resume >/dev/null
         wait_for 60 has_failed_since "$failures"

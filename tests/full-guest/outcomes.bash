@@ -6,6 +6,7 @@ prepare() {
     small_cluster_on "$1"
     cluster_set "checkpoint_flush_after = 0"
     cluster_start
+    # shellcheck disable=SC2034 # for the tests
     WIDE=$(file_of wide) ROUND=0
 }
 

@@ -40,6 +40,22 @@ TEST(each_run_of_blocks_is_one_request)
     assert_int_equal(f.files[0].work.bytes, (9 + 6) * BLOCK_BYTES);
 }
 
+TEST(new_blocks_that_nobody_can_drain_are_left_with_those_of_their_folio)
+{
+    struct fixture f = {0};
+    snapshot(&f);
+    f.chunks[0][0].index = 8;
+    f.chunks[0][1].new_blocks = f.chunks[1][1].new_blocks = 1;
+    f.files[0].leaves_new_blocks = true;
+    backlog_replace(&f.backlog, f.pointers, 3);
+
+    assert_int_equal(f.files[0].left.bytes, 2 * PAGE_BYTES);
+    assert_int_equal(f.backlog.work.bytes, 10 * PAGE_BYTES);
+    const uint64_t expected[] = {120, 130, 200, 210};
+    for (size_t i = 0; i < LENGTH(expected); i++)
+        assert_int_equal(take_one(&f), expected[i]);
+}
+
 TEST(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot)
 {
     struct fixture f = {0};
@@ -132,6 +148,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_run_of_blocks_is_one_request),
+        cmocka_unit_test(new_blocks_that_nobody_can_drain_are_left_with_those_of_their_folio),
         cmocka_unit_test(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot),
         cmocka_unit_test(a_slice_ends_at_either_limit_or_with_its_file),
         cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),
