@@ -216,16 +216,22 @@ is_waiting_in() {
     (($(grep -c pwrite64 "$LAB/trace") > 400))
 }
 
-@test "a table that is emptied in place is not written back by the next process to close it" {
+# Replay truncates the file, keeps it open, and extends it again.
+@test "on a standby, a table that was emptied is not written back by the next process to close it" {
     need_block_device
     need_ext4
     cluster_start
-    # shellcheck disable=SC2016 # for PostgreSQL
-    spawn loader sql 'CREATE TABLE t (v text); DO $$ BEGIN FOR i IN 1..3 LOOP
-        TRUNCATE t; INSERT INTO t SELECT repeat(i::text, 1000) FROM generate_series(1, 700);
-        END LOOP; END $$; SELECT pg_sleep(600)'
-    wait_for 30 is_waiting_in PgSleep
-    table=$(find "$PGDATA/base" -size 800k)
+    sql "CREATE TABLE t AS SELECT 'x' v" "DELETE FROM t"
+    as_postgres "$PG_BIN/pg_basebackup" --pgdata="$PGHOST/standby" --write-recovery-conf --no-sync \
+        --checkpoint=fast
+    cluster_spawn standby "$PGHOST/standby" 5433
+    sql "VACUUM t"
+    (($(sql "SELECT pg_relation_size('t')") == 0))
+    sql "INSERT INTO t SELECT repeat('x', 1000) FROM generate_series(1, 700)"
+    table=$PGHOST/standby/$(sql "SELECT pg_relation_filepath('t')")
+    is_refilled() { (($(stat --format=%s "$table") == 100 * 8192)); }
+    wait_for 60 is_refilled
     : <"$table"
     has_new_pages "$table"
+    reap standby QUIT
 }
