@@ -100,7 +100,7 @@ break_ENOSPC() {
     touch "$LAB/mnt/ballast"
     add_rows
     echo 0 >"/sys/fs/ext4/${DISK#/dev/}/reserved_clusters"
-    [[ -n ${FILLS_LATER:-} ]] || fill_up
+    fill_up
 }
 
 mend_ENOSPC() {
@@ -235,16 +235,12 @@ withstands_enospc() {
     conclude full
     keeps_every_row full
 
-    # The disk fills up during the call, and the daemon is dead by then.
+    # The disk fills up just after the checkpointer has looked. The daemon learns nothing of it.
     watch_paused off
-    FILLS_LATER=1 break_ENOSPC "$1"
-    trace "$(checkpointer)" --trace=sync_file_range --inject=sync_file_range:delay_enter=600s:when=1
+    roomy=$(printf '%s000000000000' 53ef 0010 ffff ffff) # type, block size, blocks, free blocks
+    trace "$(checkpointer)" --trace=fstatfs --inject="fstatfs:poke_exit=@arg2=$roomy"
+    break_ENOSPC "$1"
     ctl resume >/dev/null
-    wait_for 60 status_is '.clusters[0] | .drained_bytes > 3e6 and .dirty_bytes == 0'
-    wait_for 60 grep -q sync_file_range "$LAB/trace"
-    fill_up
-    reap ckptd KILL
-    reap strace KILL
     panics ENOSPC "No space left"
 }
 
