@@ -11,7 +11,6 @@ bool new_pages_can_be_drained(const struct root *root)
     if (!root->place.is_ext4 || !root_is_drained(root))
         return false;
 
-    /* It serves requests while it waits, and one that is exempt does not wait. */
     const struct checkpointer *checkpointer = &root->cluster->checkpointer;
     const struct pace_report *report = &checkpointer->report;
     return report->accepts_new_pages && !checkpointer->is_deaf &&

@@ -178,13 +178,13 @@ static bool take_lease(const struct pace_lease *lease)
     return true;
 }
 
-static bool take_flush(const struct pace_flush *flush, bool has_time)
+static bool take_flush(const struct pace_flush *flush, bool may_serve)
 {
     if (!memchr(flush->path, '\0', sizeof(flush->path)) || flush->bytes == 0 ||
         flush->bytes > PACE_MAX_FLUSH_BYTES || flush->offset > INT64_MAX / 2 ||
         flush->offset % PACE_FLUSH_ALIGNMENT != 0)
         return detach(NONSENSE);
-    if (has_time)
+    if (may_serve && pacing_has_time())
         new_pages_flush(flush);
     return true;
 }
@@ -199,7 +199,7 @@ static bool take_loss(const struct pace_loss *loss)
 }
 
 /* False if there is none to take. */
-static bool take_message(bool has_time)
+static bool take_message(bool may_serve)
 {
     union {
         uint32_t magic;
@@ -214,17 +214,17 @@ static bool take_message(bool has_time)
     if (size == sizeof(message.lease) && message.magic == PACE_MAGIC)
         return take_lease(&message.lease);
     if (size == sizeof(message.flush) && message.magic == PACE_FLUSH_MAGIC)
-        return take_flush(&message.flush, has_time);
+        return take_flush(&message.flush, may_serve);
     if (size == sizeof(message.loss) && message.magic == PACE_LOSS_MAGIC)
         return take_loss(&message.loss);
     return detach(NONSENSE);
 }
 
-/* Flush requests are served until `spare_until_usec`, and dropped after that. */
-static void take_messages(uint64_t spare_until_usec)
+/* A flush request that is not served is dropped. */
+static void take_messages(bool may_serve)
 {
-    for (int i = 0; i < MAX_MESSAGES_AT_ONCE && take_message(monotonic_usec() < spare_until_usec);)
-        i++;
+    for (int i = 0; i < MAX_MESSAGES_AT_ONCE && take_message(may_serve); i++)
+        continue;
     if (peer.fd >= 0 && peer.answered != peer.sent &&
         monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC)
         detach(TOO_SLOW);
@@ -232,12 +232,10 @@ static void take_messages(uint64_t spare_until_usec)
 
 bool connection_receive(struct pace_lease *lease, int timeout_msec)
 {
-    uint64_t end_usec = monotonic_usec() + (uint64_t)timeout_msec * 1000;
-
     if (peer.fd < 0 || peer.answered == peer.sent)
         return false;
     poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, timeout_msec);
-    take_messages(end_usec);
+    take_messages(true);
     if (peer.fd < 0 || peer.answered != peer.sent)
         return false;
     *lease = peer.answer;
@@ -252,7 +250,7 @@ void connection_await_answer(uint64_t limit_usec)
             return;
         }
         poll(&(struct pollfd){.fd = peer.fd, .events = POLLIN}, 1, 10);
-        take_messages(0);
+        take_messages(false);
     }
 }
 
@@ -265,7 +263,7 @@ int connection_poll_beside(int fd, int timeout_msec)
         int ready = poll(fds, lengthof(fds), (int)((end_usec - now + 999) / 1000));
         if (ready <= 0 || fds[0].revents)
             return ready;
-        take_messages(end_usec);
+        take_messages(true);
     } while ((now = monotonic_usec()) < end_usec);
     return 0;
 }

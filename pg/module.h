@@ -26,6 +26,7 @@ int pacing_on_nap(int msec);                      /* the milliseconds to nap for
 bool pacing_before_flush(int fd, uint64_t bytes); /* false if it is to be left to the daemon */
 bool pacing_before_sync(const struct stat *file); /* true if requests may have been absorbed */
 void pacing_after_sync(void);                     /* only reads the clock; leaves errno alone */
+bool pacing_has_time(void);                       /* it is idle, or may wait */
 bool pacing_report_now(void);                     /* false if nothing was sent */
 uint64_t pacing_delay_usec(void);                 /* added to the latest checkpoint */
 
@@ -110,7 +111,7 @@ bool connection_tell(const struct pace_summary *summary);
 
 /*
  * True once the latest report is answered. A daemon that is late, gone or senseless is detached.
- * With a timeout the checkpointer has time to spare, and so flush requests are served.
+ * Flush requests that have come meanwhile are served.
  */
 bool connection_receive(struct pace_lease *lease, int timeout_msec);
 

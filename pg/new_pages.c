@@ -118,8 +118,8 @@ void new_pages_flush(const struct pace_flush *request)
 {
     struct stat file;
 
-    if (!new_pages_are_accepted() || CritSectionCount > 0 || checkpointer_has_other_duty() ||
-        !is_relation_path(request->path) || !losses_concern_us(request->path))
+    if (!new_pages_are_accepted() || CritSectionCount > 0 || !is_relation_path(request->path) ||
+        !losses_concern_us(request->path))
         return;
 
     int fd = open(request->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);

@@ -60,7 +60,7 @@ struct pace_report {
     uint16_t progress;    /* the share of its buffers that are done */
     uint16_t budget_used; /* of its time or of its WAL, whichever is more; at most the whole */
     uint16_t completion_target; /* PostgreSQL's setting */
-    uint16_t accepts_new_pages; /* it serves flush requests whenever it waits */
+    uint16_t accepts_new_pages; /* it serves flush requests unless it is exempt */
     uint32_t files_synced;
     uint32_t files_expected; /* as many as the checkpoint before it had */
     uint64_t elapsed_usec;

@@ -153,6 +153,11 @@ static bool may_wait(void)
            exemption(current_budget()) == PACE_EXEMPT_NO;
 }
 
+bool pacing_has_time(void)
+{
+    return state.report.phase == PACE_PHASE_IDLE ? !checkpointer_has_other_duty() : may_wait();
+}
+
 /* Returns a lease with bytes, or an empty one as soon as the checkpointer must not wait. */
 static struct pace_lease wait_for_lease(enum pace_question question, uint64_t *delay_usec)
 {
