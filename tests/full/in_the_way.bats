@@ -168,6 +168,6 @@ piles_up_no_more_wal_than_stock() {
 }
 
 @test "nor do they at a completion target of 0.5, which leaves them less room" {
-    # Unhurried, the writes would use it all, and no fsync would be held.
-    piles_up_no_more_wal_than_stock 0.5 5 write_target=1
+    # Held or unhurried, the writes would use it all, and no fsync would be held.
+    piles_up_no_more_wal_than_stock 0.5 5 write_target=1 write_waits=0
 }
