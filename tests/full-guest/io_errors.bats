@@ -110,6 +110,8 @@ run_full() {
     fallocate --length 1M "$LAB/mnt/spare"
     sql "TRUNCATE wide" "INSERT INTO wide VALUES (1, $ROUND, '')" CHECKPOINT
     grow 499
+    as_postgres touch "$PGDATA/base/5/9999"
+    rewrite_pages "$PGDATA/base/5/9999" 256 1
     touch "$LAB/mnt/ballast"
     fill_up
     [[ $1 == stock ]] || drain_all
@@ -123,9 +125,12 @@ run_full() {
     conclude "$1-$2"
 }
 
+# On a full ext4 the new pages are left, and only the rewritten ones are drained.
 drain_all() {
     attach
-    wait_for 60 status_is '.clusters[0] | .drained_bytes > 1e6 and .dirty_bytes_basis == "exact"'
+    wait_for 60 status_is '.clusters[0] | .drained_bytes > 1e6 and
+        (.dirty_bytes_basis == "exact" or .directories[0].filesystem == "ext4")'
+    ctl watch --count 3 >/dev/null
 }
 
 # WAL is elsewhere, or the server would stop for want of a segment before the checkpoint is tried.

@@ -164,6 +164,7 @@ while True:
     daemon_configure "probes = auto"
     spawn ckptd "${hide_btf[@]}" "$BUILD/ckptd" --config "$LAB/ckptd.ini"
     wait_for 30 status_is '.probes | .state == "off" and (.reason | test("no BTF"))'
+    allocate "$PGDATA/base/5/1" 13
     dirty_pages "$PGDATA/base/5/1" 100 16
     wait_for 60 status_is '.clusters[0].drained_bytes > 500000'
 }
