@@ -92,7 +92,7 @@ measure_stock() {
 # second poll is only the rest of a nap.
 naps() {
     sed -n '/pwrite64(.*\/base\//,$p' "$LAB/trace" | tac | sed -n '/pwrite64(.*\/base\//,$p' |
-        grep -E 'pwrite64|poll\(.*], 2, ' | grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
+        tac | grep -E 'pwrite64|poll\(.*], 2, ' | grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
 }
 
 @test "in a critical section nothing waits, and no nap is stretched" {
