@@ -91,8 +91,8 @@ measure_stock() {
 # The lengths of the traced naps. Only those between two writes cannot be an idle sleep, and a
 # second poll is only the rest of a nap.
 naps() {
-    sed -n '/pwrite64(.*\/base\//,$p' "$LAB/trace" | tac | sed -n '/pwrite64(.*\/base\//,$p' |
-        tac | grep -E 'pwrite64|poll\(.*], 2, ' | grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
+    grep -E 'pwrite64\(.*/base/|poll\(.*], 2, ' "$LAB/trace" | tac | sed -n '/pwrite64/,$p' | tac |
+        grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
 }
 
 @test "in a critical section nothing waits, and no nap is stretched" {

@@ -64,6 +64,7 @@ calls_on() {
     read -r first second < <(stat --format='%i %n' "$PGDATA"/base/5/* | sort -n | cut -d ' ' -f 2 | xargs)
     daemon_start
     ctl pause
+    touch "$first" "$second"
     trace "$(pid_of ckptd)" --trace=sync_file_range,openat --inject=sync_file_range:delay_exit=3s:when=1
     ctl resume
     wait_for 30 grep -q "sync_file_range(.*$first" "$LAB/trace"
@@ -173,10 +174,11 @@ is_waiting_in() {
 }
 
 @test "a backend that syncs a file by itself waits to learn how the checkpointer's call on it ends" {
+    ((PG_MAJOR < 17)) || skip "since 17 a build syncs its file only if a checkpoint has passed it"
     new_table
-    sql "CREATE UNLOGGED TABLE u (id int)"
+    sql "CREATE TABLE u (id int)"
     checkpointer=$(checkpointer)
-    # An unlogged relation's first page is synced at once. Its backend is held just before that.
+    # The backend is held just before it syncs the new index.
     mkfifo "$LAB/commands"
     exec 8<>"$LAB/commands"
     spawn builder "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/commands"
