@@ -117,7 +117,7 @@ static void finish_job(void *argument)
         start_job(archive);
 }
 
-/* What could not be saved is tried again with the next record. */
+/* What could not be saved is tried again with the next record, or by archive_retry(). */
 static void start_job(struct archive *archive)
 {
     struct inquiry *inquiry = TAILQ_FIRST(&archive->inquiries);
@@ -182,6 +182,12 @@ json_t *archive_add(struct archive *archive, enum record_kind kind, uint64_t tim
     archive->has_news = true;
     start_job(archive);
     return record;
+}
+
+void archive_retry(struct archive *archive)
+{
+    archive->has_news |= archive->problem != NULL;
+    start_job(archive);
 }
 
 const char *archive_problem(const struct archive *archive)

@@ -29,6 +29,9 @@ bool archive_close(struct archive *archive, uint64_t limit_usec);
 json_t *archive_add(struct archive *archive, enum record_kind kind, uint64_t time_usec,
                     const char *cluster, json_t *fields);
 
+/* Tries again to save what could not be, since an idle cluster may add no record for days. */
+void archive_retry(struct archive *archive);
+
 /* Why nothing is being saved, or NULL. */
 const char *archive_problem(const struct archive *archive);
 

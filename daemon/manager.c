@@ -70,6 +70,7 @@ static void tick(struct manager *m, uint64_t interval_usec)
     files_tick(m);
     checkpoints_poll(m);
     upkeep_tick(m);
+    archive_retry(m->archive);
     api_publish_sample(m);
 }
 

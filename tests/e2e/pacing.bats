@@ -88,7 +88,7 @@ held_in() {
     trace "$(pid_of ckptd)" --trace=sync_file_range
     dirty_buffers
     checkpoint_spread
-    contains "$(ctl status)" "direct I/O"
+    contains "$(ctl status)" "with debug_io_direct"
     reap strace
     run ! grep sync_file_range "$LAB/trace"
 }
