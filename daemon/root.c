@@ -7,6 +7,9 @@
 #include "clock.h"
 #include "halts.h"
 
+/* Every server has a few small files that are new, such as postmaster.pid. */
+#define NEGLIGIBLE_BYTES (UINT64_C(1) << 20)
+
 struct root *root_find(struct manager *m, struct file_id id)
 {
     struct root *root;
@@ -53,7 +56,7 @@ void root_mark_clean_before(struct root *root, uint64_t usec)
 void root_mark_swept(struct root *root, uint64_t usec, uint64_t new_bytes)
 {
     root->blind.swept_usec = usec;
-    if (new_bytes == 0)
+    if (new_bytes <= NEGLIGIBLE_BYTES)
         root_mark_clean_before(root, usec);
     else if (!root_needs_sweep(root))
         root->blind.unmapped_bytes = MIN(root->blind.unmapped_bytes, new_bytes);

@@ -23,11 +23,23 @@ small_buffers() {
     cluster_set "shared_buffers = 1MB"
 }
 
-# is_drained [CLAUSE]: a new table's pages reach the disk with no checkpoint.
+# old_table NAME [CLAUSE]: one whose pages have their blocks, so that the daemon may start them.
+old_table() {
+    sql "CREATE TABLE $1 ${2:-} AS SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+    sync "$PGDATA/$(sql "SELECT pg_relation_filepath('$1')")"
+    ctl watch --count 2 >/dev/null
+}
+
+rewrite() {
+    sql "SELECT count(*) FROM (SELECT FROM $1 FOR UPDATE) locked" >/dev/null
+}
+
+# is_drained [CLAUSE]: a table's pages reach the disk with no checkpoint.
 is_drained() {
-    local before
+    local before table=t$RANDOM
+    old_table "$table" "${1:-}"
     before=$(status '.clusters[0].writeback.bytes')
-    sql "CREATE TABLE t$RANDOM ${1:-} AS SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+    rewrite "$table"
     wait_for 90 status_is ".clusters[0] | .writeback.bytes > $before + 5e6 and .drained_bytes > 0"
 }
 
@@ -72,8 +84,9 @@ syncs_wal_by() {
     wait_for 30 directories_are "[[\"data\", \"vda\"], [\"tablespace\", \"$SLOW\"], [\"wal\", \"vda\"]]"
     is_drained "TABLESPACE slow"
 
+    old_table stuck "TABLESPACE slow"
     disk_model cloud iops=20 bytes_per_second=30000
-    sql "CREATE TABLE stuck TABLESPACE slow AS SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
+    rewrite stuck
     is_drained
     status_is '.clusters[0].dirtiest_files | any((.path | test("pg_tblspc")) and .dirty_bytes > 2e6)'
     disk_model instant
