@@ -298,13 +298,13 @@ TEST(flushes_go_back_to_postgresql_while_another_process_reads_the_drain_out_of_
 
 TEST(flushes_stay_deferred_through_a_heavy_load_and_an_overload)
 {
-    const struct scenario each[] = {
-        WITH("tps=1100", "seconds=190"),
-        WITH("tps=900", "data_mb=20000", "seconds=130"),
-    };
+    struct outcome heavy = run_with_module(WITH("tps=1100", "seconds=190"));
+    struct outcome overload = run_with_module(WITH("tps=900", "data_mb=20000", "seconds=130"));
 
-    for (size_t i = 0; i < LENGTH(each); i++)
-        assert_between(run_with_module(each[i]).deferred_share, 0.99, 1);
+    assert_between(heavy.deferred_share, 0.99, 1);
+
+    /* After each of its stalls the clients catch up, and that is a short surge of WAL. */
+    assert_between(overload.deferred_share, 0.97, 1);
 }
 
 TEST(flushes_go_back_to_postgres_for_a_surge_of_wal_and_no_longer)
