@@ -57,8 +57,12 @@ static void list_file(const struct listing *listing, const char *path, const str
     bool may_open =
         !listing->place->is_ext4 || sizes_note(&listing->pass->sizes, st, listing->checkpoints);
 
-    if (may_open && st->stx_size > 0 && seconds_since_epoch(st->stx_ctime) >= listing->since)
+    if (st->stx_size == 0 || seconds_since_epoch(st->stx_ctime) < listing->since)
+        return;
+    if (may_open)
         add_file(listing->pass, path, st);
+    else
+        listing->pass->new_bytes += st->stx_size;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
@@ -209,8 +213,10 @@ static int open_file(const struct sweep *sweep, int place_fd, const struct chang
     if (handle < 0)
         return handle;
     if ((place->is_ext4 && *size < file->bytes) ||
-        probes_saw_emptied(sweep->stride->probes, (struct file_id){place->id.device, file->inode}))
+        probes_saw_emptied(sweep->stride->probes, (struct file_id){place->id.device, file->inode})) {
+        sweep->pass->new_bytes += *size;
         return -ENOENT;
+    }
     return place_open_found(handle);
 }
 

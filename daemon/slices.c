@@ -44,7 +44,8 @@ static int write_chunks(const struct job *job, struct item *item, int fd)
     for (size_t start = 0, end; start < item->count; start = end) {
         for (end = start; end < item->count && chunks[end] - chunks[start] == end - start;)
             end++;
-        struct range range = {chunks[start] * CHUNK_BYTES, (chunks[end - 1] + 1) * CHUNK_BYTES};
+        struct range range = {chunks[start] * CHUNK_BYTES,
+                              chunks[end - 1] * CHUNK_BYTES + CHUNK_BYTES};
         int r = writeback_start(&item->root->place, fd, range, &item->writeback);
         if (r < 0)
             return r;

@@ -38,27 +38,17 @@ struct residence {
     unsigned char pages[PACE_MAX_FLUSH_BYTES / SMALLEST_PAGE_BYTES];
 };
 
-static bool read_residence(int fd, const struct pace_flush *request, struct residence *residence)
-{
-    void *view = mmap(NULL, request->bytes, PROT_NONE, MAP_SHARED, fd, (off_t)request->offset);
-    if (view == MAP_FAILED)
-        return false;
-
-    bool is_read = mincore(view, request->bytes, residence->pages) == 0;
-    munmap(view, request->bytes);
-    return is_read;
-}
-
 /* A page that has gone from memory, and has no written block, was discarded or truncated. */
-static bool has_lost_a_page(int fd, const struct pace_flush *request,
+static bool has_lost_a_page(int fd, const struct pace_flush *request, void *view,
                             const struct residence *before)
 {
     uint64_t page_bytes = (uint64_t)getpagesize();
     struct residence after;
     struct stat file;
 
-    if (!read_residence(fd, request, &after))
-        return true;
+    /* It has worked on this view before, so it can fail only for want of memory. */
+    while (mincore(view, request->bytes, after.pages) != 0)
+        pg_usleep(1000);
     for (uint64_t i = 0; i * page_bytes < request->bytes; i++) {
         uint64_t offset = request->offset + i * page_bytes;
         if ((before->pages[i] & ~after.pages[i] & 1) &&
@@ -73,13 +63,14 @@ static bool has_lost_a_page(int fd, const struct pace_flush *request,
  * Returns an errno if pages were lost. For want of space the call discards them and still succeeds.
  * ext4 logs that, but its log is also about other people's files, so the pages are looked at too.
  */
-static int start_writeback(int fd, dev_t device, const struct pace_flush *request)
+static int start_writeback(int fd, dev_t device, const struct pace_flush *request, void *view)
 {
     struct residence residence;
     uint64_t before, after;
 
-    if (!ext4_count_messages(device, &before) || !read_residence(fd, request, &residence)) {
-        is_unable = errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+    if (view == MAP_FAILED || mincore(view, request->bytes, residence.pages) != 0 ||
+        !ext4_count_messages(device, &before)) {
+        is_unable = errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != EAGAIN;
         return 0;
     }
     if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, SYNC_FILE_RANGE_WRITE)) {
@@ -88,7 +79,7 @@ static int start_writeback(int fd, dev_t device, const struct pace_flush *reques
     }
 
     bool is_silent = ext4_count_messages(device, &after) && after == before;
-    return !is_silent && has_lost_a_page(fd, request, &residence) ? ENOSPC : 0;
+    return !is_silent && has_lost_a_page(fd, request, view, &residence) ? ENOSPC : 0;
 }
 
 static void flush_file(int fd, const struct stat *file, const struct pace_flush *request)
@@ -97,16 +88,18 @@ static void flush_file(int fd, const struct stat *file, const struct pace_flush 
 
     pg_atomic_exchange_u64(&ckptd_shared->flushing_inode, file->st_ino);
     pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_FLUSH);
-    int error = start_writeback(fd, file->st_dev, request);
+    void *view = mmap(NULL, request->bytes, PROT_NONE, MAP_SHARED, fd, (off_t)request->offset);
+    int error = start_writeback(fd, file->st_dev, request, view);
     if (error)
         losses_panic(request->path, error);
+    if (view != MAP_FAILED)
+        munmap(view, request->bytes);
     pgstat_report_wait_start(wait_event);
     pg_atomic_write_u64(&ckptd_shared->flushing_inode, 0);
     pg_atomic_fetch_add_u64(&ckptd_shared->flushes_done, 1);
 }
 
-/* On a full filesystem recovery could lose the pages too, in silence, while waiting may save them.
- */
+/* On a full filesystem recovery could lose the pages too, while waiting may save them. */
 static bool has_room(int fd)
 {
     struct statvfs space;
