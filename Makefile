@@ -26,15 +26,17 @@ SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitiz
 libs = $(shell pkg-config --libs $(1))
 DAEMON_LIBS = $(call libs,libbpf libseccomp libsystemd inih jansson) -lm -pthread
 
-DAEMON  := $(wildcard daemon/*.c daemon/core/*.c)
-CKPTCTL := $(wildcard tools/ckptctl/*.c daemon/core/*.c) \
-	$(addprefix daemon/,fields.c stall_record.c text.c trace.c)
-EXPORTER := $(wildcard tools/exporter/*.c tools/ckptctl/metrics_*.c) tools/ckptctl/client.c \
-	daemon/fields.c daemon/text.c
-EMUDISK := $(wildcard tools/emudisk/*.c)
-SIM     := $(wildcard tools/sim/*.c daemon/core/*.c) tools/emudisk/model.c
-UNIT    := $(wildcard tests/unit/test_*.c)
-FUZZ    := $(wildcard tests/fuzz/fuzz_*.c)
+# Each folder uses only those before it. scripts/check-layers has the order.
+SHARED   := $(wildcard base/*.c protocol/*.c)
+CORE     := $(wildcard core/*/*.c)
+DAEMON   := $(SHARED) $(CORE) $(wildcard daemon/*/*.c daemon/*.c)
+CLIENT   := $(SHARED) $(wildcard tools/client/*.c tools/metrics/*.c)
+CKPTCTL  := $(CLIENT) $(CORE) $(wildcard tools/ckptctl/*.c)
+EXPORTER := $(CLIENT) $(wildcard tools/exporter/*.c)
+EMUDISK  := $(wildcard lab/emudisk/*.c)
+SIM      := $(filter-out core/trace/%,$(CORE)) $(wildcard lab/sim/*.c) lab/emudisk/model.c
+UNIT     := $(wildcard tests/unit/test_*.c)
+FUZZ     := $(wildcard tests/fuzz/fuzz_*.c)
 
 .PHONY: all packages demo bench bench-quick bench-scale test test-full test-programs fuzzers lint clean FORCE
 .DELETE_ON_ERROR:
@@ -55,7 +57,7 @@ build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
 
 build/bpf/probes.skel.h: build/bpf/probes.bpf.o
 	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
-$(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/,probes.o probe_maps.o)): \
+$(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/host/,probes.o probes_maps.o selftest.o)): \
 	 build/bpf/probes.skel.h
 
 build/obj/%.o: %.c
@@ -86,7 +88,7 @@ build/sanitized/ckptd-exporter: $(EXPORTER:%.c=build/sanitized/%.o)
 	$(CC) $(SANITIZE) -o $@ $^ $(call libs,libmicrohttpd jansson) -lm -pthread
 
 build/prometheus/promtool:
-	tools/fetch-prometheus $(@D)
+	scripts/fetch-prometheus $(@D)
 
 build/emudisk: $(EMUDISK:%.c=build/obj/%.o)
 	$(CC) $(LDFLAGS) -o $@ $^ $(call libs,fuse3)
@@ -96,7 +98,7 @@ build/sim: $(SIM:%.c=build/obj/%.o)
 
 # PGXS has its own flags, which ours from the command line must not replace.
 $(MODULE): MAKEOVERRIDES =
-$(MODULE): $(wildcard pg/*)
+$(MODULE): $(wildcard pg/* protocol/*.h)
 	@test -n '$(PG_MAJOR)' || { echo '$(PG_CONFIG) does not run; try: sudo make packages'; exit 1; }
 	@mkdir -p $(@D)
 	$(MAKE) --no-print-directory -C $(@D) -f ../../pg/Makefile WERROR=$(WERROR)
@@ -130,42 +132,42 @@ test-programs: build/sanitized/ckptd-exporter build/prometheus/promtool
 BUILD_QUIETLY = echo Building && $(MAKE) --silent --no-print-directory -j$$(nproc)
 
 packages:
-	@tools/need-packages build
+	@scripts/need-packages build
 
 demo:
-	@tools/need-packages build demo
+	@scripts/need-packages build demo
 	@$(BUILD_QUIETLY) all build/emudisk
-	@tools/demo $(CONTENDERS)
+	@lab/demo $(CONTENDERS)
 
 CELLS ?= all
 bench:
-	@tools/need-packages build demo bench
+	@scripts/need-packages build demo bench
 	@$(BUILD_QUIETLY) all build/emudisk
-	@PYTHONPATH=tools/lab python3 -B tools/bench/bench.py $(CELLS)
+	@PYTHONPATH=lab/harness python3 -B lab/bench/bench.py $(CELLS)
 
 bench-scale:
-	@tools/need-packages build demo
+	@scripts/need-packages build demo
 	@$(BUILD_QUIETLY) all build/emudisk
-	@tools/bench/scale && tools/bench/idle
+	@lab/bench/scale && lab/bench/idle
 
 bench-quick:
 	@$(MAKE) --no-print-directory bench CELLS=quick
 
 test:
-	@tools/need-packages build demo test
+	@scripts/need-packages build demo test
 	@$(BUILD_QUIETLY) test-programs
 	@tests/run
 
 build/guest/tools:
-	@tools/guest/fetch-tools $@
+	@lab/guest/fetch-tools $@
 
 test-full:
-	@tools/need-packages build demo test full deb
+	@scripts/need-packages build demo test full deb
 	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools
 	@tests/run unit sim e2e guest full servers full-guest later-kernel
 
 lint: build/bpf/probes.skel.h
-	@BPF_FLAGS='$(BPF_FLAGS)' tools/lint $(BASE_FLAGS)
+	@BPF_FLAGS='$(BPF_FLAGS)' scripts/lint $(BASE_FLAGS)
 
 include packaging.mk
 

@@ -23,12 +23,12 @@ LRU_MAP(emptied, struct probe_key, __u64, PROBE_MAX_EMPTIED);
 
 static __noinline int note_loss(const struct inode *inode, __s64 error)
 {
-    struct probe_key key = key_of(inode), root = key;
+    struct probe_key key = key_of(inode), watch = key;
     struct probe_loss loss = {.nsec = bpf_ktime_get_ns(), .error = error};
 
-    if (BPF_CORE_READ(inode, i_nlink) == 0 || !find_root(inode, &root, &loss.file))
+    if (BPF_CORE_READ(inode, i_nlink) == 0 || !find_watch(inode, &watch, &loss.file))
         return 0;
-    loss.file.root_inode = root.inode;
+    loss.file.watch_inode = watch.inode;
     bpf_map_update_elem(&losses, &key, &loss, BPF_ANY);
     has_losses = true;
     return 0;
@@ -85,10 +85,10 @@ int BPF_PROG(on_ext4_written, const struct inode *inode, const void *control, in
 SEC("raw_tp/ext4_truncate_enter")
 int BPF_PROG(on_ext4_truncate, const struct inode *inode)
 {
-    struct probe_key key = key_of(inode), root = key;
+    struct probe_key key = key_of(inode), watch = key;
     __u64 now = bpf_ktime_get_ns();
 
-    if (BPF_CORE_READ(inode, i_size) == 0 && find_root(inode, &root, NULL))
+    if (BPF_CORE_READ(inode, i_size) == 0 && find_watch(inode, &watch, NULL))
         bpf_map_update_elem(&emptied, &key, &now, BPF_ANY);
     return 0;
 }

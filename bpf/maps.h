@@ -14,7 +14,7 @@
 #define PROBE_PATH_DEPTH 3
 #define PROBE_NAME_BYTES 40
 
-#define PROBE_MAX_ROOTS     1024
+#define PROBE_MAX_WATCHES   1024
 #define PROBE_MAX_DEVICES   256
 #define PROBE_MAX_FILES     32768
 #define PROBE_FIRST_CHUNKS  8192
@@ -64,7 +64,7 @@ struct probe_key {
 };
 
 /* A watched directory: a data directory, its pg_wal, or a tablespace. */
-struct probe_root {
+struct probe_watch {
     __u64 is_wal;
     __u64 lost_bytes; /* dirtied while a map was full */
     struct probe_latency writeback;
@@ -79,7 +79,7 @@ enum probe_trait {
 };
 
 struct probe_file {
-    __u64 root_inode;
+    __u64 watch_inode;
     __u64 dirtied_nsec;
     __u32 generation;
     __u32 traits;
@@ -89,7 +89,7 @@ struct probe_file {
 
 struct probe_flush {
     __u64 start_nsec;
-    struct probe_key root;
+    struct probe_key watch;
     __u64 inode_address;
 };
 
@@ -134,7 +134,7 @@ struct probe_device {
 /* A bio in flight, keyed by its address. */
 struct probe_io {
     __u64 start_nsec;
-    struct probe_key root; /* zero unless this is the writeback of a watched file */
+    struct probe_key watch; /* zero unless this is the writeback of a watched file */
     __u32 disk;
     __u32 bytes;
     __u32 gap_bytes; /* zero if it is no seek */
@@ -151,7 +151,7 @@ enum probe_deed {
 };
 
 struct probe_sender_key {
-    struct probe_key root; /* as in probe_io */
+    struct probe_key watch; /* as in probe_io */
     __u32 disk, process;
     __u64 deed;
 };

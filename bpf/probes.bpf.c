@@ -41,12 +41,12 @@ const volatile __u32 pause_argument = 0;
         __type(value, value_type);                                                                 \
     } name SEC(".maps")
 
-HASH_MAP(roots, struct probe_key, struct probe_root, PROBE_MAX_ROOTS, BPF_F_NO_PREALLOC);
+HASH_MAP(watches, struct probe_key, struct probe_watch, PROBE_MAX_WATCHES, BPF_F_NO_PREALLOC);
 HASH_MAP(files, struct probe_key, struct probe_file, PROBE_MAX_FILES, BPF_F_NO_PREALLOC);
 HASH_MAP(devices, __u32, struct probe_device, PROBE_MAX_DEVICES, BPF_F_NO_PREALLOC);
 HASH_MAP(in_flight, __u64, struct probe_io, PROBE_MAX_IN_FLIGHT, 0);
 HASH_MAP(flushes, __u32, struct probe_flush, PROBE_MAX_FLUSHES, 0);
-HASH_MAP(checkpointers, __u32, __u8, PROBE_MAX_ROOTS, BPF_F_NO_PREALLOC);
+HASH_MAP(checkpointers, __u32, __u8, PROBE_MAX_WATCHES, BPF_F_NO_PREALLOC);
 
 /* The daemon empties these every second. They only explain, so what does not fit is dropped. */
 HASH_MAP(senders, struct probe_sender_key, struct probe_sender, PROBE_MAX_SENDERS, 0);
@@ -111,8 +111,8 @@ static __always_inline void credit(const struct probe_sender_key *key,
  * Walks up from a regular file to the nearest watched directory, and leaves that one's inode in the
  * file's key. With a `file`, it notes the names on the way.
  */
-static __always_inline struct probe_root *find_root(const struct inode *inode,
-                                                    struct probe_key *key, struct probe_file *file)
+static __always_inline struct probe_watch *
+find_watch(const struct inode *inode, struct probe_key *key, struct probe_file *file)
 {
     const struct dentry *dentry = inode_dentry(inode);
 
@@ -126,9 +126,9 @@ static __always_inline struct probe_root *find_root(const struct inode *inode,
         }
         dentry = BPF_CORE_READ(dentry, d_parent);
         key->inode = BPF_CORE_READ(dentry, d_inode, i_ino);
-        struct probe_root *root = bpf_map_lookup_elem(&roots, key);
-        if (root)
-            return root;
+        struct probe_watch *watch = bpf_map_lookup_elem(&watches, key);
+        if (watch)
+            return watch;
     }
     return NULL;
 }
@@ -146,11 +146,11 @@ static __noinline enum entry enter_file(const struct inode *inode, const struct 
     struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
                               .generation = inode->i_generation,
                               .traits = bytes > WHOLE_FOLIO_BYTES ? PROBE_HAS_LARGE_FOLIOS : 0};
-    struct probe_key root = *key;
+    struct probe_key watch = *key;
 
-    if (!find_root(inode, &root, &file))
+    if (!find_watch(inode, &watch, &file))
         return NOT_OURS;
-    file.root_inode = root.inode;
+    file.watch_inode = watch.inode;
     return bpf_map_update_elem(&files, key, &file, BPF_ANY) == 0 ? ENTERED : NO_ROOM;
 }
 
@@ -296,7 +296,7 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     if (!is_regular(inode->i_mode))
         return 0;
 
-    struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev}, root_key = key;
+    struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev}, watch_key = key;
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
     unsigned long flags = folio_flags(folio);
     __u64 bytes = 1ull << (page_shift + folio_order(folio, flags));
@@ -305,12 +305,12 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
         file->dirtied_nsec = bpf_ktime_get_ns();
         if (bytes > WHOLE_FOLIO_BYTES)
             __sync_fetch_and_or(&file->traits, PROBE_HAS_LARGE_FOLIOS);
-        root_key.inode = file->root_inode;
+        watch_key.inode = file->watch_inode;
     } else {
-        const struct probe_root *root = find_root(inode, &root_key, NULL);
-        if (!root)
+        const struct probe_watch *watch = find_watch(inode, &watch_key, NULL);
+        if (!watch)
             return note_stranger(inode, bytes);
-        if (root->is_wal || (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
+        if (watch->is_wal || (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
             return 0;
     }
 
@@ -322,9 +322,9 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     else
         span.lost_bytes = bytes;
 
-    struct probe_root *root = span.lost_bytes ? bpf_map_lookup_elem(&roots, &root_key) : NULL;
-    if (root)
-        __sync_fetch_and_add(&root->lost_bytes, span.lost_bytes);
+    struct probe_watch *watch = span.lost_bytes ? bpf_map_lookup_elem(&watches, &watch_key) : NULL;
+    if (watch)
+        __sync_fetch_and_add(&watch->lost_bytes, span.lost_bytes);
     return 0;
 }
 
@@ -392,8 +392,8 @@ static __always_inline void start_writeback(const struct bio *bio, struct probe_
     __u64 index = BPF_CORE_READ(folio, index) +
                   ((unsigned long)page - (unsigned long)folio) / bpf_core_type_size(struct page);
     struct span span = span_of(key, (index << page_shift) + vector->bv_offset, io->bytes);
-    io->root.inode = file->root_inode;
-    io->root.device = key.device;
+    io->watch.inode = file->watch_inode;
+    io->watch.device = key.device;
     io->inode = key.inode;
     io->first_block = span.next;
     if (file->traits)
@@ -444,12 +444,12 @@ int BPF_PROG(on_queue, const struct bio *bio)
     __u64 *last_end = &device->last_end[PROBE_READ];
     if (io.is_write) {
         start_writeback(bio, &io);
-        last_end = io.root.inode ? &device->last_end[PROBE_WRITEBACK]
-                                 : &device->last_end[PROBE_OTHER_WRITE];
+        last_end = io.watch.inode ? &device->last_end[PROBE_WRITEBACK]
+                                  : &device->last_end[PROBE_OTHER_WRITE];
     }
     __u64 start = bio->bi_iter.bi_sector << SECTOR_SHIFT;
     io.gap_bytes = gap_before(last_end, start, io.bytes);
-    if (io.is_write && !io.root.inode && continues_stream(device, start, io.bytes))
+    if (io.is_write && !io.watch.inode && continues_stream(device, start, io.bytes))
         io.gap_bytes = 0;
     io.start_nsec = bpf_ktime_get_ns();
     io.thread = bpf_get_current_pid_tgid();
@@ -471,7 +471,7 @@ static __always_inline void complete(const struct bio *bio)
 
     struct probe_sender deed = {.count = 1, .bytes = io.bytes};
     __builtin_memcpy(deed.name, io.name, sizeof(deed.name));
-    credit(&(struct probe_sender_key){io.root, io.disk, (__u32)(io.thread >> 32),
+    credit(&(struct probe_sender_key){io.watch, io.disk, (__u32)(io.thread >> 32),
                                       io.is_write ? PROBE_DID_WRITE : PROBE_DID_READ},
            &deed);
 
@@ -488,12 +488,12 @@ static __always_inline void complete(const struct bio *bio)
             __sync_fetch_and_add(&device->gap_bytes, io.gap_bytes);
         }
     }
-    struct probe_root *root = io.root.inode ? bpf_map_lookup_elem(&roots, &io.root) : NULL;
-    if (!root)
+    struct probe_watch *watch = io.watch.inode ? bpf_map_lookup_elem(&watches, &io.watch) : NULL;
+    if (!watch)
         return;
-    record(&root->writeback, nsec, io.bytes);
+    record(&watch->writeback, nsec, io.bytes);
 
-    struct span span = span_of((struct probe_key){.inode = io.inode, .device = io.root.device},
+    struct span span = span_of((struct probe_key){.inode = io.inode, .device = io.watch.device},
                                io.first_block << PROBE_BLOCK_SHIFT, io.bytes);
     bpf_loop(MAX_CHUNKS_AT_ONCE, restore_chunk, &span, 0);
 }
@@ -527,15 +527,15 @@ int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *b
 static __always_inline void begin_flush(const struct file *file)
 {
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct probe_flush flush = {.root.device = BPF_CORE_READ(inode, i_sb, s_dev),
+    struct probe_flush flush = {.watch.device = BPF_CORE_READ(inode, i_sb, s_dev),
                                 .inode_address = (__u64)inode};
     if (!is_regular(BPF_CORE_READ(inode, i_mode)))
         return;
 
     /* No commit waits while a checkpointer makes or recycles a segment. */
-    const struct probe_root *root = find_root(inode, &flush.root, NULL);
+    const struct probe_watch *watch = find_watch(inode, &flush.watch, NULL);
     __u32 process = (__u32)(bpf_get_current_pid_tgid() >> 32);
-    if (!root || (root->is_wal && bpf_map_lookup_elem(&checkpointers, &process)))
+    if (!watch || (watch->is_wal && bpf_map_lookup_elem(&checkpointers, &process)))
         return;
 
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
@@ -546,13 +546,13 @@ static __always_inline void begin_flush(const struct file *file)
 /* Runs for a slow fsync of a data file, and so is kept out of the hot path. */
 static __noinline int name_fsync(const struct inode *inode, __u64 nsec)
 {
-    struct probe_key key = key_of(inode), root = key;
+    struct probe_key key = key_of(inode), watch = key;
     const struct probe_fsync *known = bpf_map_lookup_elem(&fsyncs, &key);
     struct probe_fsync fsync = {.nsec = nsec};
 
-    if ((known && known->nsec >= nsec) || !find_root(inode, &root, &fsync.file))
+    if ((known && known->nsec >= nsec) || !find_watch(inode, &watch, &fsync.file))
         return 0;
-    fsync.file.root_inode = root.inode;
+    fsync.file.watch_inode = watch.inode;
     bpf_map_update_elem(&fsyncs, &key, &fsync, BPF_ANY);
     return 0;
 }
@@ -565,11 +565,11 @@ static __always_inline void end_flush(void)
         return;
 
     __u64 nsec = bpf_ktime_get_ns() - flush->start_nsec;
-    struct probe_root *root = bpf_map_lookup_elem(&roots, &flush->root);
-    if (root) {
-        record(&root->flush, nsec, 0);
-        count_in(root->flush_buckets, nsec);
-        if (!root->is_wal && nsec >= PROBE_NAMED_FSYNC_NSEC)
+    struct probe_watch *watch = bpf_map_lookup_elem(&watches, &flush->watch);
+    if (watch) {
+        record(&watch->flush, nsec, 0);
+        count_in(watch->flush_buckets, nsec);
+        if (!watch->is_wal && nsec >= PROBE_NAMED_FSYNC_NSEC)
             name_fsync((const struct inode *)flush->inode_address, nsec);
     }
     bpf_map_delete_elem(&flushes, &thread);
@@ -626,9 +626,9 @@ int on_throttle(const __u64 *arguments)
     const struct file *file = syscall_file(regs);
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
     struct probe_key key = key_of(inode);
-    struct probe_root *root = find_root(inode, &key, NULL);
-    if (root)
-        __sync_fetch_and_add(&root->throttled_jiffies, pause);
+    struct probe_watch *watch = find_watch(inode, &key, NULL);
+    if (watch)
+        __sync_fetch_and_add(&watch->throttled_jiffies, pause);
     return 0;
 }
 

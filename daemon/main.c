@@ -1,7 +1,7 @@
 #include <getopt.h>
 
-#include "cleanup.h"
-#include "log.h"
+#include "base/cleanup.h"
+#include "daemon/host/log.h"
 #include "manager.h"
 
 #define EXIT_USAGE 2

@@ -6,27 +6,27 @@
 #include <sys/param.h>
 #include <systemd/sd-daemon.h>
 
-#include "api_socket.h"
-#include "checkpoints.h"
-#include "cleanup.h"
-#include "clock.h"
-#include "cluster.h"
-#include "commits.h"
-#include "confine.h"
-#include "device.h"
-#include "devices.h"
-#include "directories.h"
-#include "discoverer.h"
-#include "fields.h"
-#include "files.h"
-#include "halts.h"
-#include "log.h"
-#include "losses.h"
-#include "names.h"
-#include "pace_socket.h"
-#include "pauses.h"
-#include "survey.h"
-#include "upkeep.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "daemon/api/api_socket.h"
+#include "daemon/diagnosis/checkpoint_log.h"
+#include "daemon/diagnosis/commits.h"
+#include "daemon/diagnosis/slow_fsyncs.h"
+#include "daemon/host/log.h"
+#include "daemon/host/seccomp.h"
+#include "daemon/inventory/cluster.h"
+#include "daemon/inventory/device.h"
+#include "daemon/inventory/discovery.h"
+#include "daemon/pacing/losses.h"
+#include "daemon/pacing/pace_socket.h"
+#include "daemon/pacing/snapshot.h"
+#include "daemon/pacing/step.h"
+#include "daemon/state/locks.h"
+#include "daemon/state/names.h"
+#include "daemon/state/pauses.h"
+#include "daemon/state/write_errors.h"
+#include "own_directories.h"
+#include "protocol/json.h"
 
 #define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
 
@@ -50,7 +50,7 @@
 
 void manager_discover_soon(struct manager *m)
 {
-    discoverer_hurry(m->discoverer);
+    discovery_hurry(m->discovery);
 }
 
 void manager_step_soon(struct manager *m)
@@ -70,7 +70,7 @@ static void tick(struct manager *m, uint64_t interval_usec)
     files_tick(m);
     checkpoints_poll(m);
     upkeep_tick(m);
-    archive_retry(m->archive);
+    history_retry(m->history);
     api_publish_sample(m);
 }
 
@@ -79,7 +79,7 @@ static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
     struct manager *m = userdata;
     uint64_t now = now_usec(), pause = IDLE_STEP_USEC;
 
-    discoverer_step(m->discoverer, now);
+    discovery_step(m->discovery, now);
     pauses_expire(m);
     losses_collect(m);
     survey_if_due(m);
@@ -137,7 +137,7 @@ const char *manager_reload(struct manager *m)
     config_free(&m->config);
     m->config = fresh;
     clusters_reconfigure(m);
-    discoverer_restart(m->discoverer);
+    discovery_restart(m->discovery);
     log_at(LOG_INFO, "reloaded %s", m->config_path);
     return NULL;
 }
@@ -215,7 +215,7 @@ static int start(struct manager *m, bool verbose)
 {
     const struct settings *settings = &m->config.daemon.settings;
 
-    int r = confine(CHECKS_FOR_LEAKS); /* before any thread, which inherits this */
+    int r = seccomp_confine(CHECKS_FOR_LEAKS); /* before any thread, which inherits this */
     if (r < 0)
         return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
                            strerror(-r));
@@ -224,13 +224,13 @@ static int start(struct manager *m, bool verbose)
         (r = directories_claim(settings, &m->runtime_tenure.lock_fd, &m->state_tenure.lock_fd)) <
             0 ||
         (r = start_probes(m, verbose)) < 0 ||
-        (r = store_open(m->event, settings->state_dir, &m->store)) < 0 ||
+        (r = capacity_open(m->event, settings->state_dir, &m->store)) < 0 ||
         (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 || (r = halts_open(m)) < 0 ||
-        (r = archive_open(m->event, settings->state_dir, &m->archive)) < 0)
+        (r = history_open(m->event, settings->state_dir, &m->history)) < 0)
         return r;
 
     pauses_expire(m);
-    if ((r = discoverer_open(m)) < 0)
+    if ((r = discovery_open(m)) < 0)
         return r;
 
     m->ticked_usec = now_usec();
@@ -255,17 +255,17 @@ static void stop(struct manager *m)
     bool is_clean = state_file_close(m->pauses, limit);
     is_clean &= state_file_close(m->store, limit);
     is_clean &= state_file_close(m->names, limit);
-    is_clean &= archive_close(m->archive, limit);
+    is_clean &= history_close(m->history, limit);
 
     /* A drain's last job may add a halt, so those stay open for as long as one runs. */
     struct device *device;
     LIST_FOREACH (device, &m->devices, link)
-        if (!worker_finish(device->worker, limit))
+        if (!pool_finish(device->worker, limit))
             return;
     is_clean &= state_file_close(m->halts_copy, limit);
     is_clean &= state_file_close(m->halts, limit);
     if (!is_clean || (m->poller && !pool_finish(m->poller, limit)) ||
-        !discoverer_close(m->discoverer, limit))
+        !discovery_close(m->discovery, limit))
         return;
 
     devices_prune(m);

@@ -12,32 +12,31 @@
 #include <sys/queue.h>
 #include <systemd/sd-event.h>
 
-#include "archive.h"
-#include "blind.h"
-#include "config.h"
-#include "control_file.h"
-#include "core/meter.h"
-#include "core/news.h"
-#include "core/policy.h"
-#include "core/stall.h"
-#include "core/turn.h"
-#include "discovery.h"
-#include "pg/pace_protocol.h"
-#include "pool.h"
-#include "probes.h"
-#include "selftest.h"
-#include "store.h"
-#include "sysfs.h"
-#include "volume.h"
-#include "worker.h"
+#include "core/control/arbiter.h"
+#include "core/estimate/change_detector.h"
+#include "core/measure/meter.h"
+#include "core/policy/policy.h"
+#include "core/verdict/stall.h"
+#include "daemon/config/config.h"
+#include "daemon/host/pg_control.h"
+#include "daemon/host/pool.h"
+#include "daemon/host/probes.h"
+#include "daemon/host/scan.h"
+#include "daemon/host/selftest.h"
+#include "daemon/host/sysfs.h"
+#include "daemon/host/volume.h"
+#include "daemon/inventory/layout.h"
+#include "daemon/state/capacity.h"
+#include "daemon/state/history.h"
+#include "protocol/pace.h"
 
-struct root {
-    LIST_ENTRY(root) link;
+struct watch {
+    LIST_ENTRY(watch) link;
     unsigned references;     /* the manager's, and one for each use in a job */
     struct cluster *cluster; /* NULL once it is no longer watched */
     struct device *device;
     struct volume *volume;
-    struct place place; /* never changes */
+    struct directory dir; /* never changes */
 
     uint64_t read_usec; /* when its counters last were */
     struct meter writeback, flushes;
@@ -49,12 +48,12 @@ struct root {
     int error;                 /* from the last attempt to drain */
     bool is_due_in_full;       /* a policy wants all of it written back at once */
 
-    struct root_counters ticked;           /* of pg_wal, at the last tick */
+    struct watch_counters ticked;          /* of pg_wal, at the last tick */
     uint64_t running_flush_usec;           /* the age of a slow one then */
     struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
     uint64_t polled_usec;                  /* when the read of pg_control began, while one runs */
 
-    struct blind_pass pass; /* a job's, while one runs */
+    struct scan pass; /* a job's, while one runs */
     struct {
         uint64_t unknown_since_usec; /* pages dirtied before then may be in no map; or zero */
         uint64_t unmapped_bytes;     /* of those, what a full map had no room for */
@@ -90,12 +89,12 @@ struct device {
 
     struct controller controller;
     struct backlog backlog;
-    struct turn turn;
-    struct worker *worker;
+    struct arbiter arbiter;
+    struct pool *worker;
     enum limit limit;
     enum demand demand;
     uint64_t stored_revision; /* the estimator's */
-    bool blind_turn;
+    bool scan_turn;
     uint64_t stepped_usec, next_audit_usec, next_idle_listing_usec;
     size_t next_audit_file;
 
@@ -118,7 +117,7 @@ struct device {
     } wanted;   /* what it has done, and the growth of what it has yet to do */
     double use; /* the share of its time */
     struct stranger stranger;
-    struct news news;
+    struct change_detector detector;
     bool is_in_trace;
 };
 
@@ -136,8 +135,8 @@ struct checkpointer {
 };
 
 struct checkpoints {
-    struct control control; /* as it first showed the latest */
-    bool is_awaited;        /* the module was attached then, and so may yet send its summary */
+    struct pg_control control; /* as it first showed the latest */
+    bool is_awaited;           /* the module was attached then, and so may yet send its summary */
     struct policy_list awaited_policy;
     uint64_t redo_lsn; /* of the latest that needs no record any more */
     uint64_t counts[PACE_CAUSES], delay_usec;
@@ -218,15 +217,15 @@ struct manager {
     uint64_t system_dirty_bytes; /* read only while a map has overflowed */
 
     struct state_file *store, *pauses, *names, *halts, *halts_copy;
-    struct archive *archive;
+    struct history *history;
     struct pool *poller; /* of the control files, and of the daemon's own */
     uint64_t ticked_usec, trimmed_usec;
 
     TAILQ_HEAD(, cluster) clusters;
-    LIST_HEAD(, root) roots;
+    LIST_HEAD(, watch) watches;
     LIST_HEAD(, device) devices;
 
-    struct discoverer *discoverer;
+    struct discovery *discovery;
     char *discovery_problem;
 
     sd_event_source *timer;

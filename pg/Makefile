@@ -16,7 +16,7 @@ PGFILEDESC = "ckptd - lets the ckptd daemon pace checkpoints"
 # Only the entry points are exported, so no name here can collide with another module's.
 SHLIB_LINK = -Wl,--version-script=$(srcdir)/exports.map
 PG_CFLAGS = -std=gnu11 -Wextra -Wno-unused-parameter -Wshadow $(if $(WERROR),-Werror)
-PG_CPPFLAGS = -idirafter $(srcdir)/fallback
+PG_CPPFLAGS = -iquote $(srcdir)/.. -idirafter $(srcdir)/fallback
 
 # conda-forge's PGXS does not work this out for itself.
 VPATH := $(dir $(firstword $(MAKEFILE_LIST)))
@@ -32,4 +32,4 @@ endif
 # Of the server's warnings, this one takes gcc 14.
 override CFLAGS := $(filter-out -Wmissing-variable-declarations,$(CFLAGS))
 override CFLAGS += -Wno-declaration-after-statement
-$(OBJS): $(wildcard $(srcdir)/*.h)
+$(OBJS): $(wildcard $(srcdir)/*.h $(srcdir)/../protocol/*.h)

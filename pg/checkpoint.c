@@ -13,7 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "module.h"
-#include "schedule.h"
+#include "protocol/schedule.h"
 #include "server.h"
 
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */

@@ -14,8 +14,8 @@
 #include "storage/fd.h"
 #include "utils/wait_event.h"
 
-#include "extents.h"
 #include "module.h"
+#include "protocol/extents.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {

@@ -11,7 +11,7 @@
 #include "datatype/timestamp.h"
 #include "port/atomics.h"
 
-#include "pace_protocol.h"
+#include "protocol/pace.h"
 
 /* module.c: the settings. */
 extern bool ckptd_enabled;

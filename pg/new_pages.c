@@ -16,9 +16,9 @@
 #include "storage/pmsignal.h"
 #include "utils/wait_event.h"
 
-#include "extents.h"
 #include "module.h"
-#include "relation_path.h"
+#include "protocol/extents.h"
+#include "protocol/relation_path.h"
 
 #define SMALLEST_PAGE_BYTES 4096
 

@@ -13,7 +13,7 @@
 #include "utils/wait_event.h"
 
 #include "module.h"
-#include "schedule.h"
+#include "protocol/schedule.h"
 #include "server.h"
 
 /* How soon a wait notices a reason to end, and how often it absorbs sync requests. */

@@ -2,8 +2,8 @@
 # What the end-to-end and the guest tests share, on top of the harness.
 
 bats_require_minimum_version 1.5.0
-# shellcheck source=tools/lab/lab.sh
-. "$BATS_TEST_DIRNAME/../../tools/lab/lab.sh"
+# shellcheck source=lab/harness/lab.sh
+. "$BATS_TEST_DIRNAME/../../lab/harness/lab.sh"
 
 teardown() {
     if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then

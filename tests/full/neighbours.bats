@@ -87,9 +87,9 @@ END
 
 @test "the module stays passive, and says why, on a major version that it does not know" {
     command -v micromamba >/dev/null || skip "PostgreSQL 13 comes from conda-forge, by micromamba"
-    PG_CONFIG=$("$LAB_TREE/tools/fetch-postgres" 13)
-    # shellcheck source=tools/lab/cluster.sh
-    . "$LAB_TREE/tools/lab/cluster.sh"
+    PG_CONFIG=$("$LAB_TREE/scripts/fetch-postgres" 13)
+    # shellcheck source=lab/harness/cluster.sh
+    . "$LAB_TREE/lab/harness/cluster.sh"
     BUILD=$LAB/build
     mkdir -p "$BUILD/pg13"
     ln -s "$LAB_TREE"/build/{ckptd,ckptctl} "$BUILD"

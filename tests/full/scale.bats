@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A very large cluster, without probes. tools/bench/scale has its start-up time and its memory.
+# A very large cluster, without probes. lab/bench/scale has its start-up time and its memory.
 
 load ../helpers
 

@@ -5,7 +5,7 @@ load ../helpers
 
 setup_file() {
     [[ $PG_BIN == /usr/lib/postgresql/* ]] || skip "the tests are Debian's, and this server is not"
-    SOURCE=$("$LAB_TREE/tools/fetch-postgres-tests" "$PG_MAJOR")
+    SOURCE=$("$LAB_TREE/scripts/fetch-postgres-tests" "$PG_MAJOR")
     # From here on, the harness runs the server that came with them.
     export SOURCE PG_CONFIG=$SOURCE$PG_BIN/pg_config
     cc -shared -fPIC -O1 -fwrapv -fno-strict-aliasing -D_GNU_SOURCE \

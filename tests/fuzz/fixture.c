@@ -4,13 +4,13 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "daemon/api_socket.h"
-#include "daemon/discoverer.h"
-#include "daemon/halts.h"
-#include "daemon/log.h"
-#include "daemon/names.h"
-#include "daemon/pace_socket.h"
-#include "daemon/pauses.h"
+#include "daemon/api/api_socket.h"
+#include "daemon/host/log.h"
+#include "daemon/inventory/discovery.h"
+#include "daemon/pacing/pace_socket.h"
+#include "daemon/state/names.h"
+#include "daemon/state/pauses.h"
+#include "daemon/state/write_errors.h"
 
 const char *scratch_directory(void)
 {
@@ -40,10 +40,10 @@ struct manager *fixture_daemon(void)
     m.config_path = "ckptd.ini"; /* there is none, so a reload changes nothing */
     m.probes_reason = "none are loaded";
     bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &m.config) &&
-                   sd_event_new(&m.event) >= 0 && store_open(m.event, top, &m.store) == 0 &&
+                   sd_event_new(&m.event) >= 0 && capacity_open(m.event, top, &m.store) == 0 &&
                    pauses_open(&m) == 0 && names_open(&m) == 0 && halts_open(&m) == 0 &&
-                   archive_open(m.event, top, &m.archive) == 0 && pace_socket_open(&m) == 0 &&
-                   api_socket_open(&m) == 0 && discoverer_open(&m) == 0;
+                   history_open(m.event, top, &m.history) == 0 && pace_socket_open(&m) == 0 &&
+                   api_socket_open(&m) == 0 && discovery_open(&m) == 0;
     assert(started);
     return &m;
 }

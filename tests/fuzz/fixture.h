@@ -3,7 +3,7 @@
 
 #include <assert.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "daemon/manager.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

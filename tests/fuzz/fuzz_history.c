@@ -1,8 +1,8 @@
 /* Whatever a history file holds, it can be searched, and a record that is added to it is found. */
 #include <string.h>
 
-#include "daemon/record_file.h"
-#include "daemon/text.h"
+#include "base/text.h"
+#include "daemon/state/record_file.h"
 #include "fixture.h"
 
 #define RECORD "{\"id\":7,\"time_usec\":5,\"cluster\":\"fuzz\"}"

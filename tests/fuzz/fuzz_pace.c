@@ -8,9 +8,9 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
-#include "daemon/device.h"
-#include "daemon/pace_socket.h"
-#include "daemon/status.h"
+#include "daemon/api/status.h"
+#include "daemon/pacing/pace_socket.h"
+#include "daemon/pacing/step.h"
 #include "fixture.h"
 
 enum shape {

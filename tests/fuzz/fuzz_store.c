@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <jansson.h>
 
-#include "daemon/clock.h"
-#include "daemon/log.h"
+#include "base/clock.h"
+#include "daemon/host/log.h"
 #include "fixture.h"
 
 static void use(const struct knowledge *known)
@@ -24,7 +24,7 @@ static void use(const struct knowledge *known)
 static struct state_file *open_store(sd_event *event)
 {
     struct state_file *store = NULL;
-    store_open(event, scratch_directory(), &store);
+    capacity_open(event, scratch_directory(), &store);
     return must(store);
 }
 
@@ -46,16 +46,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     json_t *entry;
 
     json_object_foreach (json_object_get(root, "devices"), identity, entry) {
-        if (store_get(store, identity, &known)) {
+        if (capacity_get(store, identity, &known)) {
             use(&known);
-            store_put(store, identity, &known);
+            capacity_put(store, identity, &known);
             used = identity;
         }
     }
     state_file_close(store, now_usec() + 60 * USEC_PER_SEC);
     if (used) {
         store = open_store(event);
-        assert(store_get(store, used, &known));
+        assert(capacity_get(store, used, &known));
         state_file_close(store, now_usec() + 60 * USEC_PER_SEC);
     }
     return 0;

@@ -2,8 +2,8 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "lab/sim/sim.h"
 #include "tests/unit/unit.h"
-#include "tools/sim/sim.h"
 
 #define SEEDS   200
 #define THREADS 2

@@ -1,4 +1,4 @@
-#include "daemon/core/backlog.h"
+#include "core/measure/backlog.h"
 #include "unit.h"
 
 /* Three files, each with one dirty page in chunks 0, 10, 20 and 30. */
@@ -23,9 +23,9 @@ static void snapshot(struct fixture *f)
 /* As inode * 100 + chunk, or zero. */
 static uint64_t take_one(struct fixture *f)
 {
-    struct slice slice;
-    return backlog_take(&f->backlog, 0.1, UINT64_MAX, &slice)
-               ? slice.file->id.inode * 100 + slice.chunks[0].index
+    struct dirty_range range;
+    return backlog_take(&f->backlog, 0.1, UINT64_MAX, &range)
+               ? range.file->id.inode * 100 + range.chunks[0].index
                : 0;
 }
 
@@ -73,7 +73,7 @@ TEST(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot)
 TEST(a_slice_ends_at_either_limit_or_with_its_file)
 {
     struct fixture f = {0};
-    struct slice slice;
+    struct dirty_range range;
     snapshot(&f);
 
     const struct {
@@ -82,8 +82,8 @@ TEST(a_slice_ends_at_either_limit_or_with_its_file)
         size_t count;
     } cases[] = {{2, UINT64_MAX, 2}, {100, UINT64_MAX, 2}, {100, 20000, 3}};
     for (size_t i = 0; i < LENGTH(cases); i++) {
-        assert_true(backlog_take(&f.backlog, cases[i].cost, cases[i].bytes, &slice));
-        assert_int_equal(slice.count, cases[i].count);
+        assert_true(backlog_take(&f.backlog, cases[i].cost, cases[i].bytes, &range));
+        assert_int_equal(range.count, cases[i].count);
     }
 }
 
@@ -120,11 +120,11 @@ TEST(a_backlog_is_surveyed_less_often_the_longer_a_pass_takes)
     snapshot(&f);
     take_one(&f);
 
-    assert_int_equal(backlog_survey_usec(&f.backlog, DEMAND_SYNC, 1000), FRESH_SURVEY_USEC);
-    assert_true(backlog_survey_usec(&f.backlog, DEMAND_SYNC, 2) > 2 * FRESH_SURVEY_USEC);
-    assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 2) >
-                backlog_survey_usec(&f.backlog, DEMAND_NONE, 1000));
-    assert_true(backlog_survey_usec(&f.backlog, DEMAND_NONE, 1e-3) < USEC_PER_SEC);
+    assert_int_equal(backlog_snapshot_usec(&f.backlog, DEMAND_SYNC, 1000), FRESH_SNAPSHOT_USEC);
+    assert_true(backlog_snapshot_usec(&f.backlog, DEMAND_SYNC, 2) > 2 * FRESH_SNAPSHOT_USEC);
+    assert_true(backlog_snapshot_usec(&f.backlog, DEMAND_NONE, 2) >
+                backlog_snapshot_usec(&f.backlog, DEMAND_NONE, 1000));
+    assert_true(backlog_snapshot_usec(&f.backlog, DEMAND_NONE, 1e-3) < USEC_PER_SEC);
 }
 
 TEST(a_span_is_shorter_the_denser_the_snapshot_and_stays_so_while_that_is_swept)

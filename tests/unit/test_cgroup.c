@@ -1,6 +1,6 @@
 #include <sys/sysmacros.h>
 
-#include "daemon/cgroup.h"
+#include "daemon/host/cgroup.h"
 #include "unit.h"
 
 TEST(a_value_comes_from_its_own_disks_line)

@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "daemon/config.h"
-#include "daemon/log.h"
+#include "daemon/config/config.h"
+#include "daemon/host/log.h"
 #include "unit.h"
 
 /* The effective settings as INI, or the error. */

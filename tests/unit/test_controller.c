@@ -1,4 +1,4 @@
-#include "daemon/core/controller.h"
+#include "core/control/controller.h"
 #include "unit.h"
 
 #define MSEC USEC_PER_MSEC

@@ -1,4 +1,4 @@
-#include "daemon/core/estimator.h"
+#include "core/estimate/estimator.h"
 #include "unit.h"
 
 /* Traffic at a steady rate and depth, in samples of 10 ms. */

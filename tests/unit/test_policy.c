@@ -1,5 +1,5 @@
-#include "daemon/core/policy.h"
-#include "pg/schedule.h"
+#include "core/policy/policy.h"
+#include "protocol/schedule.h"
 #include "unit.h"
 
 #define MSEC USEC_PER_MSEC

@@ -1,6 +1,6 @@
 #include "bpf/maps.h"
-#include "daemon/core/histogram.h"
-#include "daemon/core/stall.h"
+#include "core/measure/histogram.h"
+#include "core/verdict/stall.h"
 #include "unit.h"
 
 #define TARGET_USEC (50 * USEC_PER_MSEC)

@@ -1,4 +1,4 @@
-#include "daemon/text.h"
+#include "base/text.h"
 #include "unit.h"
 
 static void assert_becomes(char *result, const char *expected)

@@ -8,7 +8,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 
 #define TEST(name) static void name(void **state)
 

@@ -2,14 +2,14 @@
 #include <ctype.h>
 #include <math.h>
 
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/clock.h"
-#include "daemon/fields.h"
-#include "daemon/text.h"
 #include "memory.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 
 #define DEFAULT_PERIOD_USEC   UINT64_C(300000000)
 #define DEFAULT_WARNING_USEC  250000

@@ -2,12 +2,12 @@
 
 #include <sys/param.h>
 
-#include "client.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/client.h"
+#include "tools/client/values.h"
 
 #define PAGE_RECORDS      1000
 #define SCREENFUL_RECORDS 20

@@ -1,10 +1,10 @@
 /* The commands that change something: pause, resume, reload and clear. */
-#include "client.h"
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/client.h"
+#include "tools/client/values.h"
 
 /* The daemon answers before it saves, since its disk may be the trouble. */
 #define SAVE_POLLS     150

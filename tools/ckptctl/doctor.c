@@ -1,9 +1,9 @@
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
 #include "findings.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 
 /* So many show what drives a cluster's checkpoints now. */
 #define RECENT_CHECKPOINTS 10

@@ -2,10 +2,10 @@
 #include <math.h>
 #include <unistd.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "findings.h"
 #include "pg_settings.h"
-#include "values.h"
+#include "tools/client/values.h"
 
 #define MEGABYTE (1024.0 * 1024)
 

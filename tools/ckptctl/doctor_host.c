@@ -1,9 +1,9 @@
 /* The checks of the kernel, the daemon and the devices. */
 #include <sys/utsname.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "findings.h"
-#include "values.h"
+#include "tools/client/values.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 

@@ -1,10 +1,10 @@
 #include <sys/param.h>
 
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 
 #define DEFAULT_FILES 10
 #define MAX_FILES     100

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "daemon/text.h"
+#include "base/text.h"
 
 void found_fine(json_t *findings, const char *subject, char *message);
 

@@ -1,12 +1,12 @@
 #include <sys/param.h>
 
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
-#include "daemon/text.h"
 #include "memory.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 
 #define COLUMNS 11
 

@@ -2,9 +2,9 @@
 #include <locale.h>
 #include <string.h>
 
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
 #include "output.h"
 
 #define EXIT_USAGE 2

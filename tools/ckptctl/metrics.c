@@ -1,10 +1,10 @@
-#include "client.h"
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
-#include "metrics_samples.h"
-#include "metrics_text.h"
 #include "output.h"
+#include "protocol/json.h"
+#include "tools/client/client.h"
+#include "tools/metrics/samples.h"
+#include "tools/metrics/text.h"
 
 /* print_json keeps six digits, which is too few for a counter of seconds or for a date. */
 static void print_exactly(json_t *families)

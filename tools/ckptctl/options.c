@@ -6,10 +6,10 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "client.h"
-#include "daemon/cleanup.h"
-#include "daemon/clock.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "tools/client/client.h"
 
 /* Well within what a double holds exactly. */
 #define MAX_AMOUNT 1e15

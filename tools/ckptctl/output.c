@@ -3,8 +3,8 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 
 #define COLUMNS 79
 #define INDENT  14

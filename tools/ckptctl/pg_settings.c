@@ -10,9 +10,9 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "protocol/json.h"
 
 #define MAX_ARGUMENTS 256
 #define MAX_BYTES     16384

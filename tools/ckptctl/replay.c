@@ -1,12 +1,12 @@
 /* Runs daemon/core on a trace. The loop is open: the samples follow the original decisions. */
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
-#include "daemon/stall_record.h"
-#include "daemon/trace.h"
+#include "core/trace/stall_json.h"
+#include "core/trace/trace.h"
 #include "output.h"
+#include "protocol/json.h"
 #include "stalls.h"
-#include "values.h"
+#include "tools/client/values.h"
 
 #define MAX_NAMES 1024
 

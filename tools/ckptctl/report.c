@@ -3,15 +3,15 @@
 
 #include <sys/param.h>
 
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
 #include "memory.h"
 #include "output.h"
+#include "protocol/json.h"
 #include "report_comparison.h"
 #include "report_json.h"
 #include "report_page.h"
-#include "values.h"
+#include "tools/client/values.h"
 
 #define DEFAULT_PERIOD_USEC 86400000000ULL
 

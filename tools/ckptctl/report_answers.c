@@ -2,9 +2,9 @@
 
 #include <math.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "report_html.h"
-#include "values.h"
+#include "tools/client/values.h"
 #include "verdicts.h"
 
 /* From this share of the waiting on, the answer is a plain yes. */

@@ -8,9 +8,9 @@
 #include <math.h>
 #include <time.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "report_html.h"
-#include "values.h"
+#include "tools/client/values.h"
 
 #define COLUMNS 880 /* about one to a pixel, at the page's full width */
 #define NO_DATA (-1.0)

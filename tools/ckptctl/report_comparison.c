@@ -2,10 +2,10 @@
 
 #include <math.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
+#include "base/cleanup.h"
 #include "memory.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 
 /* At a restart the module is away for seconds. A shorter run than this is taken for that. */
 #define SETTLED_USEC 60e6

@@ -1,8 +1,8 @@
 #include "report_html.h"
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
-#include "values.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "tools/client/values.h"
 
 /* Blue, orange and grey differ in lightness too, for print and for the colour-blind. */
 static const char style[] =

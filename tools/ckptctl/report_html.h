@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "units.h"
+#include "base/units.h"
 
 __attribute__((format(printf, 1, 2))) void html_text(const char *format, ...);
 

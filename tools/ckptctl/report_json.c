@@ -1,6 +1,6 @@
 #include "report_json.h"
 
-#include "daemon/fields.h"
+#include "protocol/json.h"
 
 /* As in print_json. */
 #define FORMAT (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))

@@ -3,12 +3,12 @@
 #include <sys/param.h>
 #include <time.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "report_answers.h"
 #include "report_charts.h"
 #include "report_html.h"
-#include "values.h"
+#include "tools/client/values.h"
 #include "verdicts.h"
 
 /* More would not be read, and --json has them all. */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "daemon/cleanup.h"
+#include "base/cleanup.h"
 #include "memory.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): Jansson's parser bounds the depth. */

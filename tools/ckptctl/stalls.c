@@ -1,11 +1,11 @@
 #include "stalls.h"
 
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
-#include "daemon/fields.h"
 #include "memory.h"
 #include "output.h"
-#include "values.h"
+#include "protocol/json.h"
+#include "tools/client/values.h"
 #include "verdicts.h"
 
 void stall_print(const json_t *stall, const char *cluster)

@@ -1,9 +1,9 @@
 #include "status.h"
 
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
 #include "output.h"
-#include "values.h"
+#include "tools/client/values.h"
 #include "verdicts.h"
 
 static void print_probes(const json_t *status)

@@ -1,10 +1,10 @@
 #include <signal.h>
 #include <sys/time.h>
 
-#include "client.h"
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
 #include "output.h"
+#include "tools/client/client.h"
 
 static volatile sig_atomic_t is_over;
 

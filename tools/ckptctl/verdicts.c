@@ -1,8 +1,8 @@
 #include "verdicts.h"
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
-#include "values.h"
+#include "base/cleanup.h"
+#include "base/text.h"
+#include "tools/client/values.h"
 
 /* A smaller share of the device's time is not worth a mention. */
 #define LEAST_SHARE 0.05

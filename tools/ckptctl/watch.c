@@ -1,12 +1,12 @@
 #include <langinfo.h>
 #include <math.h>
 
-#include "client.h"
+#include "base/cleanup.h"
 #include "commands.h"
-#include "daemon/cleanup.h"
 #include "output.h"
 #include "status.h"
-#include "values.h"
+#include "tools/client/client.h"
+#include "tools/client/values.h"
 
 #define TREND_SAMPLES 40
 #define LEVELS        8

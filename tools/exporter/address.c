@@ -4,8 +4,8 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 
 bool address_parse(const char *text, union address *address)
 {

@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "daemon/cleanup.h"
-#include "tools/ckptctl/metrics_text.h"
+#include "base/cleanup.h"
+#include "tools/metrics/text.h"
 
 /* For a request's line and headers. */
 #define CONNECTION_BYTES 16384

@@ -5,11 +5,11 @@
 #include <sys/un.h>
 
 #include "address.h"
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "http.h"
 #include "say.h"
-#include "tools/ckptctl/client.h"
+#include "tools/client/client.h"
 
 #define DEFAULT_LISTEN "127.0.0.1:19187"
 #define EXIT_USAGE     2

@@ -1,7 +1,7 @@
 #include "say.h"
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 
 void say(const char *format, ...)
 {

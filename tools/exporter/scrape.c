@@ -3,12 +3,12 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "daemon/cleanup.h"
-#include "daemon/text.h"
+#include "base/cleanup.h"
+#include "base/text.h"
 #include "say.h"
-#include "tools/ckptctl/client.h"
-#include "tools/ckptctl/metrics_samples.h"
-#include "tools/ckptctl/metrics_text.h"
+#include "tools/client/client.h"
+#include "tools/metrics/samples.h"
+#include "tools/metrics/text.h"
 
 /* As client_call does, but with less patience. */
 static json_t *read_status(const char *path, char **problem)

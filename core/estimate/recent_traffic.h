@@ -1,0 +1,58 @@
+/* A device's recent traffic, in windows, and what that has left in its write cache by the model. */
+#pragma once
+
+#include <stddef.h>
+
+#include "model.h"
+
+/* Short enough to fit several into a brief overload, long enough to hold a few requests. */
+#define WINDOW_USEC (50 * USEC_PER_MSEC)
+
+/* A device has a cache if it takes a burst this many times faster than it can write. */
+#define CACHED_FACTOR 3.0
+
+/* What the model says is in the write cache. */
+struct fill {
+    double seconds, bytes;
+    double busy_seconds; /* since it was empty */
+};
+
+struct span {
+    struct work work;
+    uint64_t count;  /* of all requests, streamed ones too */
+    uint64_t served; /* the same, once the kernel has merged neighbours; zero if unknown */
+    uint64_t usec;
+    bool is_saturated;
+};
+
+/* Some 13 s, in which the cache is seen to fill before the model is known. */
+#define RECENT_SPANS 256
+
+struct recent_traffic {
+    struct span spans[RECENT_SPANS];
+    size_t count; /* ever added */
+};
+
+void span_extend(struct span *span, struct span more);
+void fill_pour(struct fill *fill, const struct model *model, struct span span);
+
+void recent_traffic_add(struct recent_traffic *recent, struct span window);
+
+/* The latest has age 0. One that is no longer kept is empty. */
+struct span recent_traffic_at(const struct recent_traffic *recent, size_t age);
+
+/*
+ * What had built up when the cache was first full, since it was last empty, by the model at that
+ * many times its speed. False if the history does not go back to an empty cache.
+ */
+bool recent_traffic_replay(const struct recent_traffic *recent, const struct model *model,
+                           double speed, struct fill *at_onset);
+
+struct fill recent_traffic_fill(const struct recent_traffic *recent, const struct model *model);
+
+/* The scattered writes that a full cache holds, going by the latest to have entered it. */
+struct work recent_traffic_cached_pattern(const struct recent_traffic *recent, uint64_t cache_bytes,
+                                          uint64_t episode_bytes);
+
+/* Of scattered bytes a microsecond, over whichever stretch up to now gives the most. */
+double recent_traffic_arrival_rate(const struct recent_traffic *recent);

@@ -1,0 +1,212 @@
+#include "trace.h"
+
+#include <stdio.h>
+
+#include "protocol/json.h"
+
+/* No honest value is beyond this, and sums of such cannot overflow. */
+#define MAX_VALUE 4e15
+
+/* The walk over a structure's members is written once, and either writes them or reads them. */
+struct walk {
+    json_t *written;
+    const json_t *read;
+    size_t next;
+    bool has_failed;
+};
+
+static bool has_ended(const struct walk *walk)
+{
+    return !walk->written && walk->next == json_array_size(walk->read);
+}
+
+static void walk_real(struct walk *walk, double *value)
+{
+    if (walk->written) {
+        json_array_append_new(walk->written, json_real(isfinite(*value) ? *value : 0));
+        return;
+    }
+    const json_t *number = json_array_get(walk->read, walk->next++);
+    *value = json_number_value(number);
+    walk->has_failed |= !json_is_number(number) || *value < 0 || *value > MAX_VALUE;
+}
+
+static void walk_count(struct walk *walk, uint64_t *value)
+{
+    double real = 0;
+
+    if (walk->written) {
+        json_array_append_new(walk->written, field_count(*value));
+        return;
+    }
+    walk_real(walk, &real);
+    *value = walk->has_failed ? 0 : (uint64_t)real;
+}
+
+/* For a flag, an enumeration or a narrower integer. */
+#define WALK_SMALL(walk, member, most)                                                             \
+    do {                                                                                           \
+        uint64_t wide = (member);                                                                  \
+        walk_count(walk, &wide);                                                                   \
+        (walk)->has_failed |= wide > (most);                                                       \
+        (member) = (typeof(member))(wide > (most) ? 0 : wide);                                     \
+    } while (0)
+
+static void walk_tally(struct walk *walk, struct tally *tally)
+{
+    walk_count(walk, &tally->count);
+    walk_count(walk, &tally->bytes);
+    walk_count(walk, &tally->latency_usec);
+}
+
+static void walk_work(struct walk *walk, struct work *work)
+{
+    walk_count(walk, &work->requests);
+    walk_count(walk, &work->bytes);
+    walk_count(walk, &work->near_requests);
+    walk_count(walk, &work->gap_bytes);
+    walk_count(walk, &work->streamed_bytes);
+    walk->has_failed |= work->near_requests > work->requests || work->streamed_bytes > work->bytes;
+}
+
+static void walk_knowledge(struct walk *walk, struct knowledge *known)
+{
+    walk_real(walk, &known->model.seek_seconds);
+    walk_real(walk, &known->model.byte_seconds);
+    WALK_SMALL(walk, known->has_cache, 1);
+    walk_count(walk, &known->cache_bytes);
+    walk_count(walk, &known->small_gap_bytes);
+    walk_count(walk, &known->small_request_bytes);
+    walk_count(walk, &known->large_request_bytes);
+    known->model = model_remembered(known->model.seek_seconds, known->model.byte_seconds);
+    walk->has_failed |= known->model.seek_seconds < 1e-9 || known->model.byte_seconds < 1e-13 ||
+                        known->model.seek_seconds > 10 || known->model.byte_seconds > 1e-3;
+}
+
+static void walk_step(struct walk *walk, struct traced_step *step)
+{
+    struct sample *sample = &step->sample;
+    bool has_deadline = sample->deadline_usec != NO_DEADLINE;
+    uint64_t deadline = has_deadline ? sample->deadline_usec : 0;
+
+    walk_count(walk, &step->time_usec);
+    walk_count(walk, &sample->interval_usec);
+    walk_tally(walk, &sample->reads);
+    walk_tally(walk, &sample->writes);
+    walk_tally(walk, &sample->wal_flushes);
+    WALK_SMALL(walk, sample->in_flight, UINT32_MAX);
+    walk_work(walk, &sample->traffic);
+    WALK_SMALL(walk, sample->is_located, 1);
+    walk_work(walk, &sample->backlog);
+    walk_real(walk, &sample->unmapped_cost);
+    WALK_SMALL(walk, has_deadline, 1);
+    walk_count(walk, &deadline);
+    WALK_SMALL(walk, sample->demand, DEMAND_FAST_SYNC);
+    WALK_SMALL(walk, sample->flusher_is_near, 1);
+    walk_work(walk, &step->charged);
+    walk_count(walk, &step->max_bytes_per_second);
+    walk_count(walk, &step->latency_target_usec);
+    sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
+
+    /* An earlier daemon's steps end here, or at one of the later checks. */
+    if (has_ended(walk))
+        return;
+    walk_real(walk, &step->quota.iops);
+    walk_real(walk, &step->quota.bytes_per_second);
+    walk_work(walk, &sample->limited);
+    if (has_ended(walk))
+        return;
+    walk_count(walk, &sample->served);
+    if (has_ended(walk))
+        return;
+    walk_work(walk, &sample->drained);
+    walk_work(walk, &sample->writeback);
+    walk_count(walk, &sample->discards);
+    walk_count(walk, &sample->vacant_usec);
+}
+
+static void walk_tick(struct walk *walk, struct tick *tick)
+{
+    walk_count(walk, &tick->time_usec);
+    walk_count(walk, &tick->interval_usec);
+    walk_count(walk, &tick->target_usec);
+    walk_count(walk, &tick->slow_usec);
+    walk_count(walk, &tick->throttled_usec);
+    walk_count(walk, &tick->longest_usec);
+    walk_count(walk, &tick->frozen_usec);
+    walk_tally(walk, &tick->completed);
+    walk_work(walk, &tick->traffic);
+    walk_real(walk, &tick->seek_seconds);
+    walk_real(walk, &tick->byte_seconds);
+    walk_count(walk, &tick->cache_bytes);
+    walk_real(walk, &tick->capacity_iops);
+    walk_real(walk, &tick->demand_iops);
+    WALK_SMALL(walk, tick->is_overloaded, 1);
+    for (enum source each = 0; each < SOURCES; each++) {
+        walk_count(walk, &tick->sent[each].requests);
+        walk_count(walk, &tick->sent[each].bytes);
+    }
+}
+
+static json_t *line_of(const char *kind, const char *name, struct walk walk)
+{
+    return OBJECT({kind, field_text(name)}, {"values", walk.written});
+}
+
+json_t *trace_device(const char *device, const struct knowledge *known)
+{
+    struct walk walk = {.written = json_array()};
+    struct knowledge copy = *known;
+
+    walk_knowledge(&walk, &copy);
+    return line_of("device", device, walk);
+}
+
+json_t *trace_step(const char *device, const struct traced_step *step)
+{
+    struct walk walk = {.written = json_array()};
+    struct traced_step copy = *step;
+
+    walk_step(&walk, &copy);
+    return line_of("step", device, walk);
+}
+
+json_t *trace_tick(const char *cluster, const struct tick *tick)
+{
+    struct walk walk = {.written = json_array()};
+    struct tick copy = *tick;
+
+    walk_tick(&walk, &copy);
+    json_t *line = line_of("tick", cluster, walk);
+    json_object_set_new(line, "process", field_text(tick->other));
+    return line;
+}
+
+bool trace_read_device(const json_t *line, struct knowledge *known)
+{
+    struct walk walk = {.read = json_object_get(line, "values")};
+
+    *known = (struct knowledge){0};
+    walk_knowledge(&walk, known);
+    return !walk.has_failed;
+}
+
+bool trace_read_step(const json_t *line, struct traced_step *step)
+{
+    struct walk walk = {.read = json_object_get(line, "values")};
+
+    *step = (struct traced_step){0};
+    walk_step(&walk, step);
+    return !walk.has_failed && step->latency_target_usec > 0;
+}
+
+bool trace_read_tick(const json_t *line, struct tick *tick)
+{
+    struct walk walk = {.read = json_object_get(line, "values")};
+
+    *tick = (struct tick){0};
+    walk_tick(&walk, tick);
+    snprintf(tick->other, sizeof(tick->other), "%s",
+             json_string_value(json_object_get(line, "process")) ?: "");
+    return !walk.has_failed;
+}

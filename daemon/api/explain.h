@@ -1,0 +1,11 @@
+/* What limits a cluster's pace right now. */
+#pragma once
+
+#include "daemon/manager.h"
+
+struct explanation {
+    const char *word;
+    char sentence[256];
+};
+
+struct explanation explain(const struct cluster *cluster);

@@ -1,0 +1,256 @@
+#include "commits.h"
+
+#include <sys/param.h>
+
+#include "base/cleanup.h"
+#include "base/clock.h"
+#include "core/trace/stall_json.h"
+#include "core/trace/trace.h"
+#include "daemon/api/api_socket.h"
+#include "daemon/inventory/cluster.h"
+#include "daemon/inventory/watch.h"
+#include "daemon/pacing/reports.h"
+#include "daemon/pacing/step.h"
+#include "protocol/json.h"
+#include "senders.h"
+
+#define POINT_USEC (9500 * USEC_PER_MSEC)
+
+static struct watch *wal_of(const struct cluster *cluster)
+{
+    struct watch *watch;
+    LIST_FOREACH (watch, &cluster->manager->watches, link)
+        if (watch->cluster == cluster && watch->dir.is_wal)
+            return watch;
+    return NULL;
+}
+
+static json_t *fields_of_stall(const struct cluster *cluster)
+{
+    json_t *fields = OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
+                            {"device", field_text(cluster->commits.device)});
+
+    json_object_update_new(fields, stall_record(&cluster->commits.finder.stall));
+    return fields;
+}
+
+static void record_stall(struct cluster *cluster)
+{
+    struct manager *m = cluster->manager;
+    const struct stall *stall = &cluster->commits.finder.stall;
+    enum verdict verdict = stall_verdict(stall);
+
+    cluster->commits.stalls[verdict].count++;
+    cluster->commits.stalls[verdict].latency_usec += stall->slow_usec;
+    api_publish(m, "stall",
+                history_add(m->history, RECORD_STALL, stall->end_usec, cluster->name,
+                            fields_of_stall(cluster)));
+}
+
+void commits_end(struct cluster *cluster)
+{
+    if (stall_is_running(&cluster->commits.finder))
+        record_stall(cluster);
+    cluster->commits.finder = (struct stall_finder){0};
+}
+
+json_t *commits_running_stall(const struct cluster *cluster)
+{
+    return stall_is_running(&cluster->commits.finder) ? fields_of_stall(cluster) : json_null();
+}
+
+static void add_to_period(struct period *period, const struct period *more)
+{
+    histogram_add(&period->flushes, &more->flushes);
+    period->usec += more->usec;
+    period->slow_usec += more->slow_usec;
+    period->longest_usec = MAX(period->longest_usec, more->longest_usec);
+    period->dirty_bytes = MAX(period->dirty_bytes, more->dirty_bytes);
+}
+
+/* A flush that outlasts a tick is counted as it runs, and not again when it ends. */
+static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, struct tick *tick)
+{
+    struct watch_counters now = probes_read_watch(wal->device->manager->probes, wal->dir.id);
+    struct histogram flushes = histogram_since(&now.flush_histogram, &wal->ticked.flush_histogram);
+    uint64_t running = running_usec >= tick->target_usec ? running_usec : 0;
+    uint64_t slow = histogram_slow_usec(&flushes, tick->target_usec) + running;
+
+    tick->slow_usec = MIN(slow - MIN(slow, wal->running_flush_usec), tick->interval_usec);
+    tick->throttled_usec = now.throttled_usec - wal->ticked.throttled_usec;
+    tick->longest_usec = MAX(histogram_longest_usec(&flushes), running_usec);
+    wal->ticked = now;
+    wal->running_flush_usec = running;
+    return flushes;
+}
+
+static void measure_device(const struct device *device, struct tick *tick)
+{
+    const struct knowledge *known = &device->controller.estimator.known;
+
+    tick->frozen_usec = device->lately.frozen_usec;
+    tick->completed = device->lately.completed;
+    tick->traffic = device->lately.traffic;
+    if (knowledge_is_measured(known)) {
+        tick->seek_seconds = known->model.seek_seconds;
+        tick->byte_seconds = known->model.byte_seconds;
+    }
+    tick->cache_bytes = known->cache_bytes;
+    tick->capacity_iops = controller_capacity(&device->controller).iops;
+    tick->demand_iops = fmax(0, device->wanted.iops);
+    tick->is_overloaded = device_is_overloaded(device);
+}
+
+struct seen {
+    struct senders senders;
+    struct running_flush *flushes;
+    size_t flush_count;
+};
+
+static void watch_waits(struct cluster *cluster, struct watch *wal, const struct seen *seen,
+                        struct period *second)
+{
+    struct manager *m = cluster->manager;
+    struct commits *commits = &cluster->commits;
+    struct tick tick = {.time_usec = calendar_usec(),
+                        .interval_usec = second->usec,
+                        .target_usec = m->config.daemon.settings.commit_latency_target};
+    uint64_t running = 0;
+
+    for (size_t i = 0; i < seen->flush_count; i++)
+        if (file_id_compare(seen->flushes[i].watch, wal->dir.id) == 0)
+            running = MAX(running, seen->flushes[i].age_usec);
+    second->flushes = measure_waits(wal, running, &tick);
+    second->slow_usec = MIN(tick.slow_usec + tick.throttled_usec, tick.interval_usec);
+    second->longest_usec = tick.longest_usec;
+    commits->slow_usec += second->slow_usec;
+    commits->throttled_usec += tick.throttled_usec;
+
+    measure_device(wal->device, &tick);
+    senders_credit(&seen->senders, cluster, wal->device, &tick);
+    snprintf(commits->device, sizeof(commits->device), "%s", wal->device->name);
+    if (api_is_traced(m))
+        api_trace(m, trace_tick(cluster->name, &tick));
+    if (stall_observe(&commits->finder, &tick))
+        record_stall(cluster);
+}
+
+static bool can_time_commits(const struct cluster *cluster)
+{
+    return cluster->manager->proofs[SIGNAL_WAL_FLUSHES] != PROOF_MISSING && wal_of(cluster);
+}
+
+/* Read afresh: a flush that the checkpoint held up often ends after the last tick. */
+struct histogram commits_take_since_checkpoint(struct cluster *cluster)
+{
+    if (!can_time_commits(cluster))
+        return (struct histogram){0};
+
+    struct watch *wal = wal_of(cluster);
+    struct histogram before = wal->checkpointed_flushes;
+    wal->checkpointed_flushes =
+        probes_read_watch(cluster->manager->probes, wal->dir.id).flush_histogram;
+    return histogram_since(&wal->checkpointed_flushes, &before);
+}
+
+/* A flush that is still running at the end is part of the period too. */
+static json_t *p99_of(const struct period *period)
+{
+    bool has_flushes = histogram_count(&period->flushes) > 0;
+
+    return field_count_if(period->longest_usec > 0,
+                          has_flushes ? histogram_commit_p99_usec(&period->flushes, period->usec)
+                                      : period->longest_usec);
+}
+
+static void record_point(struct cluster *cluster)
+{
+    struct manager *m = cluster->manager;
+    struct commits *commits = &cluster->commits;
+    const struct period *period = &commits->current;
+    const struct watch *data = watch_find(m, cluster->id);
+    uint64_t drained = cluster->drained_bytes - commits->drained_bytes;
+    struct tick device = {0};
+    bool is_timed = can_time_commits(cluster);
+
+    commits->drained_bytes = cluster->drained_bytes;
+    if (period->longest_usec == 0 && period->slow_usec == 0 && period->dirty_bytes == 0 &&
+        drained == 0)
+        return;
+    if (data)
+        measure_device(data->device, &device);
+    json_decref(history_add(
+        m->history, RECORD_POINT, calendar_usec(), cluster->name,
+        OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
+               {"attached", json_boolean(checkpointer_is_attached(&cluster->checkpointer))},
+               {"interval_usec", field_count(period->usec)},
+               {"flushes", field_count_if(is_timed, histogram_count(&period->flushes))},
+               {"p99_usec", p99_of(period)},
+               {"longest_usec", field_count_if(period->longest_usec, period->longest_usec)},
+               {"slow_usec", field_count_if(is_timed, period->slow_usec)},
+               {"dirty_bytes", field_count_if(m->probes, period->dirty_bytes)},
+               {"drained_bytes", field_count(drained)},
+               {"demand_iops", field_rounded_if(m->probes && data, device.demand_iops)},
+               {"capacity_iops", field_rounded_if(device.capacity_iops > 0, device.capacity_iops)},
+               {"overloaded", json_boolean(device.is_overloaded)})));
+}
+
+static void tick_cluster(struct cluster *cluster, const struct seen *seen, uint64_t interval_usec)
+{
+    struct commits *commits = &cluster->commits;
+    struct period second = {.usec = interval_usec};
+    const struct watch *watch;
+
+    if (can_time_commits(cluster))
+        watch_waits(cluster, wal_of(cluster), seen, &second);
+    else
+        commits_end(cluster);
+    LIST_FOREACH (watch, &cluster->manager->watches, link)
+        second.dirty_bytes +=
+            watch->cluster == cluster ? watch->dirty.bytes + watch_unmapped(watch).bytes : 0;
+
+    commits->latest_usec = second.longest_usec;
+    add_to_period(&commits->current, &second);
+    if (commits->current.usec >= POINT_USEC) {
+        record_point(cluster);
+        commits->previous = commits->current;
+        commits->current = (struct period){0};
+    }
+}
+
+void commits_tick(struct manager *m, uint64_t interval_usec)
+{
+    struct seen seen = {0};
+    struct cluster *cluster;
+
+    if (m->probes) {
+        seen.senders = senders_take(m);
+        seen.flushes = probes_read_flushes(m->probes, &seen.flush_count);
+    }
+    TAILQ_FOREACH (cluster, &m->clusters, link)
+        tick_cluster(cluster, &seen, interval_usec);
+    free(seen.senders.all);
+    free(seen.flushes);
+}
+
+json_t *commits_status(const struct cluster *cluster)
+{
+    const struct commits *commits = &cluster->commits;
+    struct period recent = commits->previous;
+
+    if (!can_time_commits(cluster))
+        return json_null();
+    add_to_period(&recent, &commits->current);
+
+    json_t *stalls = json_array();
+    for (enum verdict each = 0; each < VERDICTS; each++)
+        json_array_append_new(
+            stalls, OBJECT({"verdict", field_text(verdict_name(each))},
+                           {"count", field_count(commits->stalls[each].count)},
+                           {"slow_usec", field_count(commits->stalls[each].latency_usec)}));
+    return OBJECT({"p99_usec", p99_of(&recent)},
+                  {"longest_usec", field_count_if(recent.longest_usec, recent.longest_usec)},
+                  {"latest_usec", field_count_if(commits->latest_usec, commits->latest_usec)},
+                  {"slow_usec", field_count(commits->slow_usec)},
+                  {"throttled_usec", field_count(commits->throttled_usec)}, {"stalls", stalls});
+}

@@ -1,0 +1,105 @@
+#include "cgroup.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "base/cleanup.h"
+#include "log.h"
+#include "sysfs.h"
+
+#define HIERARCHY "/sys/fs/cgroup"
+
+/* Some hundreds of disks. */
+#define TABLE_BYTES 32768
+
+/* What follows the label, up to the end of the first line that begins with it. */
+static const char *line_after(const char *text, const char *label, size_t *length)
+{
+    for (const char *line = text; *line; line += *length + (line[*length] == '\n')) {
+        *length = strcspn(line, "\n");
+        if (strncmp(line, label, strlen(label)) == 0) {
+            *length -= strlen(label);
+            return line + strlen(label);
+        }
+    }
+    return NULL;
+}
+
+uint64_t cgroup_io_value(const char *text, dev_t disk, const char *key)
+{
+    char label[32];
+    size_t length;
+
+    snprintf(label, sizeof(label), "%u:%u ", major(disk), minor(disk));
+    const char *line = line_after(text, label, &length);
+    snprintf(label, sizeof(label), "%s=", key);
+    const char *found = line ? memmem(line, length, label, strlen(label)) : NULL;
+    return found ? strtoull(found + strlen(label), NULL, 10) : 0;
+}
+
+static double pages_a_second(struct capacity writes)
+{
+    return fmin(writes.iops ?: INFINITY, (writes.bytes_per_second ?: INFINITY) / PAGE_BYTES);
+}
+
+static void tighten(struct io_limit *limit, const char *directory, dev_t disk)
+{
+    CLEANUP(free_memory) char *path = format_message("%s/io.max", directory);
+    char table[TABLE_BYTES];
+
+    read_text(AT_FDCWD, path, table, sizeof(table));
+    for (; table[0] && disk; disk = disk_only_below(disk)) {
+        struct capacity writes = {(double)cgroup_io_value(table, disk, "wiops"),
+                                  (double)cgroup_io_value(table, disk, "wbps")};
+        struct stat st;
+        if (pages_a_second(writes) >= pages_a_second(limit->writes) || stat(directory, &st) < 0)
+            continue;
+        *limit = (struct io_limit){.disk = disk, .writes = writes, .inode = st.st_ino};
+        snprintf(limit->directory, sizeof(limit->directory), "%s", directory);
+    }
+}
+
+struct io_limit io_limit_of(pid_t pid, dev_t disk)
+{
+    struct io_limit limit = {0};
+    char text[4096], directory[CGROUP_PATH_BYTES];
+    size_t length;
+
+    snprintf(directory, sizeof(directory), "/proc/%d/cgroup", pid);
+    read_text(AT_FDCWD, directory, text, sizeof(text));
+    const char *path = line_after(text, "0::", &length);
+
+    /* A path that begins with ".." lies outside the daemon's own cgroup namespace. */
+    if (!path || strncmp(path, "/..", strlen("/..")) == 0 ||
+        length >= sizeof(directory) - strlen(HIERARCHY))
+        return limit;
+    snprintf(directory, sizeof(directory), HIERARCHY "%.*s", (int)length, path);
+    for (; strlen(directory) > strlen(HIERARCHY); *strrchr(directory, '/') = '\0')
+        tighten(&limit, directory, disk);
+    return limit;
+}
+
+bool io_limits_equal(const struct io_limit *a, const struct io_limit *b)
+{
+    return a->disk == b->disk && a->writes.iops == b->writes.iops &&
+           a->writes.bytes_per_second == b->writes.bytes_per_second && a->inode == b->inode;
+}
+
+int io_usage_open(const struct io_limit *limit)
+{
+    CLEANUP(free_memory) char *path = format_message("%s/io.stat", limit->directory);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+struct work io_usage_read(int fd, dev_t disk)
+{
+    char table[TABLE_BYTES];
+
+    read_text_again(fd, table, sizeof(table));
+    return work_scattered(cgroup_io_value(table, disk, "wios"),
+                          cgroup_io_value(table, disk, "wbytes"));
+}

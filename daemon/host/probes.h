@@ -1,0 +1,130 @@
+/* The daemon's side of bpf/. A NULL `struct probes` is allowed where it says so. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/measure/backlog.h"
+#include "core/measure/histogram.h"
+#include "sysfs.h"
+
+struct probes;
+
+/* Returns NULL, or a new string that says why they cannot be loaded and what to do about it. */
+char *probes_open(bool verbose, struct probes **out);
+
+/* These seven do nothing without probes. */
+void probes_close(struct probes *probes);
+int probes_watch_ext4(struct probes *probes); /* which may be a module that is loaded late */
+int probes_watch_directory(struct probes *probes, struct file_id watch, bool is_wal);
+void probes_unwatch_directory(struct probes *probes, struct file_id watch);
+int probes_watch_disk(struct probes *probes, dev_t disk);
+void probes_unwatch_disk(struct probes *probes, dev_t disk);
+void probes_replace_checkpointer(struct probes *probes, pid_t old,
+                                 pid_t fresh); /* either may be 0 */
+
+/* Flushes are timed in one of two ways. */
+enum flush_timer {
+    TIMER_NONE,
+    TIMER_EXT4,
+    TIMER_SYSTEM_CALLS
+};
+
+int probes_time_flushes(struct probes *probes, enum flush_timer timer);
+
+struct watch_counters {
+    struct tally writeback, flushes;
+    uint64_t lost_bytes; /* dirtied while a map was full */
+    uint64_t throttled_usec;
+    struct histogram flush_histogram;
+};
+
+struct watch_counters probes_read_watch(struct probes *probes, struct file_id watch);
+
+/* Fills in all but `served` and `in_flight`. */
+void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *counters);
+
+void probes_read_disk_histograms(struct probes *probes, dev_t disk, struct histogram *reads,
+                                 struct histogram *writes);
+
+struct dirty_set {
+    struct dirty_file *files; /* in order of their ids */
+    size_t file_count;
+    struct dirty_chunk *chunks;
+};
+
+struct dirty_set probes_read_dirty(struct probes *probes);
+void dirty_set_free(struct dirty_set *set);
+
+/* Clears out the entries of files that have long been clean. This reads a large map. */
+void probes_prune_files(struct probes *probes, const struct dirty_set *dirty);
+
+/* Blocks that ext4 has yet to allocate are marked apart from the rest. */
+enum marks {
+    MARKS_ALLOCATED,
+    MARKS_NEW
+};
+
+/* These three may be called from any thread. */
+void probes_forget_chunks(struct probes *probes, struct file_id file, enum marks marks,
+                          const uint32_t *chunks, size_t count);
+void probes_forget_file(struct probes *probes, struct file_id file, uint32_t generation);
+
+/* Has ext4 emptied that file, with no close() since? False without probes. */
+bool probes_saw_emptied(struct probes *probes, struct file_id file);
+
+struct io_in_flight {
+    dev_t disk;
+    struct file_id watch; /* zero unless it is a watched file's writeback */
+    bool is_write;
+    uint32_t bytes;
+    uint64_t age_usec;
+};
+
+/* `visit` returns false for one whose completion must have been missed, to have it dropped. */
+void probes_visit_in_flight(struct probes *probes,
+                            bool (*visit)(const struct io_in_flight *io, void *context),
+                            void *context);
+
+/* The four below return a new array. The last three also empty their maps. */
+
+struct running_flush {
+    struct file_id watch;
+    uint64_t age_usec;
+};
+
+struct running_flush *probes_read_flushes(struct probes *probes, size_t *count);
+
+enum deed {
+    DEED_READ,
+    DEED_WRITE,
+    DEED_DIRTY /* a file that is no watched cluster's */
+};
+
+#define PROCESS_NAME_BYTES 16
+
+struct sender {
+    dev_t disk;
+    pid_t process;
+    char name[PROCESS_NAME_BYTES]; /* of its thread */
+    enum deed deed;
+    struct file_id watch; /* zero unless it has written back a watched file */
+    struct work work;
+};
+
+struct sender *probes_take_senders(struct probes *probes, size_t *count);
+
+struct timed_fsync {
+    struct dirty_file file; /* only which it is */
+    uint64_t usec;
+};
+
+struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count);
+
+struct lost_write {
+    struct dirty_file file; /* only which it is */
+    uint64_t usec;          /* by the monotonic clock */
+    int error;
+};
+
+/* It makes no system call unless there are some. */
+struct lost_write *probes_take_losses(struct probes *probes, size_t *count);

@@ -1,0 +1,30 @@
+/* PostgreSQL's processes, as /proc shows them. Any process can give itself their name. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/measure/backlog.h"
+
+struct process {
+    pid_t pid, parent;
+    bool is_fork; /* it still runs its parent's program */
+};
+
+struct processes {
+    struct process *all; /* in order of their ids; the caller frees it */
+    size_t count;
+};
+
+int processes_list(struct processes *processes);
+
+/* Is its parent none of them? */
+bool process_is_postmaster(const struct processes *processes, struct process process);
+
+/* Is it a fork of a server, with the checkpointer's title? This waits for no disk. */
+bool process_is_checkpointer(pid_t pid);
+
+/* Zero if that postmaster has none. */
+pid_t processes_find_checkpointer(const struct processes *processes, pid_t postmaster);
+
+/* The directory that a process works in, which for PostgreSQL's is the data directory. */
+int working_directory_of(pid_t pid, struct file_id *id);

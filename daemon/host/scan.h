@@ -1,0 +1,74 @@
+/*
+ * Sweeps files without a map of their dirty pages: with no probes, for what was dirty before they
+ * were attached, and after a map was full. Change times say which files; the disk's counters say
+ * what each slice found. All of this can block.
+ */
+#pragma once
+
+#include "probes.h"
+#include "truncations.h"
+#include "writeback.h"
+
+/* No kernel is set to keep a page dirty for longer than this. */
+#define OLDEST_DIRTY_SECONDS 900
+
+struct changed_file {
+    char *path;
+    uint64_t inode, bytes;
+    bool holds_little; /* so that one slice may cover all of it */
+};
+
+struct scan {
+    struct changed_file *files;
+    size_t file_count, next_file;
+    uint64_t offset, slice_bytes;
+    uint64_t changed_bytes; /* the files' sizes */
+    uint64_t new_bytes;     /* that it has had to leave */
+    double listed_seconds;  /* since 1970 */
+    struct truncations truncations;
+
+    char unlisted[RELATIVE_PATH_BYTES]; /* the first directory that could not be, */
+    int unlisted_error;                 /* and why; or zero */
+};
+
+/*
+ * Lists the files changed since the previous pass began or, if `afresh`, that could be dirty.
+ * `checkpoints` is the cluster's count of them.
+ */
+int scan_begin(struct scan *pass, const struct directory *dir, uint64_t checkpoints, bool afresh);
+
+struct scan_limits {
+    double cost;
+    uint64_t bytes;
+    uint64_t slice_bytes; /* of a file, for one call to the kernel */
+};
+
+bool scan_has_reached(struct scan_limits limits, struct work found);
+
+#define MAX_NEW_FILES 32
+
+/* Some of a pass, and what came of it. */
+struct scan_stride {
+    struct probes *probes;
+    int counters_fd;
+    struct scan_limits limits;
+    bool takes_new_pages; /* of relations, which then count as found */
+
+    struct work found;
+    struct {
+        char path[RELATIVE_PATH_BYTES];
+        uint64_t inode;
+        struct range range;
+    } new_files[MAX_NEW_FILES];
+    size_t new_file_count;
+    char failed_path[RELATIVE_PATH_BYTES]; /* if the error is a write's */
+};
+
+/* Starts writeback until about the limits have been found. */
+int scan_advance(struct scan *pass, const struct directory *dir, struct scan_stride *stride);
+
+bool scan_is_over(const struct scan *pass);
+
+/* Ends the pass and frees its list. The next can still begin from it. */
+void scan_end(struct scan *pass);
+void scan_free(struct scan *pass);

@@ -1,0 +1,44 @@
+/* What /sys and /proc say about block devices and dirty memory. None of it touches a device. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "core/measure/sample.h"
+
+#define DISK_NAME_BYTES 32
+
+/* The whole disk, if `device` is a partition. Zero if it is no block device. */
+dev_t disk_of(dev_t device);
+
+/* The whole disks that it is directly made of, each once. Returns how many, up to `room`. */
+size_t disks_below(dev_t disk, dev_t *below, size_t room);
+
+/* The one disk that it is made of. Zero if there is none, or several. */
+dev_t disk_only_below(dev_t disk);
+
+void disk_name(dev_t disk, char name[DISK_NAME_BYTES]);
+bool disk_keeps_statistics(dev_t disk);
+
+struct disk_counters {
+    struct tally reads, writes;
+    struct work traffic; /* the same; without probes, all taken to be scattered */
+    uint64_t served;     /* their count once the kernel has merged neighbours */
+    uint64_t discards;
+    uint32_t in_flight; /* of any kind */
+};
+
+/* Returns a new string that stands for the same disk after a reboot, if /sys offers one. */
+char *disk_identity(dev_t disk);
+
+int disk_counters_open(dev_t disk);
+int disk_counters_read(int fd, struct disk_counters *counters);
+
+/* Of the whole machine. */
+uint64_t system_dirty_bytes(void);
+
+/* Reads the start of a small file as a string. */
+int read_text(int directory_fd, const char *path, char *text, size_t size);
+int read_text_again(int fd, char *text, size_t size);
+
+/* Is the machine's dirty memory near the amount at which the kernel starts to write it all? */
+bool system_flusher_is_near(void);

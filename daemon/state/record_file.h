@@ -1,0 +1,29 @@
+/* One kind's pair of files in the archive. All of this can block. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "history.h"
+
+/* Adds whole lines, or nothing. Returns a negative errno, or zero. */
+int record_file_append(const char *directory, enum record_kind kind, const char *lines);
+
+/* One for each client that the socket allows. */
+#define BOOKMARKS 64
+
+/*
+ * Where the latest pages began, so that the page before each is found without a search. Ids cannot
+ * be bisected instead: they fall if the clock was set back between two runs. Start with zeros.
+ */
+struct bookmarks {
+    struct bookmark {
+        uint64_t id;
+        ino_t inode; /* which a rotation keeps; zero for the unsaved lines */
+        off_t offset;
+    } ring[BOOKMARKS];
+    size_t count;
+};
+
+/* Also looks at `unsaved` lines, which may be NULL. Damaged lines count for nothing. */
+int record_file_search(const char *directory, const struct query *query, const char *unsaved,
+                       struct bookmarks *bookmarks, json_t *records, bool *has_more);

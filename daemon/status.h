@@ -1,8 +1,0 @@
-/* The answer to {"method":"status"}. docs/socket.md explains each field. */
-#pragma once
-
-#include <jansson.h>
-
-#include "manager.h"
-
-json_t *status_of(struct manager *manager);

@@ -1,0 +1,128 @@
+# shellcheck shell=bash
+# One timed run: pgbench at a fixed rate, on a fresh copy of a template, on a fresh emulated disk.
+
+: "${LOAD_SCALE:=100}" "${LOAD_TPS:=600}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=100}"
+: "${LOAD_WARMUP_SECONDS:=10}" "${LOAD_SHARED_BUFFERS:=32MB}" "${LOAD_DISK:=raid}"
+: "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
+: "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
+
+# Lines for postgresql.conf and for ckptd.ini, with semicolons between. A LOAD_TPS of 0 is flat out.
+: "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
+
+# Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
+load_create_wal_segments() {
+    local last number segment
+    last=$(find "$PGDATA/pg_wal" -maxdepth 1 -name '0*' -printf '%f\n' | sort | tail -n 1)
+    number=$((16#${last:8:8} * 256 + 16#${last:16:8}))
+    while (($(find "$PGDATA/pg_wal" -maxdepth 1 -name '0*' | wc -l) < LOAD_WAL_SEGMENTS)); do
+        number=$((number + 1))
+        printf -v segment '%s/pg_wal/%s%08X%08X' "$PGDATA" "${last:0:8}" $((number / 256)) \
+            $((number % 256))
+        as_postgres truncate --size=16M "$segment"
+    done
+}
+
+# load_build_template DIRECTORY
+load_build_template() {
+    cluster_create "$1"
+    cluster_set "fsync = off" "max_wal_size = 128MB"
+    cluster_start
+    "$PG_BIN/pgbench" --initialize --init-steps=dtGvp --scale="$LOAD_SCALE" --fillfactor=90 \
+        >"$LAB/pgbench-init.log" 2>&1 || fail "$(cat "$LAB/pgbench-init.log")" || return
+    cluster_stop
+    load_create_wal_segments
+    cluster_set "fsync = on" "shared_buffers = $LOAD_SHARED_BUFFERS" "checkpoint_timeout = 30s" \
+        "bgwriter_lru_maxpages = $LOAD_BGWRITER_PAGES" \
+        "max_wal_size = 4GB" "min_wal_size = $((LOAD_WAL_SEGMENTS * 16))MB"
+    rm "$PGHOST/server.log"
+}
+
+# load_pin_files NAME. Evicted pages would turn the run into a test of cold reads, or come back as
+# large folios.
+load_pin_files() {
+    spawn "$1" stdbuf -oL vmtouch -l -m 2G "$PGDATA/base" "$PGDATA/pg_wal"
+    wait_for 120 grep -qs LOCKED "$LAB/$1.log"
+    rm "$LAB/$1.log"
+}
+
+# load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
+load_prepare() {
+    local settings
+    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256))
+    cluster_copy "$1" "$LAB/mnt/data"
+    load_pin_files vmtouch
+    if (($# > 2)); then
+        "$3"
+        load_pin_files vmtouch-added
+    fi
+    IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
+    cluster_set "${settings[@]}"
+    disk_model "$LOAD_DISK"
+    if [[ $2 == module ]]; then
+        cluster_preload_module
+    fi
+    if [[ $2 != stock ]]; then
+        IFS=';' read -r -a settings <<<"$LOAD_CKPTD_SETTINGS"
+        daemon_configure "probes = $LOAD_PROBES" "${settings[@]}"
+        daemon_start
+    fi
+    cluster_start
+}
+
+# The disk's traffic, the time that a hypervisor has taken and, if it runs, the daemon's CPU time and
+# memory, as JSON.
+load_counters() {
+    {
+        cat "$LAB/fuse/control"
+        awk '$1 == "cpu" { print "stolen_centiseconds", $9 }' /proc/stat
+        if [[ -e $LAB/ckptd.pid ]]; then
+            awk '{ sum += $1 } END { printf "cpu_nsec %.0f\n", sum }' "/proc/$(pid_of ckptd)"/task/*/schedstat
+            awk '/^VmRSS/ { print "resident_kb", $2 }' "/proc/$(pid_of ckptd)/status"
+        fi
+    } | jq --raw-input --null-input '[inputs | split(" ") | {(.[0]): (.[1] | tonumber)}] | add'
+}
+
+# Once a second: the WAL that a crash would replay, and the daemon's status.
+load_start_watching() {
+    printf '%s\n' "SELECT pg_current_wal_insert_lsn() - redo_lsn FROM pg_control_checkpoint() \watch 1" >"$LAB/wal.sql"
+    spawn wal "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/wal.sql"
+    if [[ -e $LAB/ckptd.pid ]]; then
+        spawn trace python3 "$LAB_TREE/lab/harness/watch.py" "$LAB/run/ckptd.sock"
+    fi
+}
+
+# load_run RESULTS: leaves there what results.py reads, and prints pgbench's progress.
+load_run() {
+    local out=$1 before after start options=()
+    ((LOAD_TPS == 0)) || options+=(--rate="$LOAD_TPS")
+    mkdir -p "$out"
+    load_start_watching
+    before=$(load_counters) start=$(date +%s.%N)
+    {
+        "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" --scale="$LOAD_SCALE" --protocol=prepared \
+            --progress=10 --client="$LOAD_CLIENTS" --time="$LOAD_SECONDS" "${options[@]}" \
+            --log --log-prefix="$out/transactions" >"$out/pgbench.log"
+    } 2>&1 | { grep --line-buffered -v 'scale option ignored' || true; }
+    after=$(load_counters)
+    reap wal
+    reap trace
+
+    mv "$out"/transactions.* "$out/transactions"
+    mv "$LAB/wal.log" "$out/wal"
+    [[ ! -e $LAB/trace.log ]] || mv "$LAB/trace.log" "$out/trace.jsonl"
+    cp "$PGHOST/server.log" "$out/server.log"
+    jq -n --argjson start "$start" --argjson seconds "$LOAD_SECONDS" --argjson tps "$LOAD_TPS" \
+        --argjson warmup "$LOAD_WARMUP_SECONDS" --argjson before "$before" --argjson after "$after" \
+        '$ARGS.named' >"$out/run.json"
+    [[ $LOAD_MAY_READ ]] ||
+        jq -e '.after.reads - .before.reads < 100 + (.after.writes - .before.writes) / 50' "$out/run.json" >/dev/null ||
+        fail "The disk served many reads: the data was not cached."
+}
+
+load_clean_up() {
+    reap ckptd
+    cluster_stop immediate
+    reap vmtouch
+    disk_destroy
+    rm -f "$PGHOST/server.log"
+}

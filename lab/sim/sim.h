@@ -1,0 +1,59 @@
+/*
+ * The simulator: daemon/core against a modelled disk, kernel and PostgreSQL, in virtual time. The
+ * load is pgbench's: each transaction changes one random page of a table, and commits.
+ */
+#pragma once
+
+#include <stdio.h>
+
+#include "core/policy/policy.h"
+
+/* A time of zero means never. */
+struct scenario {
+    char disk[160], disk_later[160]; /* as for emudisk */
+    uint64_t seed;
+    uint64_t seconds, warmup_seconds, disk_changes_at;
+    uint64_t request_usec; /* the host's own time for each request */
+
+    uint64_t data_mb, shared_buffers_mb, max_wal_mb;
+    uint64_t checkpoint_seconds, completion_percent, expiry_seconds;
+    uint64_t tps, read_percent;
+    uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
+    uint64_t explicit_checkpoint_at, first_checkpoint_at;
+
+    uint64_t neighbour_reads; /* that another process keeps in flight */
+    uint64_t neighbour_scans; /* 1 if they are large and in sequence */
+    uint64_t neighbour_at, neighbour_until;
+
+    uint64_t policies; /* a set; empty for stock PostgreSQL */
+    uint64_t module;   /* 1 if it is loaded */
+    uint64_t max_rate, latency_target_usec;
+    struct knowledge stored; /* from an earlier run */
+    FILE *trace;
+};
+
+struct outcome {
+    double late_share; /* later than 50 ms, or never run */
+    double p99_ms, max_ms;
+    unsigned checkpoints;
+    double longest_checkpoint_seconds, longest_sync_seconds;
+    double latest_share; /* the most of its budget that a checkpoint used */
+    unsigned stalls;     /* how often a commit was late after a second with none */
+    double drained_bytes_per_second;
+    double deferred_share;    /* of the time after the warm-up, flushes were left to the drain */
+    unsigned deferrals_ended; /* how often the daemon took that offer back */
+    uint64_t neighbour_reads;
+    struct knowledge known;
+    bool stands_aside;
+};
+
+/* The steady load on the RAID model, for 70 s, with stock PostgreSQL. */
+struct scenario scenario_default(void);
+
+/* Sets a field from "tps=1100". False if there is no such field, or the value is not for it. */
+bool scenario_set(struct scenario *scenario, const char *assignment);
+
+/* Draws a disk, a load that it can carry, and the settings. */
+struct scenario scenario_from_seed(uint64_t seed);
+
+struct outcome sim_run(const struct scenario *scenario);

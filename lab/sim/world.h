@@ -1,0 +1,145 @@
+/* The simulator's state, which its parts share. Pages are numbered across the whole table. */
+#pragma once
+
+#include "core/measure/meter.h"
+#include "lab/emudisk/model.h"
+#include "protocol/schedule.h"
+#include "sim.h"
+
+#define TICK_USEC     100
+#define SEGMENT_PAGES UINT64_C(131072)
+#define CHUNK_PAGES   (CHUNK_BYTES / PAGE_BYTES)
+#define LATE_MS       50
+#define CLIENTS       16
+
+/* Latencies are counted in steps of 2%, up to an hour. */
+#define LATENCY_STEP    1.02
+#define LATENCY_BUCKETS 1200
+
+enum writer {
+    BY_WAL,
+    BY_READER,
+    BY_BGWRITER,
+    BY_CHECKPOINTER,
+    BY_FLUSHER,
+    BY_DRAIN,
+    BY_NEIGHBOUR,
+    WRITERS
+};
+
+STAILQ_HEAD(io_queue, io);
+
+struct kernel {
+    struct disk disk;
+    struct bitset dirty;
+    uint64_t *dirtied_usec;           /* for each file: when it last became dirty, or zero */
+    struct io_queue blocked[WRITERS]; /* waiting for room in the device's queue */
+    struct io_queue queued;
+    unsigned unfinished[WRITERS], turn;
+    uint64_t host_free_usec, last_end[3];
+    struct sample sample;   /* so far */
+    struct tally writeback; /* of the table, in all */
+};
+
+struct client {
+    enum {
+        CLIENT_IDLE,
+        CLIENT_READING,
+        CLIENT_COMMITTING
+    } state;
+    uint64_t due_usec, page, lsn;
+};
+
+struct postgres {
+    struct client clients[CLIENTS];
+    uint64_t next_due_usec, batch_done;
+    uint64_t lsn, flushing_lsn, flushed_lsn;
+
+    uint64_t *pool, pool_pages, allocations; /* the oldest buffer is the next victim */
+    struct bitset in_pool, buffer_dirty, imaged, files_to_sync;
+
+    uint64_t cleaned, allocations_seen; /* the background writer's */
+    struct bitset bgwriter_pending;
+    unsigned bgwriter_pending_count;
+};
+
+struct checkpointer {
+    uint64_t start_usec, start_lsn, resume_usec, sync_start_usec, fsync_start_usec, fsync_end_usec;
+    bool is_immediate, explicit_is_done, in_fsync;
+    struct bitset to_write, to_flush, to_sync;
+    uint64_t buffers, processed, unflushed, file;
+
+    /* The module's. */
+    struct pace_report report;
+    struct schedule schedule;
+    struct pace_lease advice;
+    uint64_t advised_usec;
+    double typical_sync_usec;
+};
+
+struct neighbour {
+    uint64_t page, random;
+};
+
+struct daemon {
+    struct controller controller;
+    struct backlog backlog;
+    struct meter writeback;
+    struct dirty_file *files;
+    struct dirty_chunk *chunks;
+    size_t chunk_room;
+    struct policy_memory memory;
+    enum demand demand;
+    uint64_t stepped_usec, next_step_usec, surveyed_usec, next_survey_usec;
+    uint64_t drained_bytes, deferred_usec;
+    bool defers;
+};
+
+struct world {
+    const struct scenario *scenario;
+    uint64_t now_usec, random;
+    uint64_t pages, file_count;
+    struct kernel kernel;
+    struct postgres postgres;
+    struct checkpointer checkpointer;
+    struct neighbour neighbour;
+    struct daemon daemon;
+    uint64_t latencies[LATENCY_BUCKETS];
+    double recent_worst_ms;
+    uint64_t late_at_usec;
+    struct outcome outcome;
+};
+
+/* From 0 up to 1. */
+double draw(uint64_t *random);
+void new_bitset(struct bitset *set, uint64_t limit);
+
+void kernel_init(struct world *w);
+void kernel_tick(struct world *w);
+void kernel_free(struct world *w);
+void kernel_dirty(struct world *w, uint64_t page);
+void kernel_write_back(struct world *w, enum writer writer, uint64_t first, uint64_t pages);
+void kernel_flush_file(struct world *w, enum writer writer, uint64_t file);
+void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_t bytes,
+                   struct client *client);
+
+void postgres_init(struct world *w);
+void postgres_tick(struct world *w);
+void postgres_finish(struct world *w);
+void postgres_on_done(struct world *w, enum writer writer, struct client *client);
+bool postgres_write_buffer(struct world *w, uint64_t page);
+
+/* Starts writeback of the pages, unless that is left to the daemon, and empties the set. */
+void postgres_flush(struct world *w, enum writer writer, struct bitset *pages);
+
+void checkpointer_init(struct world *w);
+void checkpointer_tick(struct world *w);
+void checkpointer_finish(struct world *w);
+bool checkpointer_defers_flushes(const struct world *w);
+
+void neighbour_tick(struct world *w);
+
+void daemon_init(struct world *w);
+void daemon_tick(struct world *w);
+void daemon_finish(struct world *w);
+struct pace_lease daemon_answer(struct world *w, const struct pace_report *report);
