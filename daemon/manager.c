@@ -8,27 +8,18 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/api/api_socket.h"
 #include "daemon/diagnosis/checkpoint_log.h"
-#include "daemon/diagnosis/commits.h"
-#include "daemon/diagnosis/slow_fsyncs.h"
+#include "daemon/diagnosis/diagnosis.h"
 #include "daemon/host/log.h"
 #include "daemon/host/seccomp.h"
-#include "daemon/inventory/cluster.h"
-#include "daemon/inventory/device.h"
-#include "daemon/inventory/discovery.h"
-#include "daemon/pacing/losses.h"
-#include "daemon/pacing/pace_socket.h"
-#include "daemon/pacing/snapshot.h"
-#include "daemon/pacing/step.h"
+#include "daemon/host/selftest.h"
+#include "daemon/pacing/pacing.h"
 #include "daemon/state/locks.h"
-#include "daemon/state/names.h"
 #include "daemon/state/pauses.h"
-#include "daemon/state/write_errors.h"
-#include "own_directories.h"
 #include "protocol/json.h"
 
-#define IDLE_STEP_USEC (250 * USEC_PER_MSEC)
+#define IDLE_STEP_USEC   (250 * USEC_PER_MSEC)
+#define URGENT_STEP_USEC (10 * USEC_PER_MSEC)
 
 /* Of all that explains. A step is seldom on the dot, and this makes them about a second apart. */
 #define TICK_USEC (950 * USEC_PER_MSEC)
@@ -48,62 +39,52 @@
 #define CHECKS_FOR_LEAKS false
 #endif
 
-void manager_discover_soon(struct manager *m)
+static void on_change(void *context, const struct change *change)
 {
-    discovery_hurry(m->discovery);
+    struct manager *m = context;
+
+    pacing_note_change(change, &m->stored);
+    diagnosis_note_change(change, &m->inventory);
 }
 
-void manager_step_soon(struct manager *m)
+static void on_summary(void *context, struct cluster *cluster, const struct pace_summary *summary)
 {
-    uint64_t due, soon = now_usec() + 10 * USEC_PER_MSEC;
+    checkpoint_log_note_summary(&((struct manager *)context)->inventory, cluster, summary);
+}
+
+static void on_urgency(void *context)
+{
+    struct manager *m = context;
+    uint64_t due, soon = now_usec() + URGENT_STEP_USEC;
+
     if (sd_event_source_get_time(m->timer, &due) >= 0 && due > soon)
         sd_event_source_set_time(m->timer, soon);
-}
-
-static void tick(struct manager *m, uint64_t interval_usec)
-{
-    struct device *device;
-
-    commits_tick(m, interval_usec);
-    LIST_FOREACH (device, &m->devices, link)
-        device_tick(device, interval_usec);
-    files_tick(m);
-    checkpoints_poll(m);
-    upkeep_tick(m);
-    history_retry(m->history);
-    api_publish_sample(m);
 }
 
 static int on_timer(sd_event_source *timer, uint64_t due, void *userdata)
 {
     struct manager *m = userdata;
-    uint64_t now = now_usec(), pause = IDLE_STEP_USEC;
+    uint64_t now = now_usec();
 
     discovery_step(m->discovery, now);
-    pauses_expire(m);
-    losses_collect(m);
-    survey_if_due(m);
+    inventory_prune(&m->inventory);
+    if (pauses_expire(m->stored.pauses))
+        inventory_apply_pauses(&m->inventory);
+    uint64_t pause = pacing_step(&m->inventory, &m->snapshot);
 
-    devices_prune(m);
-    struct device *device;
-    LIST_FOREACH (device, &m->devices, link) {
-        uint64_t wanted = device_step(device);
-        pause = MIN(pause, wanted);
-    }
     if (now - m->ticked_usec >= TICK_USEC) {
-        tick(m, now - m->ticked_usec);
+        diagnosis_tick(&m->inventory, m->poller, now - m->ticked_usec);
+        own_directories_check(&m->own, &m->config.daemon.settings, m->poller);
+        history_retry(m->stored.history);
+        api_socket_publish_sample(&m->api_socket);
         m->ticked_usec = now;
     }
     if (now - m->trimmed_usec >= TRIM_USEC) {
         malloc_trim(0);
         m->trimmed_usec = now;
     }
-    state_file_save_if_due(m->store, now);
-    state_file_save_if_due(m->pauses, now);
-    state_file_save_if_due(m->names, now);
-    state_file_save_if_due(m->halts, now);
-    state_file_save_if_due(m->halts_copy, now);
-    return sd_event_source_set_time(timer, now + pause);
+    stored_save_if_due(&m->stored, now);
+    return sd_event_source_set_time(timer, now + MIN(pause, IDLE_STEP_USEC));
 }
 
 /* These are in use, and stay as they are until a restart. */
@@ -120,183 +101,169 @@ static void keep_fixed_settings(const struct settings *running, struct settings 
     fresh->probes = running->probes;
 }
 
-const char *manager_reload(struct manager *m)
+static void reload(void *context)
 {
+    struct manager *m = context;
     struct config fresh = {0};
 
-    free(m->reload_error);
-    m->reload_error = config_read(m->config_path, &fresh);
-    api_publish(m, "reload", OBJECT({"error", field_text(m->reload_error)}));
-    if (m->reload_error) {
+    free(m->view.reload_error);
+    m->view.reload_error = config_read(m->view.config_path, &fresh);
+    events_publish(&m->events, "reload", OBJECT({"error", field_text(m->view.reload_error)}));
+    if (m->view.reload_error) {
         config_free(&fresh);
-        log_at(LOG_ERR, "%s (the old settings stay in force)", m->reload_error);
-        return m->reload_error;
+        log_at(LOG_ERR, "%s (the old settings stay in force)", m->view.reload_error);
+        return;
     }
 
     keep_fixed_settings(&m->config.daemon.settings, &fresh.daemon.settings);
     config_free(&m->config);
     m->config = fresh;
-    clusters_reconfigure(m);
+    inventory_reconfigure(&m->inventory);
     discovery_restart(m->discovery);
-    log_at(LOG_INFO, "reloaded %s", m->config_path);
-    return NULL;
+    log_at(LOG_INFO, "reloaded %s", m->view.config_path);
 }
 
-static int on_reload(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
+static int on_hangup(sd_event_source *source, const struct signalfd_siginfo *info, void *userdata)
 {
-    manager_reload(userdata);
+    reload(userdata);
     return 0;
-}
-
-static char *try_probes(struct manager *m, bool verbose)
-{
-    char *reason = probes_open(verbose, &m->probes);
-    if (reason)
-        return reason;
-
-    reason = selftest_run(m->probes, m->config.daemon.settings.state_dir, m->proofs,
-                          &m->ext4_timer_works);
-    for (enum signal each = 0; each < SIGNAL_DATA_FSYNCS; each++)
-        if (m->proofs[each] == PROOF_MISSING) {
-            probes_close(m->probes);
-            m->probes = NULL;
-            free(reason);
-            return format_message(
-                "the signal \"%s\" failed its self-test; please report that, with "
-                "the kernel's version and state_dir's filesystem",
-                signal_name(each));
-        }
-    return reason;
 }
 
 static int start_probes(struct manager *m, bool verbose)
 {
-    enum probes_mode mode = m->config.daemon.settings.probes;
+    const struct settings *settings = &m->config.daemon.settings;
+    struct probes **probes = &m->inventory.probes;
+    const char *reason = m->view.probes_reason =
+        settings->probes == PROBES_OFF
+            ? must(strdup("ckptd.ini says probes = off"))
+            : selftest_start_probes(settings->state_dir, verbose, probes);
 
-    m->probes_reason =
-        mode == PROBES_OFF ? must(strdup("ckptd.ini says probes = off")) : try_probes(m, verbose);
-    if (!m->probes)
-        memset(m->proofs, 0, sizeof(m->proofs));
-
-    if (!m->probes && mode == PROBES_ON)
-        return log_failure(-ENOTSUP, "probes = on, but they cannot run: %s", m->probes_reason);
-    if (!m->probes && mode == PROBES_AUTO)
-        log_at(LOG_WARNING, "carrying on without probes: %s", m->probes_reason);
-    else if (m->probes && m->probes_reason)
-        log_at(LOG_WARNING, "the probes could not be tested: %s", m->probes_reason);
+    if (!*probes && settings->probes == PROBES_ON)
+        return log_failure(-ENOTSUP, "probes = on, but they cannot run: %s", reason);
+    if (!*probes && settings->probes == PROBES_AUTO)
+        log_at(LOG_WARNING, "carrying on without probes: %s", reason);
+    else if (*probes && reason)
+        log_at(LOG_WARNING, "the probes could not be tested: %s", reason);
     return 0;
 }
 
-static int start_event_loop(struct manager *m)
-{
-    sigset_t handled;
-
-    sigemptyset(&handled);
-    sigaddset(&handled, SIGHUP);
-    sigaddset(&handled, SIGINT);
-    sigaddset(&handled, SIGTERM);
-    sigprocmask(SIG_BLOCK, &handled, NULL); /* before any thread, which inherits this */
-    signal(SIGPIPE, SIG_IGN);
-
-    int r = sd_event_new(&m->event);
-    if (r < 0 || (r = sd_event_add_signal(m->event, NULL, SIGHUP, on_reload, m)) < 0 ||
-        (r = sd_event_add_signal(m->event, NULL, SIGINT, NULL, NULL)) < 0 ||
-        (r = sd_event_add_signal(m->event, NULL, SIGTERM, NULL, NULL)) < 0 ||
-        (r = sd_event_add_time(m->event, &m->timer, CLOCK_MONOTONIC, now_usec(),
-                               TIMER_ACCURACY_USEC, on_timer, m)) < 0 ||
-        (r = sd_event_source_set_enabled(m->timer, SD_EVENT_ON)) < 0 ||
-        (r = sd_event_set_watchdog(m->event, true)) < 0 ||
-        (r = pool_new(m->event, "control", &m->poller)) < 0)
-        return log_failure(r, "cannot start the event loop: %s", strerror(-r));
-    return 0;
-}
-
-static int start(struct manager *m, bool verbose)
+int manager_start(struct manager *m, const char *config_path, struct config *config, bool verbose)
 {
     const struct settings *settings = &m->config.daemon.settings;
+    int r = sd_event_new(&m->event);
 
-    int r = seccomp_confine(CHECKS_FOR_LEAKS); /* before any thread, which inherits this */
-    if (r < 0)
-        return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
-                           strerror(-r));
+    m->config = *config;
+    m->own =
+        (struct own_directories){.event = m->event,
+                                 .listeners = {&m->pace_socket.listener, &m->api_socket.listener},
+                                 .write_errors = &m->stored.write_errors,
+                                 .runtime.lock_fd = -1,
+                                 .state.lock_fd = -1};
+    m->inventory = (struct inventory){.event = m->event,
+                                      .config = &m->config,
+                                      .stored = &m->stored,
+                                      .events = &m->events,
+                                      .on_change = on_change,
+                                      .context = m,
+                                      .clusters = TAILQ_HEAD_INITIALIZER(m->inventory.clusters)};
+    m->pace_socket = (struct pace_socket){.inventory = &m->inventory,
+                                          .snapshot = &m->snapshot,
+                                          .context = m,
+                                          .on_summary = on_summary,
+                                          .on_urgency = on_urgency};
+    m->view = (struct view){.inventory = &m->inventory,
+                            .snapshot = &m->snapshot,
+                            .config_path = config_path,
+                            .reload = reload,
+                            .context = m};
 
-    if ((r = start_event_loop(m)) < 0 ||
-        (r = directories_claim(settings, &m->runtime_tenure.lock_fd, &m->state_tenure.lock_fd)) <
-            0 ||
-        (r = start_probes(m, verbose)) < 0 ||
-        (r = capacity_open(m->event, settings->state_dir, &m->store)) < 0 ||
-        (r = pauses_open(m)) < 0 || (r = names_open(m)) < 0 || (r = halts_open(m)) < 0 ||
-        (r = history_open(m->event, settings->state_dir, &m->history)) < 0)
+    if (r < 0 || (r = pool_new(m->event, "control", &m->poller)) < 0)
+        return log_failure(r, "cannot start the event loop: %s", strerror(-r));
+    if ((r = locks_claim(settings, &m->own.runtime.lock_fd, &m->own.state.lock_fd)) < 0 ||
+        (r = start_probes(m, verbose)) < 0 || (r = stored_open(&m->stored, m->event, settings)) < 0)
         return r;
 
-    pauses_expire(m);
-    if ((r = discovery_open(m)) < 0)
+    pauses_expire(m->stored.pauses);
+    if ((r = discovery_open(&m->inventory, &m->discovery)) < 0)
         return r;
-
     m->ticked_usec = now_usec();
-    checkpoints_poll(m);
-    if ((r = pace_socket_open(m)) < 0 || (r = api_socket_open(m)) < 0)
-        return r;
-    log_at(LOG_INFO, "version %s is running, with probes %s", CKPTD_VERSION,
-           m->probes ? "on" : "off");
-    sd_notify(false, "READY=1");
-    return 0;
+    checkpoint_log_poll(&m->inventory, m->poller);
+    r = pace_socket_open(&m->pace_socket);
+    return r < 0 ? r : api_socket_open(&m->api_socket, &m->view);
+}
+
+static int loop(struct manager *m)
+{
+    int r = sd_event_add_signal(m->event, NULL, SIGHUP, on_hangup, m);
+
+    if (r >= 0 && (r = sd_event_add_signal(m->event, NULL, SIGINT, NULL, NULL)) >= 0 &&
+        (r = sd_event_add_signal(m->event, NULL, SIGTERM, NULL, NULL)) >= 0 &&
+        (r = sd_event_add_time(m->event, &m->timer, CLOCK_MONOTONIC, now_usec(),
+                               TIMER_ACCURACY_USEC, on_timer, m)) >= 0 &&
+        (r = sd_event_source_set_enabled(m->timer, SD_EVENT_ON)) >= 0 &&
+        (r = sd_event_set_watchdog(m->event, true)) >= 0) {
+        log_at(LOG_INFO, "version %s is running, with probes %s", CKPTD_VERSION,
+               m->inventory.probes ? "on" : "off");
+        sd_notify(false, "READY=1");
+        r = sd_event_loop(m->event);
+    }
+    return r < 0 ? log_failure(r, "the event loop failed: %s", strerror(-r)) : r;
 }
 
 static void stop(struct manager *m)
 {
     sd_notify(false, "STOPPING=1");
-    api_socket_close(m);
-    pace_socket_close(m);
-    clusters_update(m, NULL, 0);
+    m->own.is_stopping = true;
+    api_socket_close(&m->api_socket);
+    pace_socket_close(&m->pace_socket);
+    inventory_update(&m->inventory, NULL, 0);
 
     /* A job that is stuck on a frozen device is left to the kernel, with all that it may use. */
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
-    bool is_clean = state_file_close(m->pauses, limit);
-    is_clean &= state_file_close(m->store, limit);
-    is_clean &= state_file_close(m->names, limit);
-    is_clean &= history_close(m->history, limit);
-
-    /* A drain's last job may add a halt, so those stay open for as long as one runs. */
-    struct device *device;
-    LIST_FOREACH (device, &m->devices, link)
+    bool is_clean = stored_close(&m->stored, limit);
+    FOR_EACH_DEVICE (device, &m->inventory.devices)
         if (!pool_finish(device->worker, limit))
             return;
-    is_clean &= state_file_close(m->halts_copy, limit);
-    is_clean &= state_file_close(m->halts, limit);
-    if (!is_clean || (m->poller && !pool_finish(m->poller, limit)) ||
-        !discovery_close(m->discovery, limit))
+    if (!write_errors_close(&m->stored.write_errors, limit) || !is_clean ||
+        (m->poller && !pool_finish(m->poller, limit)) || !discovery_close(m->discovery, limit))
         return;
 
-    devices_prune(m);
+    inventory_prune(&m->inventory);
+    free(m->inventory.problem);
     pool_free(m->poller);
-    dirty_set_free(&m->dirty);
-    probes_close(m->probes);
+    dirty_set_free(&m->snapshot.dirty);
+    probes_close(m->inventory.probes);
     sd_event_source_unref(m->timer);
     sd_event_unref(m->event);
-    close_fd(&m->runtime_tenure.lock_fd);
-    close_fd(&m->state_tenure.lock_fd);
+    close_fd(&m->own.runtime.lock_fd);
+    close_fd(&m->own.state.lock_fd);
     config_free(&m->config);
-    free(m->reload_error);
-    free(m->probes_reason);
-    free(m->discovery_problem);
+    free(m->view.reload_error);
+    free(m->view.probes_reason);
     free(m);
 }
 
 int manager_run(const char *config_path, struct config *config, bool verbose)
 {
-    struct manager *m = must(calloc(1, sizeof(*m)));
+    sigset_t handled;
 
+    /* All of this comes before any thread, which inherits it. */
     mallopt(M_ARENA_MAX, 1); /* trimming does not shrink the threads' own arenas */
-    m->config_path = config_path;
-    m->config = *config;
-    m->pid = getpid();
-    m->runtime_tenure.lock_fd = m->state_tenure.lock_fd = -1;
-    TAILQ_INIT(&m->clusters);
+    sigemptyset(&handled);
+    sigaddset(&handled, SIGHUP);
+    sigaddset(&handled, SIGINT);
+    sigaddset(&handled, SIGTERM);
+    sigprocmask(SIG_BLOCK, &handled, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    int r = seccomp_confine(CHECKS_FOR_LEAKS);
+    if (r < 0) {
+        config_free(config);
+        return log_failure(r, "cannot load the seccomp filter: %s; allow ckptd the seccomp call",
+                           strerror(-r));
+    }
 
-    int r = start(m, verbose);
-    if (r == 0 && (r = sd_event_loop(m->event)) < 0)
-        log_at(LOG_ERR, "the event loop failed: %s", strerror(-r));
+    struct manager *m = must(calloc(1, sizeof(*m)));
+    r = manager_start(m, config_path, config, verbose) ?: loop(m);
     stop(m);
     return r;
 }

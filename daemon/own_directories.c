@@ -4,37 +4,23 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "daemon/api/api_socket.h"
 #include "daemon/host/log.h"
-#include "daemon/pacing/pace_socket.h"
 #include "daemon/state/locks.h"
-#include "daemon/state/write_errors.h"
 
 /* A second apart. One may fail because the directory is still being deleted. */
 #define MAX_FAILURES 3
 
-enum {
-    SOCKET_PACE,
-    SOCKET_API,
-    SOCKETS
-};
-
 struct check {
-    struct manager *manager;
-    struct tenure *tenure; /* its lock_fd is the job's */
+    struct own_directories *own;
+    struct own_directory *held; /* its lock_fd is the job's */
     char *directory;
     struct {
         struct socket_file file;
         int fd; /* negative unless it has been made anew */
-    } sockets[SOCKETS];
+    } sockets[OWN_SOCKETS];
     bool was_lost;
     int error;
 };
-
-static struct listener *listener_of(struct manager *m, size_t socket)
-{
-    return socket == SOCKET_PACE ? pace_socket_listener(m) : api_socket_listener(m);
-}
 
 static void note_loss(struct check *check, const char *name)
 {
@@ -52,11 +38,11 @@ static void check_runtime_dir(void *job)
 {
     struct check *check = job;
 
-    if (lock_is_lost(check->tenure->lock_fd, check->directory, RUNTIME_LOCK)) {
+    if (lock_is_lost(check->held->lock_fd, check->directory, RUNTIME_LOCK)) {
         note_loss(check, RUNTIME_LOCK);
-        check->error = runtime_dir_reclaim(check->directory, &check->tenure->lock_fd);
+        check->error = runtime_dir_reclaim(check->directory, &check->held->lock_fd);
     }
-    for (size_t i = 0; i < SOCKETS && check->error == 0; i++) {
+    for (size_t i = 0; i < OWN_SOCKETS && check->error == 0; i++) {
         struct socket_file *file = &check->sockets[i].file;
         if (!socket_file_is_lost(file))
             continue;
@@ -70,7 +56,7 @@ static void check_runtime_dir(void *job)
 static void check_state_dir(void *job)
 {
     struct check *check = job;
-    int *fd = &check->tenure->lock_fd, before = *fd;
+    int *fd = &check->held->lock_fd, before = *fd;
 
     if (!lock_is_lost(*fd, check->directory, STATE_LOCK))
         return;
@@ -84,51 +70,49 @@ static void finish_check(void *job)
 {
     CLEANUP(free_memory) struct check *check = job;
     CLEANUP(free_memory) char *directory = check->directory;
-    struct manager *m = check->manager;
-    struct tenure *tenure = check->tenure;
-    bool is_stopping = !m->api_socket, is_deaf = false;
+    struct own_directories *own = check->own;
+    struct own_directory *held = check->held;
+    bool is_stopping = own->is_stopping, is_deaf = false;
 
-    for (size_t i = 0; i < SOCKETS; i++)
+    for (size_t i = 0; i < OWN_SOCKETS; i++)
         if (is_stopping)
             close_fd(&check->sockets[i].fd);
         else if (check->sockets[i].fd >= 0)
-            is_deaf |= listener_adopt(listener_of(m, i), m->event, &check->sockets[i].file,
+            is_deaf |= listener_adopt(own->listeners[i], own->event, &check->sockets[i].file,
                                       check->sockets[i].fd) < 0;
     if (is_stopping)
         return;
 
-    /* One copy of them was in runtime_dir. */
-    if (check->was_lost && json_object_size(halts_messages(m)) > 0)
-        halts_save(m);
+    if (check->was_lost)
+        write_errors_restore(own->write_errors);
 
-    tenure->is_being_checked = false;
-    tenure->failures = check->error < 0 ? tenure->failures + 1 : 0;
-    if (tenure->failures >= MAX_FAILURES || is_deaf) {
+    held->is_being_checked = false;
+    held->failures = check->error < 0 ? held->failures + 1 : 0;
+    if (held->failures >= MAX_FAILURES || is_deaf) {
         log_at(LOG_ERR, "stopping, since \"%s\" is lost; start ckptd again", directory);
-        sd_event_exit(m->event, EXIT_FAILURE);
+        sd_event_exit(own->event, EXIT_FAILURE);
     }
 }
 
-static void start_check(struct manager *m, struct tenure *tenure, const char *directory,
-                        job_function *run)
+static void start_check(struct own_directories *own, struct pool *pool, struct own_directory *held,
+                        const char *directory, job_function *run)
 {
-    if (tenure->is_being_checked)
+    if (held->is_being_checked)
         return;
 
     struct check *check = must(malloc(sizeof(*check)));
-    *check = (struct check){.manager = m, .tenure = tenure, .directory = must(strdup(directory))};
-    for (size_t i = 0; i < SOCKETS; i++) {
-        check->sockets[i].file = listener_of(m, i)->file;
+    *check = (struct check){.own = own, .held = held, .directory = must(strdup(directory))};
+    for (size_t i = 0; i < OWN_SOCKETS; i++) {
+        check->sockets[i].file = own->listeners[i]->file;
         check->sockets[i].fd = -1;
     }
-    tenure->is_being_checked = true;
-    pool_add(m->poller, run, finish_check, check);
+    held->is_being_checked = true;
+    pool_add(pool, run, finish_check, check);
 }
 
-void upkeep_tick(struct manager *m)
+void own_directories_check(struct own_directories *own, const struct settings *settings,
+                           struct pool *pool)
 {
-    const struct settings *settings = &m->config.daemon.settings;
-
-    start_check(m, &m->runtime_tenure, settings->runtime_dir, check_runtime_dir);
-    start_check(m, &m->state_tenure, settings->state_dir, check_state_dir);
+    start_check(own, pool, &own->runtime, settings->runtime_dir, check_runtime_dir);
+    start_check(own, pool, &own->state, settings->state_dir, check_state_dir);
 }

@@ -2,10 +2,10 @@
 
 #include <sys/param.h>
 
-#define BUSY_SURVEY_USEC   (245 * USEC_PER_MSEC)
-#define IDLE_SURVEY_USEC   (450 * USEC_PER_MSEC)
-#define MAX_SURVEY_SECONDS 0.5
-#define SURVEYS_PER_PASS   8
+#define BUSY_SNAPSHOT_USEC   (245 * USEC_PER_MSEC)
+#define IDLE_SNAPSHOT_USEC   (450 * USEC_PER_MSEC)
+#define MAX_SNAPSHOT_SECONDS 0.5
+#define SNAPSHOTS_PER_PASS   8
 
 int file_id_compare(struct file_id a, struct file_id b)
 {
@@ -85,24 +85,31 @@ static size_t first_file_from(const struct backlog *backlog, struct file_id id)
     return low;
 }
 
-struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id)
+static const struct dirty_file *find_file(const struct backlog *backlog, struct file_id id)
 {
     size_t i = first_file_from(backlog, id);
     bool found = i < backlog->file_count && file_id_compare(backlog->files[i]->id, id) == 0;
     return found ? backlog->files[i] : NULL;
 }
 
-/* A survey costs as much as the backlog is large, and a large one changes slowly in proportion. */
+struct work backlog_of_file(const struct backlog *backlog, struct file_id id)
+{
+    const struct dirty_file *file = find_file(backlog, id);
+    return file && file->drainable ? file->work : (struct work){0};
+}
+
+/* A snapshot costs as much as the backlog is large, and a large one changes slowly in proportion.
+ */
 uint64_t backlog_snapshot_usec(const struct backlog *backlog, enum demand demand, double drain_rate)
 {
-    const struct dirty_file *focus = backlog_find(backlog, backlog->cursor_file);
+    const struct dirty_file *focus = find_file(backlog, backlog->cursor_file);
     struct work work = demand == DEMAND_NONE ? backlog->work
                        : focus               ? focus->work
                                              : (struct work){0};
-    double seconds = fmin(MAX_SURVEY_SECONDS, work_cost(work) / drain_rate / SURVEYS_PER_PASS);
+    double seconds = fmin(MAX_SNAPSHOT_SECONDS, work_cost(work) / drain_rate / SNAPSHOTS_PER_PASS);
     uint64_t least = demand != DEMAND_NONE     ? FRESH_SNAPSHOT_USEC
-                     : backlog->file_count > 0 ? BUSY_SURVEY_USEC
-                                               : IDLE_SURVEY_USEC;
+                     : backlog->file_count > 0 ? BUSY_SNAPSHOT_USEC
+                                               : IDLE_SNAPSHOT_USEC;
 
     return MAX(least, (uint64_t)(seconds * (double)USEC_PER_SEC));
 }
@@ -125,7 +132,7 @@ static size_t first_dirty_from(const struct dirty_file *file, uint32_t index)
 
 void backlog_focus(struct backlog *backlog, struct file_id id)
 {
-    const struct dirty_file *file = backlog_find(backlog, id);
+    const struct dirty_file *file = find_file(backlog, id);
     if (!file || !file->drainable || file->work.requests == 0)
         return;
     if (file_id_compare(backlog->cursor_file, id) != 0 ||
@@ -135,7 +142,7 @@ void backlog_focus(struct backlog *backlog, struct file_id id)
     }
 }
 
-static struct dirty_range cut_slice(struct dirty_file *file, size_t first, double cost,
+static struct dirty_range cut_range(struct dirty_file *file, size_t first, double cost,
                                     uint64_t bytes)
 {
     struct dirty_range range = {.file = file, .chunks = &file->chunks[first]};
@@ -168,7 +175,7 @@ bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct d
         if (first == file->chunk_count)
             continue;
 
-        *range = cut_slice(file, first, cost, bytes);
+        *range = cut_range(file, first, cost, bytes);
         backlog->work = work_subtract(backlog->work, range->work);
         backlog->cursor_file = file->id;
         backlog->cursor_chunk = range->chunks[range->count - 1].index + 1;

@@ -34,7 +34,7 @@ struct dirty_file {
     struct file_id id;
     uint64_t watch_inode;
     uint32_t generation;            /* tells it from a later file with the same inode */
-    char path[RELATIVE_PATH_BYTES]; /* below the root */
+    char path[RELATIVE_PATH_BYTES]; /* below the watched directory */
     bool drainable;
     bool leaves_new_blocks; /* nobody can drain them, nor their neighbours */
     struct work work;
@@ -42,6 +42,11 @@ struct dirty_file {
     struct dirty_chunk *chunks; /* in order */
     size_t chunk_count;
 };
+
+static inline struct file_id dirty_file_watch(const struct dirty_file *file)
+{
+    return (struct file_id){file->id.device, file->watch_inode};
+}
 
 struct backlog {
     struct dirty_file **files; /* in order of their ids; the caller's memory */
@@ -73,7 +78,8 @@ uint64_t backlog_snapshot_usec(const struct backlog *backlog, enum demand demand
 /* What has been dirtied since is news to an fsync's lease, so for that it must be little. */
 #define FRESH_SNAPSHOT_USEC (50 * USEC_PER_MSEC)
 
-struct dirty_file *backlog_find(const struct backlog *backlog, struct file_id id);
+/* What the drain has yet to write of that file. */
+struct work backlog_of_file(const struct backlog *backlog, struct file_id id);
 
 /* Moves the cursor into that file, unless it is there already. */
 void backlog_focus(struct backlog *backlog, struct file_id id);

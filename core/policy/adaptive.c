@@ -1,9 +1,5 @@
-/*
- * The adaptive policy, as a checkpointer sees it. All writeback is left to the sweep, which sorts
- * it. The writes end early enough for the forecast sync phase. Each fsync waits until its file's
- * backlog is small, or has stopped shrinking.
- */
-#include "policy.h"
+#include "adaptive.h"
+
 #include "protocol/schedule.h"
 
 #define WAIT_USEC (20 * USEC_PER_MSEC)
@@ -23,7 +19,7 @@
 
 static uint32_t write_target(const struct situation *situation)
 {
-    const struct pace_report *report = situation->report;
+    const struct pace_report *report = &situation->report;
     double budget_left = 1 - pace_share(report->budget_used);
 
     if (situation->sync_forecast_seconds == 0 || report->deadline_usec == 0)
@@ -59,29 +55,26 @@ static void lease_write(const struct situation *situation, struct advice *advice
         advice->lease.bytes = (uint64_t)bytes;
 }
 
-static void begin_pass(const struct situation *situation, const struct dirty_file *file,
-                       double to_beat)
+static void begin_pass(const struct situation *situation, struct pass *pass)
 {
-    double seconds =
-        fmax(MIN_PASS_SECONDS, controller_pass_seconds(situation->controller, file->work));
+    double seconds = controller_pass_seconds(situation->controller, situation->file_backlog);
+    double usec = fmin(fmax(MIN_PASS_SECONDS, seconds) * (double)USEC_PER_SEC, (double)INT64_MAX);
 
-    situation->memory->pass = (struct pass){
-        .file = file->id,
-        .cost_to_beat = to_beat,
-        .asked_usec = situation->now_usec,
-        .ends_usec = situation->now_usec + (uint64_t)(seconds * (double)USEC_PER_SEC)};
+    *pass = (struct pass){.file = report_file(&situation->report),
+                          .cost_to_beat = work_cost(situation->file_backlog) * SHRINKING,
+                          .asked_usec = situation->now_usec,
+                          .ends_usec = situation->now_usec + (uint64_t)usec};
 }
 
 /* A busy file is dirtied again behind the sweep, so its backlog has a floor. */
-static bool is_still_shrinking(const struct situation *situation, const struct dirty_file *file)
+static bool is_still_shrinking(const struct situation *situation, struct pass *pass)
 {
-    struct pass *pass = &situation->memory->pass;
     uint64_t now = situation->now_usec;
-    double rest = work_cost(file->work);
+    double rest = work_cost(situation->file_backlog);
     const struct controller *c = situation->controller;
 
-    if (file_id_compare(pass->file, file->id) != 0)
-        begin_pass(situation, file, rest * SHRINKING);
+    if (file_id_compare(pass->file, report_file(&situation->report)) != 0)
+        begin_pass(situation, pass);
     if (pass->was_last)
         return false;
 
@@ -92,7 +85,7 @@ static bool is_still_shrinking(const struct situation *situation, const struct d
     if (controller_is_in_debt(c) || controller_is_full(c)) {
         pass->cost_to_beat = INFINITY; /* a pass that was held up proves nothing */
     } else if (now >= pass->ends_usec && rest < pass->cost_to_beat) {
-        begin_pass(situation, file, rest * SHRINKING);
+        begin_pass(situation, pass);
     } else if (now >= pass->ends_usec) {
         pass->ends_usec = now;
         pass->was_last = true;
@@ -100,24 +93,22 @@ static bool is_still_shrinking(const struct situation *situation, const struct d
     return !pass->was_last;
 }
 
-static void lease_sync(const struct situation *situation, struct advice *advice)
+static void lease_sync(const struct situation *situation, struct pass *pass, struct advice *advice)
 {
-    const struct pace_report *report = situation->report;
+    const struct pace_report *report = &situation->report;
     const struct controller *c = situation->controller;
-    const struct dirty_file *file =
-        backlog_find(situation->backlog, (struct file_id){report->file_device, report->file_inode});
-    double rest = file && file->drainable ? work_cost(file->work) : 0;
-    bool is_large = file && !c->stands_aside && rest > controller_allowance(c);
+    double rest = work_cost(situation->file_backlog);
+    bool is_large = !c->stands_aside && rest > controller_allowance(c);
 
     /* The queue may be the neighbour's sweep, and last as long as that. So it keeps its claim. */
     bool is_crowded_out =
         rest > 0 && !is_large && situation->has_busy_neighbour && controller_is_full(c);
 
     if (situation->scan_is_behind || is_crowded_out ||
-        (is_large && is_still_shrinking(situation, file))) {
+        (is_large && is_still_shrinking(situation, pass))) {
         advice->demand = report->is_spread ? DEMAND_SYNC : DEMAND_FAST_SYNC;
         advise_wait(advice, WAIT_USEC);
-    } else if (is_large && situation->now_usec < situation->memory->pass.ends_usec + SETTLE_USEC) {
+    } else if (is_large && situation->now_usec < pass->ends_usec + SETTLE_USEC) {
         advice->demand = DEMAND_PAUSE;
         advise_wait(advice, WAIT_USEC);
     } else if (rest > 0 && controller_is_full(c)) {
@@ -127,9 +118,10 @@ static void lease_sync(const struct situation *situation, struct advice *advice)
     }
 }
 
-void advise_adaptive(const struct situation *situation, struct advice *advice)
+void advise_adaptive(const struct situation *situation, struct policy_memory *memory,
+                     struct advice *advice)
 {
-    const struct pace_report *report = situation->report;
+    const struct pace_report *report = &situation->report;
 
     if (!situation->controller)
         return;
@@ -151,5 +143,5 @@ void advise_adaptive(const struct situation *situation, struct advice *advice)
     if (report->question == PACE_ASK_WRITE)
         lease_write(situation, advice);
     else if (report->question == PACE_ASK_SYNC)
-        lease_sync(situation, advice);
+        lease_sync(situation, &memory->pass, advice);
 }

@@ -3,6 +3,8 @@
 
 #include <sys/param.h>
 
+#include "adaptive.h"
+
 /* A lease is short, so that congestion reaches the checkpointer soon. */
 #define LEASE_USEC (100 * USEC_PER_MSEC)
 
@@ -13,12 +15,6 @@
 #define RAMP_NAP_USEC (200 * USEC_PER_MSEC)
 #define RAMP_MARGIN   0.1
 #define RAMP_PROGRESS 0.3
-
-void advise_wait(struct advice *advice, uint64_t usec)
-{
-    advice->lease.bytes = 0;
-    advice->lease.usec = (uint32_t)MIN(advice->lease.usec, usec);
-}
 
 /* Nothing may wait after an fsync, so the pause is served before the next one. */
 static void pause_after_fsync(const struct pace_report *report, struct advice *advice,
@@ -31,20 +27,22 @@ static void pause_after_fsync(const struct pace_report *report, struct advice *a
 }
 
 /* Mitsumasa Kondo's. */
-static void advise_fsync_ratio(const struct situation *situation, struct advice *advice)
+static void advise_fsync_ratio(const struct situation *situation, struct policy_memory *memory,
+                               struct advice *advice)
 {
-    const struct policy_settings *settings = situation->settings;
-    uint64_t took = situation->report->fsync_usec;
-    uint64_t sleep = MIN((uint64_t)((double)took * settings->fsync_ratio), MAX_RATIO_SLEEP_USEC);
+    const struct policy_settings *settings = &situation->settings;
+    uint64_t took = situation->report.fsync_usec;
+    uint64_t sleep = (uint64_t)fmin((double)took * settings->fsync_ratio, MAX_RATIO_SLEEP_USEC);
 
-    pause_after_fsync(situation->report, advice,
+    pause_after_fsync(&situation->report, advice,
                       took > settings->fsync_ratio_threshold_usec ? sleep : 0);
 }
 
 /* Mitsumasa Kondo's. */
-static void advise_write_ramp(const struct situation *situation, struct advice *advice)
+static void advise_write_ramp(const struct situation *situation, struct policy_memory *memory,
+                              struct advice *advice)
 {
-    const struct pace_report *report = situation->report;
+    const struct pace_report *report = &situation->report;
     double progress = pace_share(report->progress), left = 1 - progress / RAMP_PROGRESS;
 
     if (report->phase != PACE_PHASE_WRITE || left <= 0)
@@ -57,9 +55,10 @@ static void advise_write_ramp(const struct situation *situation, struct advice *
 }
 
 /* Heikki Linnakangas's. The fsyncs are due at even steps through what the writes leave. */
-static void advise_fsync_spread(const struct situation *situation, struct advice *advice)
+static void advise_fsync_spread(const struct situation *situation, struct policy_memory *memory,
+                                struct advice *advice)
 {
-    const struct pace_report *report = situation->report;
+    const struct pace_report *report = &situation->report;
     double synced =
         (double)report->files_synced / MAX(report->files_expected, report->files_synced + 1);
     double target = pace_share(report->completion_target);
@@ -69,21 +68,23 @@ static void advise_fsync_spread(const struct situation *situation, struct advice
 }
 
 /* Greg Smith's. */
-static void advise_fsync_pause(const struct situation *situation, struct advice *advice)
+static void advise_fsync_pause(const struct situation *situation, struct policy_memory *memory,
+                               struct advice *advice)
 {
-    pause_after_fsync(situation->report, advice, situation->settings->fsync_pause_usec);
+    pause_after_fsync(&situation->report, advice, situation->settings.fsync_pause_usec);
 }
 
 /* Robert Haas's. */
-static void advise_early_writeback(const struct situation *situation, struct advice *advice)
+static void advise_early_writeback(const struct situation *situation, struct policy_memory *memory,
+                                   struct advice *advice)
 {
     advice->write_back_everything =
-        situation->report->phase == PACE_PHASE_WRITE && !situation->memory->has_begun;
+        situation->report.phase == PACE_PHASE_WRITE && !memory->has_begun;
 }
 
 static const struct {
     const char *name;
-    void (*advise)(const struct situation *situation, struct advice *advice);
+    advisor *advise;
 } policies[POLICIES] = {
     [POLICY_ADAPTIVE] = {"adaptive", advise_adaptive},
     [POLICY_FSYNC_RATIO] = {"fsync-ratio", advise_fsync_ratio},
@@ -98,10 +99,10 @@ const char *policy_name(enum policy policy)
     return policies[policy].name;
 }
 
-struct advice policies_advise(unsigned set, const struct situation *situation)
+struct advice policies_advise(const struct situation *situation, struct policy_memory *memory)
 {
-    const struct pace_report *report = situation->report;
-    struct policy_memory *memory = situation->memory;
+    const struct pace_report *report = &situation->report;
+    unsigned set = report->exemption == PACE_EXEMPT_DIRECT_IO ? 0 : situation->policies;
     struct advice advice = {.lease = {.bytes = UINT64_MAX, .usec = LEASE_USEC}};
 
     /* One checkpoint can follow another with no idle report between them. */
@@ -112,7 +113,7 @@ struct advice policies_advise(unsigned set, const struct situation *situation)
 
     for (enum policy policy = 0; policy < POLICIES; policy++)
         if (policy_is_in(set, policy))
-            policies[policy].advise(situation, &advice);
+            policies[policy].advise(situation, memory, &advice);
     memory->has_begun = report->phase != PACE_PHASE_IDLE;
     memory->elapsed_usec = report->elapsed_usec;
     return advice;

@@ -15,11 +15,6 @@ struct walk {
     bool has_failed;
 };
 
-static bool has_ended(const struct walk *walk)
-{
-    return !walk->written && walk->next == json_array_size(walk->read);
-}
-
 static void walk_real(struct walk *walk, double *value)
 {
     if (walk->written) {
@@ -83,13 +78,14 @@ static void walk_knowledge(struct walk *walk, struct knowledge *known)
                         known->model.seek_seconds > 10 || known->model.byte_seconds > 1e-3;
 }
 
-static void walk_step(struct walk *walk, struct traced_step *step)
+static void walk_step(struct walk *walk, struct traced_step *traced)
 {
+    struct step *step = &traced->step;
     struct sample *sample = &step->sample;
     bool has_deadline = sample->deadline_usec != NO_DEADLINE;
     uint64_t deadline = has_deadline ? sample->deadline_usec : 0;
 
-    walk_count(walk, &step->time_usec);
+    walk_count(walk, &traced->time_usec);
     walk_count(walk, &sample->interval_usec);
     walk_tally(walk, &sample->reads);
     walk_tally(walk, &sample->writes);
@@ -101,28 +97,63 @@ static void walk_step(struct walk *walk, struct traced_step *step)
     walk_real(walk, &sample->unmapped_cost);
     WALK_SMALL(walk, has_deadline, 1);
     walk_count(walk, &deadline);
-    WALK_SMALL(walk, sample->demand, DEMAND_FAST_SYNC);
+    WALK_SMALL(walk, step->claim.demand, DEMAND_FAST_SYNC);
     WALK_SMALL(walk, sample->flusher_is_near, 1);
-    walk_work(walk, &step->charged);
+    walk_work(walk, &traced->charged);
     walk_count(walk, &step->max_bytes_per_second);
     walk_count(walk, &step->latency_target_usec);
     sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
-
-    /* An earlier daemon's steps end here, or at one of the later checks. */
-    if (has_ended(walk))
-        return;
     walk_real(walk, &step->quota.iops);
     walk_real(walk, &step->quota.bytes_per_second);
     walk_work(walk, &sample->limited);
-    if (has_ended(walk))
-        return;
     walk_count(walk, &sample->served);
-    if (has_ended(walk))
+
+    /* Those that release 0.1.0 has recorded end here. */
+    if (!walk->written && walk->next == json_array_size(walk->read))
         return;
     walk_work(walk, &sample->drained);
     walk_work(walk, &sample->writeback);
     walk_count(walk, &sample->discards);
     walk_count(walk, &sample->vacant_usec);
+}
+
+/* Of the report, only what a policy reads. */
+static void walk_situation(struct walk *walk, struct situation *situation)
+{
+    struct pace_report *report = &situation->report;
+
+    /* These only tell one file from the next, and may be anything. */
+    report->file_device %= (uint64_t)MAX_VALUE;
+    report->file_inode %= (uint64_t)MAX_VALUE;
+
+    walk_count(walk, &situation->now_usec);
+    WALK_SMALL(walk, report->question, PACE_QUESTIONS - 1);
+    WALK_SMALL(walk, report->phase, PACE_PHASES - 1);
+    WALK_SMALL(walk, report->exemption, PACE_EXEMPTIONS - 1);
+    WALK_SMALL(walk, report->is_spread, UINT8_MAX);
+    WALK_SMALL(walk, report->progress, PACE_WHOLE);
+    WALK_SMALL(walk, report->budget_used, PACE_WHOLE);
+    WALK_SMALL(walk, report->completion_target, PACE_WHOLE);
+    WALK_SMALL(walk, report->files_synced, UINT32_MAX);
+    WALK_SMALL(walk, report->files_expected, UINT32_MAX);
+    walk_count(walk, &report->elapsed_usec);
+    walk_count(walk, &report->deadline_usec);
+    walk_count(walk, &report->fsync_usec);
+    walk_count(walk, &report->since_fsync_usec);
+    walk_count(walk, &report->file_device);
+    walk_count(walk, &report->file_inode);
+    WALK_SMALL(walk, situation->policies, UINT32_MAX);
+    walk_real(walk, &situation->settings.fsync_ratio);
+    walk_count(walk, &situation->settings.fsync_ratio_threshold_usec);
+    walk_count(walk, &situation->settings.fsync_pause_usec);
+    WALK_SMALL(walk, situation->paces_fast_checkpoints, 1);
+    walk_work(walk, &situation->file_backlog);
+    walk_real(walk, &situation->sync_forecast_seconds);
+    WALK_SMALL(walk, situation->is_mapped, 1);
+    WALK_SMALL(walk, situation->sweeps_somewhere, 1);
+    WALK_SMALL(walk, situation->scan_is_behind, 1);
+    WALK_SMALL(walk, situation->has_busy_neighbour, 1);
+    WALK_SMALL(walk, situation->waits_its_turn, 1);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)
@@ -171,6 +202,16 @@ json_t *trace_step(const char *device, const struct traced_step *step)
     return line_of("step", device, walk);
 }
 
+json_t *trace_report(const char *cluster, const char *device, const struct situation *situation)
+{
+    struct walk walk = {.written = json_array()};
+    struct situation copy = *situation;
+
+    walk_situation(&walk, &copy);
+    return OBJECT({"report", field_text(cluster)}, {"on", field_text(device)},
+                  {"values", walk.written});
+}
+
 json_t *trace_tick(const char *cluster, const struct tick *tick)
 {
     struct walk walk = {.written = json_array()};
@@ -197,7 +238,16 @@ bool trace_read_step(const json_t *line, struct traced_step *step)
 
     *step = (struct traced_step){0};
     walk_step(&walk, step);
-    return !walk.has_failed && step->latency_target_usec > 0;
+    return !walk.has_failed && step->step.latency_target_usec > 0;
+}
+
+bool trace_read_report(const json_t *line, struct situation *situation)
+{
+    struct walk walk = {.read = json_object_get(line, "values")};
+
+    *situation = (struct situation){0};
+    walk_situation(&walk, situation);
+    return !walk.has_failed;
 }
 
 bool trace_read_tick(const json_t *line, struct tick *tick)

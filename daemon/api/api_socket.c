@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "base/cleanup.h"
-#include "daemon/host/listener.h"
+#include "base/clock.h"
 #include "methods.h"
 #include "protocol/json.h"
 #include "status.h"
@@ -35,17 +35,24 @@ struct client {
     enum stream stream;
 };
 
-struct api_socket {
-    struct manager *manager;
-    struct listener listener;
-    TAILQ_HEAD(, client) clients; /* the quietest first */
-    size_t client_count;
-};
+static bool has_stream(const struct api_socket *api, enum stream stream)
+{
+    const struct client *client;
+
+    TAILQ_FOREACH (client, &api->clients, link)
+        if (client->stream == stream)
+            return true;
+    return false;
+}
+
+static void on_trace(void *context, json_t *line);
 
 static void drop(struct client *client)
 {
     TAILQ_REMOVE(&client->api->clients, client, link);
     client->api->client_count--;
+    if (!has_stream(client->api, STREAM_TRACE))
+        client->api->view->inventory->events->trace = NULL;
     inquiry_cancel(client->inquiry);
     sd_event_source_disable_unref(client->source);
     free(client->unsent);
@@ -109,16 +116,21 @@ static void on_records(void *context, json_t *records, bool has_more, const char
 
 static void respond(struct client *client, size_t length)
 {
-    struct manager *m = client->api->manager;
+    const struct view *view = client->api->view;
     json_auto_t *request = json_loadb(client->request, length, 0, NULL);
-    struct outcome outcome = method_call(m, request, client->is_administrator);
+    struct outcome outcome = method_call(view, request, client->is_administrator);
 
+    if (outcome.stream == STREAM_TRACE) {
+        view->inventory->events->trace = on_trace;
+        view->inventory->events->trace_began_usec = now_usec();
+    }
     client->stream = outcome.stream;
     client->kind = outcome.query.kind;
     if (outcome.reply)
         reply(client, outcome.reply);
     else
-        client->inquiry = history_inquire(m->history, &outcome.query, on_records, client);
+        client->inquiry =
+            history_inquire(view->inventory->stored->history, &outcome.query, on_records, client);
 }
 
 static void take_request(struct client *client)
@@ -199,7 +211,7 @@ static void on_client(void *context, int fd)
     client->is_administrator = is_known && (peer.uid == 0 || peer.uid == geteuid());
     TAILQ_INSERT_TAIL(&api->clients, client, link);
     api->client_count++;
-    client->source = watch_socket(api->manager->event, fd, on_ready, client);
+    client->source = watch_socket(api->view->inventory->event, fd, on_ready, client);
     if (client->source)
         sd_event_source_set_priority(client->source,
                                      SD_EVENT_PRIORITY_IDLE); /* pacing comes first */
@@ -207,21 +219,9 @@ static void on_client(void *context, int fd)
         drop(client);
 }
 
-static bool has_stream(const struct api_socket *api, enum stream stream)
-{
-    const struct client *client;
-
-    if (api)
-        TAILQ_FOREACH (client, &api->clients, link)
-            if (client->stream == stream)
-                return true;
-    return false;
-}
-
 static void broadcast(struct api_socket *api, enum stream stream, const char *line, bool may_skip)
 {
-    for (struct client *client = api ? TAILQ_FIRST(&api->clients) : NULL, *next; client;
-         client = next) {
+    for (struct client *client = TAILQ_FIRST(&api->clients), *next; client; client = next) {
         next = TAILQ_NEXT(client, link);
         if (client->stream != stream || (may_skip && client->unsent))
             continue;
@@ -237,62 +237,46 @@ static char *event_line(const char *event, json_t *data)
     return versioned_line(OBJECT({"event", field_text(event)}, {"data", data}));
 }
 
-void api_publish(struct manager *m, const char *event, json_t *data)
+static void on_event(void *context, const char *event, json_t *data)
 {
     CLEANUP(free_memory) char *line = event_line(event, data);
-    broadcast(m->api_socket, STREAM_EVENTS, line, false);
+    broadcast(context, STREAM_EVENTS, line, false);
 }
 
-void api_publish_sample(struct manager *m)
-{
-    if (!has_stream(m->api_socket, STREAM_EVENTS))
-        return;
-    CLEANUP(free_memory) char *line = event_line("sample", status_of(m));
-    broadcast(m->api_socket, STREAM_EVENTS, line, true);
-}
-
-bool api_is_traced(const struct manager *m)
-{
-    return has_stream(m->api_socket, STREAM_TRACE);
-}
-
-void api_trace(struct manager *m, json_t *line)
+static void on_trace(void *context, json_t *line)
 {
     CLEANUP(free_memory) char *text = object_as_line(line);
 
     json_decref(line);
-    broadcast(m->api_socket, STREAM_TRACE, text, false);
+    broadcast(context, STREAM_TRACE, text, false);
 }
 
-int api_socket_open(struct manager *m)
+void api_socket_publish_sample(struct api_socket *api)
 {
-    struct api_socket *api = m->api_socket = must(calloc(1, sizeof(*api)));
+    if (!has_stream(api, STREAM_EVENTS))
+        return;
+    CLEANUP(free_memory) char *line = event_line("sample", status_of(api->view));
+    broadcast(api, STREAM_EVENTS, line, true);
+}
+
+int api_socket_open(struct api_socket *api, const struct view *view)
+{
+    const struct inventory *inventory = view->inventory;
     const struct group *group = getgrnam("ckptd");
 
-    api->manager = m;
-    api->listener = (struct listener){.on_client = on_client, .context = api};
+    *api = (struct api_socket){.view = view, .listener = {.on_client = on_client, .context = api}};
     TAILQ_INIT(&api->clients);
-    return listener_open(&api->listener, m->event, m->config.daemon.settings.runtime_dir,
-                         "ckptd.sock", SOCK_STREAM, group ? 0660 : 0600,
-                         group ? group->gr_gid : (gid_t)-1);
+    *inventory->events = (struct events){.context = api, .publish = on_event};
+    return listener_open(&api->listener, inventory->event,
+                         inventory->config->daemon.settings.runtime_dir, "ckptd.sock", SOCK_STREAM,
+                         group ? 0660 : 0600, group ? group->gr_gid : (gid_t)-1);
 }
 
-struct listener *api_socket_listener(struct manager *m)
+void api_socket_close(struct api_socket *api)
 {
-    return &m->api_socket->listener;
-}
-
-void api_socket_close(struct manager *m)
-{
-    struct api_socket *api = m->api_socket;
-    if (!api)
-        return;
-
     for (struct client *client = TAILQ_FIRST(&api->clients), *next; client; client = next) {
         next = TAILQ_NEXT(client, link);
         drop(client);
     }
     listener_close(&api->listener);
-    free(api);
-    m->api_socket = NULL;
 }

@@ -2,19 +2,18 @@
 #pragma once
 
 #include "daemon/host/listener.h"
-#include "daemon/manager.h"
+#include "view.h"
 
-int api_socket_open(struct manager *manager);
-void api_socket_close(struct manager *manager);
-struct listener *api_socket_listener(struct manager *manager);
+struct api_socket {
+    const struct view *view;
+    struct listener listener;
+    TAILQ_HEAD(, client) clients; /* the quietest first */
+    size_t client_count;
+};
 
-/* Sends subscribers an event. Takes over `data`. */
-void api_publish(struct manager *manager, const char *event, json_t *data);
+/* From now on the inventory's events reach its clients. */
+int api_socket_open(struct api_socket *api, const struct view *view);
+void api_socket_close(struct api_socket *api);
 
 /* Sends the status to those subscribers that have taken all that came before. */
-void api_publish_sample(struct manager *manager);
-
-bool api_is_traced(const struct manager *manager);
-
-/* Takes over `line`. */
-void api_trace(struct manager *manager, json_t *line);
+void api_socket_publish_sample(struct api_socket *api);

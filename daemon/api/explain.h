@@ -1,7 +1,7 @@
 /* What limits a cluster's pace right now. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/inventory/cluster.h"
 
 struct explanation {
     const char *word;

@@ -9,7 +9,6 @@
 #include "daemon/diagnosis/slow_fsyncs.h"
 #include "daemon/pacing/losses.h"
 #include "daemon/state/pauses.h"
-#include "daemon/state/write_errors.h"
 #include "protocol/json.h"
 #include "status.h"
 
@@ -36,7 +35,8 @@ enum parameter {
 };
 
 struct call {
-    struct manager *manager;
+    const struct view *view;
+    struct state_file *pauses;
     struct query query;
     uint64_t duration_usec;
     const struct cluster *cluster; /* that the query names, if it is watched */
@@ -55,28 +55,27 @@ static struct outcome no_such_cluster(const struct call *call)
 
 static struct outcome call_status(const struct call *call)
 {
-    return reply(status_of(call->manager));
+    return reply(status_of(call->view));
 }
 
 static struct outcome call_files(const struct call *call)
 {
-    const struct cluster *each;
     size_t limit = MIN(call->query.limit, SLOW_FSYNCS);
 
     if (call->query.cluster && !call->cluster)
         return no_such_cluster(call);
-    if (!call->manager->probes)
+    if (!call->view->inventory->probes)
         return reply(refusal("only the probes see single files, and they are off: %s",
-                             call->manager->probes_reason));
+                             call->view->probes_reason));
 
     json_t *clusters = json_array();
-    TAILQ_FOREACH (each, &call->manager->clusters, link)
+    FOR_EACH_CLUSTER (each, &call->view->inventory->clusters)
         if (!call->cluster || each == call->cluster)
-            json_array_append_new(clusters,
-                                  OBJECT({"name", field_text(each->name)},
-                                         {"data_directory", field_text(each->data_directory)},
-                                         {"dirtiest_files", files_dirtiest(each, limit)},
-                                         {"slowest_files", files_slowest(each, limit)}));
+            json_array_append_new(
+                clusters, OBJECT({"name", field_text(each->name)},
+                                 {"data_directory", field_text(each->data_directory)},
+                                 {"dirtiest_files", status_dirtiest_files(call->view, each, limit)},
+                                 {"slowest_files", slow_fsyncs_list(each->slow_fsyncs, limit)}));
     return reply(OBJECT({"clusters", clusters}));
 }
 
@@ -88,16 +87,12 @@ static struct outcome call_archive(const struct call *call)
 static struct outcome call_subscribe(const struct call *call)
 {
     return (struct outcome){
-        .reply = OBJECT({"event", field_text("sample")}, {"data", status_of(call->manager)}),
+        .reply = OBJECT({"event", field_text("sample")}, {"data", status_of(call->view)}),
         .stream = STREAM_EVENTS};
 }
 
 static struct outcome call_trace(const struct call *call)
 {
-    struct device *device;
-
-    LIST_FOREACH (device, &call->manager->devices, link)
-        device->is_in_trace = false;
     return (struct outcome){
         .reply = OBJECT({"trace", field_count(1)}, {"version", field_text(CKPTD_VERSION)}),
         .stream = STREAM_TRACE};
@@ -105,15 +100,16 @@ static struct outcome call_trace(const struct call *call)
 
 static struct outcome call_pauses(const struct call *call)
 {
-    return reply(pauses_status(call->manager));
+    return reply(pauses_status(call->pauses));
 }
 
 static struct outcome call_pause(const struct call *call)
 {
     if (call->query.cluster && !call->cluster)
         return no_such_cluster(call);
-    pauses_add(call->manager, call->query.cluster,
+    pauses_add(call->pauses, call->query.cluster,
                call->duration_usec ? calendar_usec() + call->duration_usec : NO_END);
+    inventory_apply_pauses(call->view->inventory);
     return call_pauses(call);
 }
 
@@ -121,32 +117,32 @@ static struct outcome call_resume(const struct call *call)
 {
     const char *name = call->query.cluster;
 
-    if (name && !call->cluster && !pauses_have(call->manager, name))
+    if (name && !call->cluster && !pauses_have(call->pauses, name))
         return no_such_cluster(call);
-    if (name && pauses_have(call->manager, NULL))
+    if (name && pauses_have(call->pauses, NULL))
         return reply(
             refusal("all clusters are paused; resume them all, and pause the others by name"));
-    pauses_remove(call->manager, name);
+    pauses_remove(call->pauses, name);
+    inventory_apply_pauses(call->view->inventory);
     return call_pauses(call);
 }
 
 static struct outcome call_clear(const struct call *call)
 {
-    json_t *cleared = json_array(), *message;
-    const char *key;
+    json_t *cleared = write_errors_messages(&call->view->inventory->stored->write_errors);
 
-    json_object_foreach (halts_messages(call->manager), key, message)
-        json_array_append_new(cleared, field_text(json_string_value(message) ?: key));
-    losses_clear(call->manager);
+    losses_clear(call->view->inventory);
     return reply(OBJECT({"cleared", cleared}));
 }
 
 static struct outcome call_reload(const struct call *call)
 {
-    const char *error = manager_reload(call->manager);
+    call->view->reload(call->view->context);
+
+    const char *error = call->view->reload_error;
 
     return reply(error ? refusal("%s (the old settings stay in force)", error)
-                       : OBJECT({"reloaded", field_text(call->manager->config_path)}));
+                       : OBJECT({"reloaded", field_text(call->view->config_path)}));
 }
 
 #define TAKES_QUERY (TAKES_CLUSTER | TAKES_LIMIT | TAKES_PERIOD)
@@ -172,11 +168,9 @@ static const struct method {
     {"clear", call_clear, .changes = true},
 };
 
-static const struct cluster *cluster_named(const struct manager *m, const char *name)
+static const struct cluster *cluster_named(const struct inventory *inventory, const char *name)
 {
-    const struct cluster *cluster;
-
-    TAILQ_FOREACH (cluster, &m->clusters, link) {
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters) {
         CLEANUP(free_memory) char *shown = text_as_utf8(cluster->name);
         if (strcmp(shown, name) == 0)
             return cluster;
@@ -206,7 +200,7 @@ static json_t *read_parameter(const struct method *method, const char *key, cons
     if (strcmp(key, "cluster") == 0 && (method->parameters & TAKES_CLUSTER)) {
         if (!(call->query.cluster = json_string_value(value)))
             return refusal("\"cluster\" must be a name");
-        call->cluster = cluster_named(call->manager, call->query.cluster);
+        call->cluster = cluster_named(call->view->inventory, call->query.cluster);
         return NULL;
     }
     for (size_t i = 0; i < LENGTH(numbers); i++) {
@@ -222,7 +216,7 @@ static json_t *read_parameter(const struct method *method, const char *key, cons
     return refusal("%s takes no \"%s\"", method->name, key);
 }
 
-struct outcome method_call(struct manager *m, const json_t *request, bool is_administrator)
+struct outcome method_call(const struct view *view, const json_t *request, bool is_administrator)
 {
     const char *name = json_string_value(json_object_get(request, "method")), *key;
     const struct method *method = methods;
@@ -240,7 +234,8 @@ struct outcome method_call(struct manager *m, const json_t *request, bool is_adm
         return reply(refusal("only root and the daemon's own user may %s; use sudo", name));
 
     struct call call = {
-        .manager = m,
+        .view = view,
+        .pauses = view->inventory->stored->pauses,
         .query = {.kind = method->kind, .until_usec = UINT64_MAX, .limit = DEFAULT_RECORDS}};
     json_object_foreach ((json_t *)request, key, value)
         if ((refused = read_parameter(method, key, value, &call)))

@@ -1,7 +1,7 @@
 /* What the requests on ckptd.sock do. docs/socket.md explains each. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "view.h"
 
 enum stream {
     STREAM_NONE,
@@ -17,6 +17,6 @@ struct outcome {
 };
 
 /* `request` is NULL if it is no JSON. */
-struct outcome method_call(struct manager *manager, const json_t *request, bool is_administrator);
+struct outcome method_call(const struct view *view, const json_t *request, bool is_administrator);
 
 __attribute__((format(printf, 1, 2))) json_t *refusal(const char *format, ...);

@@ -5,16 +5,18 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "base/text.h"
+#include "core/control/pacer.h"
 #include "daemon/diagnosis/checkpoint_log.h"
 #include "daemon/diagnosis/commits.h"
-#include "daemon/diagnosis/slow_fsyncs.h"
-#include "daemon/host/log.h"
-#include "daemon/inventory/cluster.h"
-#include "daemon/inventory/watch.h"
-#include "daemon/pacing/reports.h"
-#include "daemon/pacing/step.h"
+#include "daemon/diagnosis/device_load.h"
+#include "daemon/host/selftest.h"
+#include "daemon/pacing/activity.h"
+#include "daemon/pacing/checkpointer.h"
+#include "daemon/pacing/drain.h"
+#include "daemon/pacing/drain_state.h"
+#include "daemon/pacing/traffic.h"
 #include "daemon/state/pauses.h"
-#include "daemon/state/write_errors.h"
 #include "explain.h"
 #include "protocol/json.h"
 
@@ -59,13 +61,13 @@ static json_t *meter_status(struct meter meter, const struct histogram *histogra
         {"histogram", histogram ? histogram_status(histogram) : json_null()});
 }
 
-static json_t *checkpoint_status(const struct checkpointer *checkpointer)
+static json_t *checkpoint_status(const struct lease_state *state)
 {
     static const char *const exemptions[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty",
                                                             "direct_io"};
-    const struct pace_report *report = &checkpointer->report;
+    const struct pace_report *report = &state->report;
     bool running = report->phase != PACE_PHASE_IDLE;
-    uint64_t now = now_usec(), deadline = checkpointer_deadline_usec(checkpointer, now);
+    uint64_t now = now_usec(), deadline = lease_deadline_usec(state, now);
 
     if (!running && report->elapsed_usec == 0)
         return json_null();
@@ -73,8 +75,8 @@ static json_t *checkpoint_status(const struct checkpointer *checkpointer)
                   {"exemption", field_text(exemptions[report->exemption])},
                   {"progress", json_real((double)report->progress / PACE_WHOLE)},
                   {"files_synced", field_count(report->files_synced)},
-                  {"elapsed_usec", field_count(report->elapsed_usec +
-                                               (running ? now - checkpointer->reported_usec : 0))},
+                  {"elapsed_usec",
+                   field_count(report->elapsed_usec + (running ? now - state->reported_usec : 0))},
                   {"deadline_usec", field_count_if(deadline != NO_DEADLINE, deadline)},
                   {"write_delay_usec", field_count(report->write_delay_usec)},
                   {"sync_delay_usec", field_count(report->sync_delay_usec)});
@@ -90,34 +92,30 @@ struct totals {
 static struct totals totals_of(const struct cluster *cluster)
 {
     struct totals sum = {0};
-    const struct watch *watch;
 
-    LIST_FOREACH (watch, &cluster->manager->watches, link) {
-        if (watch->cluster != cluster)
-            continue;
+    FOR_EACH_WATCH_OF (watch, cluster) {
+        const struct activity *activity = watch->activity;
         struct meter *flushes = watch->dir.is_wal ? &sum.wal_flushes : &sum.data_fsyncs;
-        *flushes = meter_sum(*flushes, watch->flushes);
+        *flushes = meter_sum(*flushes, activity->flushes);
         histogram_add(watch->dir.is_wal ? &sum.wal_histogram : &sum.data_histogram,
-                      &watch->flush_histogram);
-        sum.writeback = meter_sum(sum.writeback, watch->writeback);
-        sum.dirty_bytes += watch->dirty.bytes;
-        sum.unmapped_bytes += watch_unmapped(watch).bytes;
-        sum.writeback_bytes += watch->writeback_bytes;
-        sum.changed_bytes += watch->blind.changed_bytes;
-        sum.incomplete |= watch->blind.unknown_since_usec != 0;
+                      &activity->flush_histogram);
+        sum.writeback = meter_sum(sum.writeback, activity->writeback);
+        sum.dirty_bytes += activity->dirty.bytes;
+        sum.unmapped_bytes += activity_unmapped(activity).bytes;
+        sum.writeback_bytes += activity->writeback_bytes;
+        sum.changed_bytes += watch->drain->changed_bytes;
+        sum.incomplete |= activity->unknown_since_usec != 0;
     }
     return sum;
 }
 
-static json_t *device_names(const struct cluster *cluster)
+static json_t *device_names(const struct inventory *inventory, const struct cluster *cluster)
 {
     json_t *names = json_array();
-    const struct device *device;
-    const struct watch *watch;
 
-    LIST_FOREACH (device, &cluster->manager->devices, link)
-        LIST_FOREACH (watch, &cluster->manager->watches, link)
-            if (watch->cluster == cluster && watch->device == device) {
+    FOR_EACH_DEVICE (device, &inventory->devices)
+        FOR_EACH_WATCH_OF (watch, cluster)
+            if (watch->device == device) {
                 json_array_append_new(names, field_text(device->name));
                 break;
             }
@@ -127,35 +125,33 @@ static json_t *device_names(const struct cluster *cluster)
 static json_t *directories_of(const struct cluster *cluster)
 {
     json_t *directories = json_array();
-    const struct watch *watch;
 
-    LIST_FOREACH (watch, &cluster->manager->watches, link) {
+    FOR_EACH_WATCH_OF (watch, cluster) {
         const struct directory *dir = &watch->dir;
-        if (watch->cluster == cluster)
-            json_array_insert_new(
-                directories, dir->is_wal || dir->is_tablespace ? json_array_size(directories) : 0,
-                OBJECT({"path", field_text(dir->path)},
-                       {"role", field_text(dir->is_wal          ? "wal"
-                                           : dir->is_tablespace ? "tablespace"
-                                                                : "data")},
-                       {"filesystem", field_text(dir->filesystem)},
-                       {"device", field_text(watch->device->name)}));
+        json_array_insert_new(directories,
+                              dir->is_wal || dir->is_tablespace ? json_array_size(directories) : 0,
+                              OBJECT({"path", field_text(dir->path)},
+                                     {"role", field_text(dir->is_wal          ? "wal"
+                                                         : dir->is_tablespace ? "tablespace"
+                                                                              : "data")},
+                                     {"filesystem", field_text(dir->filesystem)},
+                                     {"device", field_text(watch->device->name)}));
     }
     return directories;
 }
 
 /* What is not drained is left to the fsyncs, at the device's full speed. */
-static json_t *sync_forecast(const struct cluster *cluster)
+static json_t *sync_forecast(const struct cluster *cluster, bool is_known)
 {
-    double seconds = cluster_sync_forecast(cluster);
-    bool is_known = cluster->manager->probes;
-    const struct watch *watch;
+    double seconds = drain_sync_forecast(cluster);
 
-    LIST_FOREACH (watch, &cluster->manager->watches, link) {
-        const struct controller *controller = &watch->device->controller;
-        struct work left =
-            watch_is_drained(watch) ? watch->left : work_add(watch->dirty, watch_unmapped(watch));
-        if (watch->cluster != cluster || work_cost(left) <= controller_allowance(controller))
+    FOR_EACH_WATCH_OF (watch, cluster) {
+        const struct activity *activity = watch->activity;
+        const struct controller *controller = &watch->device->pacer->controller;
+        struct work left = watch_is_drained(watch)
+                               ? activity->left
+                               : work_add(activity->dirty, activity_unmapped(activity));
+        if (work_cost(left) <= controller_allowance(controller))
             continue;
         is_known &= knowledge_is_measured(&controller->estimator.known);
         seconds = fmax(seconds, model_seconds(&controller->estimator.known.model, left));
@@ -163,68 +159,100 @@ static json_t *sync_forecast(const struct cluster *cluster)
     return field_rounded_if(is_known, seconds * 1e6);
 }
 
-static json_t *checkpoint_counts(const struct checkpoints *checkpoints)
+static uint64_t dirty_bytes(const struct dirty_file *file)
 {
-    json_t *counts = json_array();
-
-    for (enum pace_cause each = 0; each < PACE_CAUSES; each++)
-        json_array_append_new(counts, OBJECT({"cause", field_text(cause_name(each))},
-                                             {"count", field_count(checkpoints->counts[each])}));
-    return counts;
+    return file->work.bytes + file->left.bytes;
 }
 
-static json_t *signal_status(const struct manager *m, enum signal signal, struct meter meter,
+static json_t *dirty_file_status(const struct watch *watch, const struct dirty_file *file)
+{
+    CLEANUP(free_memory) char *path = format_message("%s/%s", watch->dir.path, file->path);
+    uint64_t end_chunk = file->chunks[file->chunk_count - 1].index + UINT64_C(1);
+
+    return OBJECT({"path", field_text(path)}, {"dirty_bytes", field_count(dirty_bytes(file))},
+                  {"from_offset", field_count(file->chunks[0].index * CHUNK_BYTES)},
+                  {"to_offset", field_count(end_chunk * CHUNK_BYTES)});
+}
+
+json_t *status_dirtiest_files(const struct view *view, const struct cluster *cluster, size_t limit)
+{
+    CLEANUP(free_memory) const struct dirty_file **top = must(calloc(limit + 1, sizeof(void *)));
+    json_t *files = json_array();
+
+    for (size_t i = 0; i < view->snapshot->dirty.file_count; i++) {
+        const struct dirty_file *file = &view->snapshot->dirty.files[i];
+        const struct watch *watch = inventory_watch_of(view->inventory, file);
+        if (!watch || watch->cluster != cluster || dirty_bytes(file) == 0)
+            continue;
+
+        size_t rank = limit;
+        for (; rank > 0 && (!top[rank - 1] || dirty_bytes(top[rank - 1]) < dirty_bytes(file));
+             rank--)
+            top[rank] = top[rank - 1];
+        top[rank] = file;
+    }
+    for (size_t i = 0; i < limit && top[i]; i++)
+        json_array_append_new(
+            files, dirty_file_status(inventory_watch_of(view->inventory, top[i]), top[i]));
+    return files;
+}
+
+static json_t *signal_status(const struct probes *probes, enum signal signal, struct meter meter,
                              const struct histogram *histogram)
 {
-    return m->proofs[signal] == PROOF_MISSING ? json_null() : meter_status(meter, histogram);
+    return probes_proof(probes, signal) == PROOF_MISSING ? json_null()
+                                                         : meter_status(meter, histogram);
 }
 
-static json_t *cluster_status(const struct cluster *cluster)
+static json_t *cluster_status(const struct view *view, const struct cluster *cluster)
 {
-    const struct manager *m = cluster->manager;
-    const struct checkpointer *checkpointer = &cluster->checkpointer;
+    const struct probes *probes = view->inventory->probes;
+    const struct checkpointer *checkpointer = cluster->checkpointer;
     bool attached = checkpointer_is_attached(checkpointer);
     struct totals sum = totals_of(cluster);
     struct explanation explanation = explain(cluster);
     uint64_t until = cluster->paused_until_usec;
 
-    if (!m->probes)
+    if (!probes)
         sum.dirty_bytes = MIN(sum.changed_bytes, system_dirty_bytes());
-    return OBJECT(
-        {"name", field_text(cluster->name)},
-        {"data_directory", field_text(cluster->data_directory)},
-        {"policy", field_text(policies_as_text(cluster->configured_policies).text)},
-        {"paused", json_boolean(until)},
-        {"paused_until_usec", field_count_if(until && until != NO_END, until)},
-        {"limited_by", field_text(explanation.word)},
-        {"explanation", field_text(explanation.sentence)},
-        {"checkpointer_pid",
-         field_count_if(cluster->checkpointer_pid, (uint64_t)cluster->checkpointer_pid)},
-        {"module", field_text(attached ? "attached" : "absent")},
-        {"phase", field_text(checkpointer_phase(checkpointer))},
-        {"checkpoint", checkpoint_status(checkpointer)},
-        {"last_checkpoint", json_incref(cluster->checkpoints.last) ?: json_null()},
-        {"checkpoint_counts", checkpoint_counts(&cluster->checkpoints)},
-        {"total_delay_usec", field_count(cluster->checkpoints.delay_usec)},
-        {"commits", commits_status(cluster)}, {"stall", commits_running_stall(cluster)},
-        {"sync_forecast_usec", sync_forecast(cluster)},
-        {"flushes_deferred",
-         json_boolean(checkpointer->advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
-        {"leases_granted", field_count(checkpointer->grants)},
-        {"leases_deferred", field_count(checkpointer->waits)},
-        {"backlog_bytes", field_count(sum.dirty_bytes + sum.unmapped_bytes)},
-        {"dirty_bytes", field_count(sum.dirty_bytes)},
-        {"dirty_bytes_basis", field_text(!m->probes       ? "upper_bound"
-                                         : sum.incomplete ? "lower_bound"
-                                                          : "exact")},
-        {"unmapped_bytes", field_count_if(m->probes, sum.unmapped_bytes)},
-        {"dirtiest_files", m->probes ? files_dirtiest(cluster, DIRTIEST_FILES) : json_null()},
-        {"writeback_bytes", field_count_if(m->probes, sum.writeback_bytes)},
-        {"drained_bytes", field_count(cluster->drained_bytes)},
-        {"writeback", signal_status(m, SIGNAL_WRITEBACK, sum.writeback, NULL)},
-        {"data_fsyncs", signal_status(m, SIGNAL_DATA_FSYNCS, sum.data_fsyncs, &sum.data_histogram)},
-        {"wal_flushes", signal_status(m, SIGNAL_WAL_FLUSHES, sum.wal_flushes, &sum.wal_histogram)},
-        {"devices", device_names(cluster)}, {"directories", directories_of(cluster)});
+    return OBJECT({"name", field_text(cluster->name)},
+                  {"data_directory", field_text(cluster->data_directory)},
+                  {"policy", field_text(policies_as_text(cluster->configured_policies).text)},
+                  {"paused", json_boolean(until)},
+                  {"paused_until_usec", field_count_if(until && until != NO_END, until)},
+                  {"limited_by", field_text(explanation.word)},
+                  {"explanation", field_text(explanation.sentence)},
+                  {"checkpointer_pid",
+                   field_count_if(cluster->checkpointer_pid, (uint64_t)cluster->checkpointer_pid)},
+                  {"module", field_text(attached ? "attached" : "absent")},
+                  {"phase", field_text(checkpointer_phase(checkpointer))},
+                  {"checkpoint", checkpoint_status(&checkpointer->lease)},
+                  {"last_checkpoint", json_incref(cluster->checkpoint_log->last) ?: json_null()},
+                  {"checkpoint_counts", checkpoint_log_counts(cluster->checkpoint_log)},
+                  {"total_delay_usec", field_count(cluster->checkpoint_log->delay_usec)},
+                  {"commits", commits_status(cluster)}, {"stall", commits_running_stall(cluster)},
+                  {"sync_forecast_usec", sync_forecast(cluster, probes)},
+                  {"flushes_deferred",
+                   json_boolean(checkpointer->lease.advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
+                  {"leases_granted", field_count(checkpointer->lease.grants)},
+                  {"leases_deferred", field_count(checkpointer->lease.waits)},
+                  {"backlog_bytes", field_count(sum.dirty_bytes + sum.unmapped_bytes)},
+                  {"dirty_bytes", field_count(sum.dirty_bytes)},
+                  {"dirty_bytes_basis", field_text(!probes          ? "upper_bound"
+                                                   : sum.incomplete ? "lower_bound"
+                                                                    : "exact")},
+                  {"unmapped_bytes", field_count_if(probes, sum.unmapped_bytes)},
+                  {"dirtiest_files",
+                   probes ? status_dirtiest_files(view, cluster, DIRTIEST_FILES) : json_null()},
+                  {"writeback_bytes", field_count_if(probes, sum.writeback_bytes)},
+                  {"drained_bytes", field_count(cluster->drain->drained_bytes)},
+                  {"writeback", signal_status(probes, SIGNAL_WRITEBACK, sum.writeback, NULL)},
+                  {"data_fsyncs",
+                   signal_status(probes, SIGNAL_DATA_FSYNCS, sum.data_fsyncs, &sum.data_histogram)},
+                  {"wal_flushes",
+                   signal_status(probes, SIGNAL_WAL_FLUSHES, sum.wal_flushes, &sum.wal_histogram)},
+                  {"devices", device_names(view->inventory, cluster)},
+                  {"directories", directories_of(cluster)});
 }
 
 static json_t *capacity_status(struct capacity capacity)
@@ -245,9 +273,9 @@ static double capacity_error(const struct knowledge *known)
 
 static json_t *demand_status(const struct device *device)
 {
-    return OBJECT(
-        {"iops", field_rounded_if(true, fmax(0, device->wanted.iops))},
-        {"bytes_per_second", field_rounded_if(true, fmax(0, device->wanted.bytes_per_second))});
+    return OBJECT({"iops", field_rounded_if(true, fmax(0, device->load->wanted_iops))},
+                  {"bytes_per_second",
+                   field_rounded_if(true, fmax(0, device->load->wanted_bytes_per_second))});
 }
 
 static json_t *volume_names(const struct device *device)
@@ -262,112 +290,117 @@ static json_t *volume_names(const struct device *device)
 
 static json_t *device_status(const struct device *device)
 {
-    const struct controller *controller = &device->controller;
+    const struct traffic *traffic = device->traffic;
+    const struct controller *controller = &device->pacer->controller;
     const struct knowledge *known = &controller->estimator.known;
-    bool probed = device->manager->probes, is_measured = knowledge_is_measured(known);
+    bool probed = device->probes, is_measured = knowledge_is_measured(known);
     struct histogram reads, writes;
 
-    volumes_read_histograms(device->manager->probes, &device->volumes, &reads, &writes);
+    volumes_read_histograms(device->probes, &device->volumes, &reads, &writes);
     return OBJECT({"name", field_text(device->name)}, {"volumes", volume_names(device)},
                   {"capacity", capacity_status(controller_capacity(controller))},
                   {"io_max", capacity_status(controller->quota.limit)},
                   {"capacity_error", field_share_if(is_measured, capacity_error(known))},
-                  {"use", field_share_if(is_measured && probed, device->use)},
+                  {"use", field_share_if(is_measured && probed, device->load->use)},
                   {"demand", probed ? demand_status(device) : json_null()},
                   {"overloaded", probed ? json_boolean(device_is_overloaded(device)) : json_null()},
                   {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
                   {"standing_aside", json_boolean(controller->stands_aside)},
                   {"capacity_at_least", capacity_status(controller->estimator.at_least)},
                   {"pace_iops", field_rounded_if(true, controller_pace_rate(controller))},
-                  {"limit", field_text(limit_name(device->limit))},
-                  {"drain_iops", field_rounded_if(true, device->drained.count_rate)},
-                  {"drain_bytes_per_second", field_rounded_if(true, device->drained.byte_rate)},
-                  {"reads", meter_status(device->reads, probed ? &reads : NULL)},
-                  {"writes", meter_status(device->writes, probed ? &writes : NULL)},
-                  {"in_flight", field_count(device->in_flight)},
-                  {"oldest_read_usec", field_count_if(probed, device->oldest_read_usec)},
-                  {"oldest_write_usec", field_count_if(probed, device->oldest_write_usec)});
+                  {"limit", field_text(limit_name(device->pacer->limit))},
+                  {"drain_iops", field_rounded_if(true, traffic->drained.count_rate)},
+                  {"drain_bytes_per_second", field_rounded_if(true, traffic->drained.byte_rate)},
+                  {"reads", meter_status(traffic->reads, probed ? &reads : NULL)},
+                  {"writes", meter_status(traffic->writes, probed ? &writes : NULL)},
+                  {"in_flight", field_count(traffic->in_flight)},
+                  {"oldest_read_usec", field_count_if(probed, traffic->oldest_read_usec)},
+                  {"oldest_write_usec", field_count_if(probed, traffic->oldest_write_usec)});
 }
 
-static json_t *probes_status(const struct manager *m)
+static json_t *probes_status(const struct view *view)
 {
+    const struct probes *probes = view->inventory->probes;
     static const char *const proofs[] = {"missing", "untested", "proven"};
     json_t *signals = json_object();
 
     for (enum signal each = 0; each < SIGNALS; each++)
-        json_object_set_new(signals, signal_name(each), field_text(proofs[m->proofs[each]]));
-    return OBJECT({"state", field_text(m->probes ? "on" : "off")},
-                  {"setting", field_text(probes_mode_name(m->config.daemon.settings.probes))},
-                  {"reason", field_text(m->probes_reason)}, {"signals", signals});
+        json_object_set_new(signals, signal_name(each),
+                            field_text(proofs[probes_proof(probes, each)]));
+    return OBJECT(
+        {"state", field_text(probes ? "on" : "off")},
+        {"setting", field_text(probes_mode_name(view->inventory->config->daemon.settings.probes))},
+        {"reason", field_text(view->probes_reason)}, {"signals", signals});
 }
 
-/* Takes over the message. */
-static void alert(json_t *alerts, const char *severity, char *message)
+__attribute__((format(printf, 3, 4))) static void alert(json_t *alerts, const char *severity,
+                                                        const char *format, ...)
 {
+    va_list list;
+
+    va_start(list, format);
+    CLEANUP(free_memory) char *message = text_format(format, list);
+    va_end(list);
     json_array_append_new(
         alerts, OBJECT({"severity", field_text(severity)}, {"message", field_text(message)}));
-    free(message);
 }
 
-static json_t *alerts_of(const struct manager *m)
+static json_t *alerts_of(const struct view *view)
 {
-    json_t *alerts = json_array();
-    const struct cluster *cluster;
-    const struct device *device;
+    const struct inventory *inventory = view->inventory;
+    json_auto_t *errors = write_errors_messages(&inventory->stored->write_errors);
+    json_auto_t *unsaved = stored_problems(inventory->stored);
+    json_t *alerts = json_array(), *message;
     const struct volume *volume;
-    const struct watch *watch;
-    const char *key;
-    json_t *message;
+    size_t i;
 
-    json_object_foreach (halts_messages(m), key, message)
-        alert(alerts, "critical", format_message("%s", json_string_value(message) ?: key));
-    LIST_FOREACH (watch, &m->watches, link) {
-        if (watch->error)
-            alert(alerts, "warning",
-                  format_message("cannot drain %s: %s", watch->dir.path, strerror(-watch->error)));
-        if (watch->blind.problem && !m->probes)
-            alert(alerts, "warning", format_message("%s", watch->blind.problem));
-    }
-    LIST_FOREACH (device, &m->devices, link)
+    json_array_foreach (errors, i, message)
+        alert(alerts, "critical", "%s", json_string_value(message));
+    FOR_EACH_DEVICE (device, &inventory->devices) {
+        FOR_EACH_WATCH_ON (watch, device) {
+            if (watch->drain->error)
+                alert(alerts, "warning", "cannot drain %s: %s", watch->dir.path,
+                      strerror(-watch->drain->error));
+            if (watch->drain->problem && !inventory->probes)
+                alert(alerts, "warning", "%s", watch->drain->problem);
+        }
         LIST_FOREACH (volume, &device->volumes, link)
             if (!volume->keeps_statistics)
                 alert(alerts, "warning",
-                      format_message(
-                          "%s keeps no statistics, so its queue cannot be "
-                          "seen; write 1 to /sys/block/%s/queue/iostats, and restart ckptd",
-                          volume->name, volume->name));
-    TAILQ_FOREACH (cluster, &m->clusters, link)
+                      "%s keeps no statistics, so its queue cannot be seen; write 1 to "
+                      "/sys/block/%s/queue/iostats, and restart ckptd",
+                      volume->name, volume->name);
+    }
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters) {
+        const char *module = checkpointer_problem(cluster->checkpointer, cluster->checkpointer_pid);
         if (cluster->problem)
-            alert(alerts, "warning",
-                  format_message("cluster \"%s\": %s", cluster->name, cluster->problem));
-
-    const char *problems[] = {m->discovery_problem,          state_file_problem(m->store),
-                              state_file_problem(m->pauses), state_file_problem(m->names),
-                              state_file_problem(m->halts),  state_file_problem(m->halts_copy),
-                              history_problem(m->history)};
-    for (size_t i = 0; i < LENGTH(problems); i++)
-        if (problems[i])
-            alert(alerts, "warning", format_message("%s", problems[i]));
-    if (m->reload_error)
-        alert(alerts, "warning", format_message("the last reload failed: %s", m->reload_error));
+            alert(alerts, "warning", "cluster \"%s\": %s", cluster->name, cluster->problem);
+        if (module)
+            alert(alerts, "warning", "cluster \"%s\": %s", cluster->name, module);
+    }
+    if (inventory->problem)
+        alert(alerts, "warning", "%s", inventory->problem);
+    json_array_foreach (unsaved, i, message)
+        alert(alerts, "warning", "%s", json_string_value(message));
+    if (view->reload_error)
+        alert(alerts, "warning", "the last reload failed: %s", view->reload_error);
     return alerts;
 }
 
-json_t *status_of(struct manager *m)
+json_t *status_of(const struct view *view)
 {
+    const struct inventory *inventory = view->inventory;
     json_t *clusters = json_array(), *devices = json_array();
-    const struct cluster *cluster;
-    const struct device *device;
 
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        json_array_append_new(clusters, cluster_status(cluster));
-    LIST_FOREACH (device, &m->devices, link)
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        json_array_append_new(clusters, cluster_status(view, cluster));
+    FOR_EACH_DEVICE (device, &inventory->devices)
         json_array_append_new(devices, device_status(device));
     return OBJECT({"protocol", field_count(API_PROTOCOL)}, {"version", field_text(CKPTD_VERSION)},
                   {"time_usec", field_count(calendar_usec())},
                   {"commit_latency_target_usec",
-                   field_count(m->config.daemon.settings.commit_latency_target)},
-                  {"probes", probes_status(m)}, {"clusters", clusters}, {"devices", devices},
-                  {"alerts", alerts_of(m)}, {"pauses", pauses_list(m)},
+                   field_count(inventory->config->daemon.settings.commit_latency_target)},
+                  {"probes", probes_status(view)}, {"clusters", clusters}, {"devices", devices},
+                  {"alerts", alerts_of(view)}, {"pauses", pauses_list(inventory->stored->pauses)},
                   {"histogram_bounds_usec", histogram_bounds()});
 }

@@ -1,8 +1,9 @@
 /* The answer to {"method":"status"}. docs/socket.md explains each field. */
 #pragma once
 
-#include <jansson.h>
+#include "view.h"
 
-#include "daemon/manager.h"
+json_t *status_of(const struct view *view);
 
-json_t *status_of(struct manager *manager);
+/* Up to `limit` of the cluster's files, the dirtiest first. */
+json_t *status_dirtiest_files(const struct view *view, const struct cluster *cluster, size_t limit);

@@ -4,18 +4,27 @@
  */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/inventory/inventory.h"
 
-void checkpoints_note_summary(struct cluster *cluster, const struct pace_summary *summary);
+struct checkpoint_log {
+    struct pg_control control; /* as it first showed the latest */
+    bool is_awaited;           /* the module was attached then, and so may yet send its summary */
+    struct policy_list awaited_policy;
+    uint64_t redo_lsn; /* of the latest that needs no record any more */
+    uint64_t counts[PACE_CAUSES], delay_usec;
+    json_t *last;
+    uint64_t rationed_usec; /* its ration of records is used up until then */
+    uint64_t since_usec;    /* when the last one was recorded */
+};
 
-/* Starts a look at each cluster's control file, unless the last one is still running. */
-void checkpoints_poll(struct manager *manager);
+struct checkpoint_log *checkpoint_log_new(void);
+void checkpoint_log_free(struct checkpoint_log *log);
 
-/* Has that look been running for seconds? */
-bool checkpoints_poll_hangs(const struct cluster *cluster);
+void checkpoint_log_note_summary(struct inventory *inventory, struct cluster *cluster,
+                                 const struct pace_summary *summary);
 
-/* NULL if it is unknown. */
-const char *cause_name(enum pace_cause cause);
+/* Starts a look at each cluster's control file. */
+void checkpoint_log_poll(struct inventory *inventory, struct pool *pool);
 
-/* That have ended since the cluster was found. */
-uint64_t checkpoints_count(const struct cluster *cluster);
+/* For each cause, how many have ended since the cluster was found. */
+json_t *checkpoint_log_counts(const struct checkpoint_log *log);

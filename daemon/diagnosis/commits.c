@@ -6,57 +6,53 @@
 #include "base/clock.h"
 #include "core/trace/stall_json.h"
 #include "core/trace/trace.h"
-#include "daemon/api/api_socket.h"
-#include "daemon/inventory/cluster.h"
-#include "daemon/inventory/watch.h"
-#include "daemon/pacing/reports.h"
-#include "daemon/pacing/step.h"
+#include "daemon/pacing/activity.h"
+#include "daemon/pacing/checkpointer.h"
+#include "daemon/pacing/drain_state.h"
+#include "daemon/pacing/traffic.h"
+#include "device_load.h"
 #include "protocol/json.h"
 #include "senders.h"
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)
 
-static struct watch *wal_of(const struct cluster *cluster)
-{
-    struct watch *watch;
-    LIST_FOREACH (watch, &cluster->manager->watches, link)
-        if (watch->cluster == cluster && watch->dir.is_wal)
-            return watch;
-    return NULL;
-}
-
 static json_t *fields_of_stall(const struct cluster *cluster)
 {
     json_t *fields = OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
-                            {"device", field_text(cluster->commits.device)});
+                            {"device", field_text(cluster->commits->device)});
 
-    json_object_update_new(fields, stall_record(&cluster->commits.finder.stall));
+    json_object_update_new(fields, stall_record(&cluster->commits->finder.stall));
     return fields;
 }
 
-static void record_stall(struct cluster *cluster)
+static void record_stall(struct inventory *inventory, struct cluster *cluster)
 {
-    struct manager *m = cluster->manager;
-    const struct stall *stall = &cluster->commits.finder.stall;
+    const struct stall *stall = &cluster->commits->finder.stall;
     enum verdict verdict = stall_verdict(stall);
 
-    cluster->commits.stalls[verdict].count++;
-    cluster->commits.stalls[verdict].latency_usec += stall->slow_usec;
-    api_publish(m, "stall",
-                history_add(m->history, RECORD_STALL, stall->end_usec, cluster->name,
-                            fields_of_stall(cluster)));
+    cluster->commits->stalls[verdict].count++;
+    cluster->commits->stalls[verdict].latency_usec += stall->slow_usec;
+    events_publish(inventory->events, "stall",
+                   history_add(inventory->stored->history, RECORD_STALL, stall->end_usec,
+                               cluster->name, fields_of_stall(cluster)));
 }
 
-void commits_end(struct cluster *cluster)
+void commits_end(struct inventory *inventory, struct cluster *cluster)
 {
-    if (stall_is_running(&cluster->commits.finder))
-        record_stall(cluster);
-    cluster->commits.finder = (struct stall_finder){0};
+    if (stall_is_running(&cluster->commits->finder))
+        record_stall(inventory, cluster);
+    cluster->commits->finder = (struct stall_finder){0};
+}
+
+void commits_restart(struct commits *commits)
+{
+    commits->ticked = (struct watch_counters){0};
+    commits->checkpointed_flushes = (struct histogram){0};
 }
 
 json_t *commits_running_stall(const struct cluster *cluster)
 {
-    return stall_is_running(&cluster->commits.finder) ? fields_of_stall(cluster) : json_null();
+    return stall_is_running(&cluster->commits->finder) ? fields_of_stall(cluster) : json_null();
 }
 
 static void add_to_period(struct period *period, const struct period *more)
@@ -71,33 +67,35 @@ static void add_to_period(struct period *period, const struct period *more)
 /* A flush that outlasts a tick is counted as it runs, and not again when it ends. */
 static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, struct tick *tick)
 {
-    struct watch_counters now = probes_read_watch(wal->device->manager->probes, wal->dir.id);
-    struct histogram flushes = histogram_since(&now.flush_histogram, &wal->ticked.flush_histogram);
+    struct commits *commits = wal->cluster->commits;
+    struct watch_counters now = probes_read_watch(wal->device->probes, wal->dir.id);
+    struct histogram flushes =
+        histogram_since(&now.flush_histogram, &commits->ticked.flush_histogram);
     uint64_t running = running_usec >= tick->target_usec ? running_usec : 0;
     uint64_t slow = histogram_slow_usec(&flushes, tick->target_usec) + running;
 
-    tick->slow_usec = MIN(slow - MIN(slow, wal->running_flush_usec), tick->interval_usec);
-    tick->throttled_usec = now.throttled_usec - wal->ticked.throttled_usec;
+    tick->slow_usec = MIN(slow - MIN(slow, wal->activity->running_flush_usec), tick->interval_usec);
+    tick->throttled_usec = now.throttled_usec - commits->ticked.throttled_usec;
     tick->longest_usec = MAX(histogram_longest_usec(&flushes), running_usec);
-    wal->ticked = now;
-    wal->running_flush_usec = running;
+    commits->ticked = now;
+    activity_note_running_flush(wal->activity, running);
     return flushes;
 }
 
 static void measure_device(const struct device *device, struct tick *tick)
 {
-    const struct knowledge *known = &device->controller.estimator.known;
+    const struct knowledge *known = &device->pacer->controller.estimator.known;
 
-    tick->frozen_usec = device->lately.frozen_usec;
-    tick->completed = device->lately.completed;
-    tick->traffic = device->lately.traffic;
+    tick->frozen_usec = device->traffic->lately.frozen_usec;
+    tick->completed = device->traffic->lately.completed;
+    tick->traffic = device->traffic->lately.traffic;
     if (knowledge_is_measured(known)) {
         tick->seek_seconds = known->model.seek_seconds;
         tick->byte_seconds = known->model.byte_seconds;
     }
     tick->cache_bytes = known->cache_bytes;
-    tick->capacity_iops = controller_capacity(&device->controller).iops;
-    tick->demand_iops = fmax(0, device->wanted.iops);
+    tick->capacity_iops = controller_capacity(&device->pacer->controller).iops;
+    tick->demand_iops = fmax(0, device->load->wanted_iops);
     tick->is_overloaded = device_is_overloaded(device);
 }
 
@@ -107,14 +105,13 @@ struct seen {
     size_t flush_count;
 };
 
-static void watch_waits(struct cluster *cluster, struct watch *wal, const struct seen *seen,
-                        struct period *second)
+static void watch_waits(struct inventory *inventory, struct cluster *cluster, struct watch *wal,
+                        const struct seen *seen, struct period *second)
 {
-    struct manager *m = cluster->manager;
-    struct commits *commits = &cluster->commits;
+    struct commits *commits = cluster->commits;
     struct tick tick = {.time_usec = calendar_usec(),
                         .interval_usec = second->usec,
-                        .target_usec = m->config.daemon.settings.commit_latency_target};
+                        .target_usec = inventory->config->daemon.settings.commit_latency_target};
     uint64_t running = 0;
 
     for (size_t i = 0; i < seen->flush_count; i++)
@@ -129,15 +126,17 @@ static void watch_waits(struct cluster *cluster, struct watch *wal, const struct
     measure_device(wal->device, &tick);
     senders_credit(&seen->senders, cluster, wal->device, &tick);
     snprintf(commits->device, sizeof(commits->device), "%s", wal->device->name);
-    if (api_is_traced(m))
-        api_trace(m, trace_tick(cluster->name, &tick));
+    if (inventory->events->trace)
+        inventory->events->trace(inventory->events->context, trace_tick(cluster->name, &tick));
     if (stall_observe(&commits->finder, &tick))
-        record_stall(cluster);
+        record_stall(inventory, cluster);
 }
 
 static bool can_time_commits(const struct cluster *cluster)
 {
-    return cluster->manager->proofs[SIGNAL_WAL_FLUSHES] != PROOF_MISSING && wal_of(cluster);
+    const struct watch *wal = cluster_wal_watch(cluster);
+
+    return wal && probes_proof(wal->device->probes, SIGNAL_WAL_FLUSHES) != PROOF_MISSING;
 }
 
 /* Read afresh: a flush that the checkpoint held up often ends after the last tick. */
@@ -146,11 +145,11 @@ struct histogram commits_take_since_checkpoint(struct cluster *cluster)
     if (!can_time_commits(cluster))
         return (struct histogram){0};
 
-    struct watch *wal = wal_of(cluster);
-    struct histogram before = wal->checkpointed_flushes;
-    wal->checkpointed_flushes =
-        probes_read_watch(cluster->manager->probes, wal->dir.id).flush_histogram;
-    return histogram_since(&wal->checkpointed_flushes, &before);
+    struct watch *wal = cluster_wal_watch(cluster);
+    struct histogram before = cluster->commits->checkpointed_flushes;
+    cluster->commits->checkpointed_flushes =
+        probes_read_watch(wal->device->probes, wal->dir.id).flush_histogram;
+    return histogram_since(&cluster->commits->checkpointed_flushes, &before);
 }
 
 /* A flush that is still running at the end is part of the period too. */
@@ -163,79 +162,77 @@ static json_t *p99_of(const struct period *period)
                                       : period->longest_usec);
 }
 
-static void record_point(struct cluster *cluster)
+static void record_point(struct inventory *inventory, struct cluster *cluster)
 {
-    struct manager *m = cluster->manager;
-    struct commits *commits = &cluster->commits;
+    struct commits *commits = cluster->commits;
     const struct period *period = &commits->current;
-    const struct watch *data = watch_find(m, cluster->id);
-    uint64_t drained = cluster->drained_bytes - commits->drained_bytes;
+    const struct watch *data = cluster_data_watch(cluster);
+    uint64_t drained = cluster->drain->drained_bytes - commits->drained_bytes;
     struct tick device = {0};
     bool is_timed = can_time_commits(cluster);
 
-    commits->drained_bytes = cluster->drained_bytes;
+    commits->drained_bytes = cluster->drain->drained_bytes;
     if (period->longest_usec == 0 && period->slow_usec == 0 && period->dirty_bytes == 0 &&
         drained == 0)
         return;
     if (data)
         measure_device(data->device, &device);
     json_decref(history_add(
-        m->history, RECORD_POINT, calendar_usec(), cluster->name,
+        inventory->stored->history, RECORD_POINT, calendar_usec(), cluster->name,
         OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
-               {"attached", json_boolean(checkpointer_is_attached(&cluster->checkpointer))},
+               {"attached", json_boolean(checkpointer_is_attached(cluster->checkpointer))},
                {"interval_usec", field_count(period->usec)},
                {"flushes", field_count_if(is_timed, histogram_count(&period->flushes))},
                {"p99_usec", p99_of(period)},
                {"longest_usec", field_count_if(period->longest_usec, period->longest_usec)},
                {"slow_usec", field_count_if(is_timed, period->slow_usec)},
-               {"dirty_bytes", field_count_if(m->probes, period->dirty_bytes)},
+               {"dirty_bytes", field_count_if(inventory->probes, period->dirty_bytes)},
                {"drained_bytes", field_count(drained)},
-               {"demand_iops", field_rounded_if(m->probes && data, device.demand_iops)},
+               {"demand_iops", field_rounded_if(inventory->probes && data, device.demand_iops)},
                {"capacity_iops", field_rounded_if(device.capacity_iops > 0, device.capacity_iops)},
                {"overloaded", json_boolean(device.is_overloaded)})));
 }
 
-static void tick_cluster(struct cluster *cluster, const struct seen *seen, uint64_t interval_usec)
+static void tick_cluster(struct inventory *inventory, struct cluster *cluster,
+                         const struct seen *seen, uint64_t interval_usec)
 {
-    struct commits *commits = &cluster->commits;
+    struct commits *commits = cluster->commits;
     struct period second = {.usec = interval_usec};
-    const struct watch *watch;
 
     if (can_time_commits(cluster))
-        watch_waits(cluster, wal_of(cluster), seen, &second);
+        watch_waits(inventory, cluster, cluster_wal_watch(cluster), seen, &second);
     else
-        commits_end(cluster);
-    LIST_FOREACH (watch, &cluster->manager->watches, link)
+        commits_end(inventory, cluster);
+    FOR_EACH_WATCH_OF (watch, cluster)
         second.dirty_bytes +=
-            watch->cluster == cluster ? watch->dirty.bytes + watch_unmapped(watch).bytes : 0;
+            watch->activity->dirty.bytes + activity_unmapped(watch->activity).bytes;
 
     commits->latest_usec = second.longest_usec;
     add_to_period(&commits->current, &second);
     if (commits->current.usec >= POINT_USEC) {
-        record_point(cluster);
+        record_point(inventory, cluster);
         commits->previous = commits->current;
         commits->current = (struct period){0};
     }
 }
 
-void commits_tick(struct manager *m, uint64_t interval_usec)
+void commits_tick(struct inventory *inventory, uint64_t interval_usec)
 {
     struct seen seen = {0};
-    struct cluster *cluster;
 
-    if (m->probes) {
-        seen.senders = senders_take(m);
-        seen.flushes = probes_read_flushes(m->probes, &seen.flush_count);
+    if (inventory->probes) {
+        seen.senders = senders_take(inventory);
+        seen.flushes = probes_read_flushes(inventory->probes, &seen.flush_count);
     }
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        tick_cluster(cluster, &seen, interval_usec);
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        tick_cluster(inventory, cluster, &seen, interval_usec);
     free(seen.senders.all);
     free(seen.flushes);
 }
 
 json_t *commits_status(const struct cluster *cluster)
 {
-    const struct commits *commits = &cluster->commits;
+    const struct commits *commits = cluster->commits;
     struct period recent = commits->previous;
 
     if (!can_time_commits(cluster))

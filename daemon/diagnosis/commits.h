@@ -1,12 +1,34 @@
 /* Follows each cluster's commit latency every second, and records its stalls and timeline. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "core/verdict/stall.h"
+#include "daemon/inventory/inventory.h"
 
-void commits_tick(struct manager *manager, uint64_t interval_usec);
+struct period {
+    struct histogram flushes;
+    uint64_t usec, slow_usec;
+    uint64_t longest_usec, dirty_bytes; /* the most */
+};
+
+struct commits {
+    struct watch_counters ticked;          /* of pg_wal, at the last tick */
+    struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
+
+    struct stall_finder finder;
+    char device[DEVICE_NAME_BYTES];
+    struct tally stalls[VERDICTS];
+    uint64_t slow_usec, throttled_usec, latest_usec;
+    struct period current, previous; /* each becomes a point of the timeline */
+    uint64_t drained_bytes;          /* at the last point */
+};
+
+void commits_tick(struct inventory *inventory, uint64_t interval_usec);
+
+/* pg_wal is watched afresh, so its counters start from zero. */
+void commits_restart(struct commits *commits);
 
 /* Records the stall that is running, if one is. */
-void commits_end(struct cluster *cluster);
+void commits_end(struct inventory *inventory, struct cluster *cluster);
 
 /* The WAL flushes since the last call. */
 struct histogram commits_take_since_checkpoint(struct cluster *cluster);

@@ -4,9 +4,8 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
-#include "daemon/inventory/watch.h"
 
-/* A stranger's dirty pages may be deleted unwritten, so it is slowly forgotten. */
+/* A top dirtier's pages may be deleted unwritten, so it is slowly forgotten. */
 #define FADING 0.98
 
 static bool is_named(const struct sender *sender, const char *prefix)
@@ -35,58 +34,58 @@ static bool did(const struct sender *sender, const struct device *device, enum d
     return sender->deed == deed && volumes_find(&device->volumes, sender->disk);
 }
 
-/* Might this be the writeback of what the device's stranger has dirtied? */
-static bool writes_for_stranger(const struct sender *sender, const struct device *device)
+/* Might this be the writeback of what the device's top dirtier has dirtied? */
+static bool writes_for_top_dirtier(const struct sender *sender, const struct device *device)
 {
     return did(sender, device, DEED_WRITE) && !sender->watch.inode &&
-           (is_kernel(sender) || strcmp(sender->name, device->stranger.name) == 0);
+           (is_kernel(sender) || strcmp(sender->name, device->top_dirtier->name) == 0);
 }
 
-static void follow_stranger(struct device *device, const struct senders *senders)
+static void follow_top_dirtier(struct device *device, const struct senders *senders)
 {
-    struct stranger *stranger = &device->stranger;
+    struct top_dirtier *top = device->top_dirtier;
     double written = 0;
 
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++) {
         if (!did(s, device, DEED_DIRTY))
             continue;
-        if (strcmp(s->name, stranger->name) == 0) {
-            stranger->dirty_bytes += (double)s->work.bytes;
-        } else if ((double)s->work.bytes > stranger->dirty_bytes) {
-            memcpy(stranger->name, s->name, sizeof(stranger->name));
-            stranger->dirty_bytes = (double)s->work.bytes;
+        if (strcmp(s->name, top->name) == 0) {
+            top->dirty_bytes += (double)s->work.bytes;
+        } else if ((double)s->work.bytes > top->dirty_bytes) {
+            memcpy(top->name, s->name, sizeof(top->name));
+            top->dirty_bytes = (double)s->work.bytes;
         }
     }
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++)
-        written += writes_for_stranger(s, device) ? (double)s->work.bytes : 0;
+        written += writes_for_top_dirtier(s, device) ? (double)s->work.bytes : 0;
 
-    stranger->is_written = written > 0 && written <= 2 * stranger->dirty_bytes;
-    stranger->dirty_bytes = fmax(0, stranger->dirty_bytes - written) * FADING;
+    top->is_written = written > 0 && written <= 2 * top->dirty_bytes;
+    top->dirty_bytes = fmax(0, top->dirty_bytes - written) * FADING;
 }
 
-struct senders senders_take(struct manager *m)
+struct senders senders_take(const struct inventory *inventory)
 {
-    struct senders senders;
-    struct device *device;
+    struct senders senders = {.inventory = inventory};
 
-    senders.all = probes_take_senders(m->probes, &senders.count);
-    LIST_FOREACH (device, &m->devices, link)
-        follow_stranger(device, &senders);
+    senders.all = probes_take_senders(inventory->probes, &senders.count);
+    FOR_EACH_DEVICE (device, &inventory->devices)
+        follow_top_dirtier(device, &senders);
     return senders;
 }
 
-static enum source source_of(const struct sender *sender, const struct cluster *cluster,
-                             const struct device *device, char name[OTHER_NAME_BYTES])
+static enum source source_of(const struct inventory *inventory, const struct sender *sender,
+                             const struct cluster *cluster, const struct device *device,
+                             char name[OTHER_NAME_BYTES])
 {
-    const struct watch *watch = watch_find(cluster->manager, sender->watch);
+    const struct watch *watch = inventory_find_watch(inventory, sender->watch);
 
-    if (device->stranger.is_written && writes_for_stranger(sender, device)) {
-        snprintf(name, OTHER_NAME_BYTES, "%s", device->stranger.name);
+    if (device->top_dirtier->is_written && writes_for_top_dirtier(sender, device)) {
+        snprintf(name, OTHER_NAME_BYTES, "%s", device->top_dirtier->name);
         return SOURCE_OTHER;
     }
     if (is_kernel(sender))
         return is_journal(sender) && !watch ? SOURCE_WAL : SOURCE_FLUSHER;
-    if (watch && sender->process == cluster->manager->pid)
+    if (watch && sender->process == getpid())
         return SOURCE_DRAIN;
     if (!is_postgres(sender)) {
         snprintf(name, OTHER_NAME_BYTES, "%s", sender->name);
@@ -112,7 +111,7 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
             continue;
 
         /* WAL is written in sequence, so only its bytes cost. */
-        enum source source = source_of(s, cluster, device, name);
+        enum source source = source_of(senders->inventory, s, cluster, device, name);
         struct work work = source == SOURCE_WAL ? work_scattered(0, s->work.bytes) : s->work;
         tick->sent[source] = work_add(tick->sent[source], work);
         if (source == SOURCE_OTHER && work_cost(work) > most) {

@@ -1,13 +1,21 @@
-/* The files with the most dirty data, and those with the slowest fsyncs. */
+/* The files of each cluster with the slowest fsyncs. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/inventory/inventory.h"
+
+#define SLOW_FSYNCS 100
+
+struct slow_fsyncs {
+    struct slow_fsync {
+        char *path; /* NULL if the slot is free */
+        uint64_t usec, time_usec;
+    } all[SLOW_FSYNCS];
+};
 
 /* Takes in the fsyncs that the probes have timed since the last call. */
-void files_tick(struct manager *manager);
+void slow_fsyncs_tick(const struct inventory *inventory);
 
-/* Each returns up to `limit`, the worst first. */
-json_t *files_dirtiest(const struct cluster *cluster, size_t limit);
-json_t *files_slowest(const struct cluster *cluster, size_t limit);
+/* Up to `limit`, the slowest first. */
+json_t *slow_fsyncs_list(const struct slow_fsyncs *fsyncs, size_t limit);
 
-void files_forget(struct cluster *cluster);
+void slow_fsyncs_free(struct slow_fsyncs *fsyncs);

@@ -57,6 +57,16 @@ static struct bpf_program *timer_program(const struct probes *probes, enum flush
     return index ? probes->bpf->progs.on_enter : probes->bpf->progs.on_return;
 }
 
+enum proof probes_proof(const struct probes *probes, enum signal signal)
+{
+    return probes ? probes->proofs[signal] : PROOF_MISSING;
+}
+
+bool probes_can_time_ext4(const struct probes *probes)
+{
+    return probes->can_time_ext4;
+}
+
 int probes_time_flushes(struct probes *probes, enum flush_timer timer)
 {
     if (timer == probes->timer)

@@ -22,6 +22,26 @@ void probes_unwatch_disk(struct probes *probes, dev_t disk);
 void probes_replace_checkpointer(struct probes *probes, pid_t old,
                                  pid_t fresh); /* either may be 0 */
 
+enum signal {
+    SIGNAL_DIRTY_PAGES,
+    SIGNAL_WRITEBACK,
+    SIGNAL_DEVICE_WRITES,
+    SIGNAL_DEVICE_READS,
+    SIGNAL_DATA_FSYNCS, /* pacing can do without this one and the next */
+    SIGNAL_WAL_FLUSHES,
+    SIGNALS
+};
+
+enum proof {
+    PROOF_MISSING,
+    PROOF_UNTESTED,
+    PROOF_FIRED
+};
+
+/* What the self-test has shown. Without probes every signal is missing. */
+enum proof probes_proof(const struct probes *probes, enum signal signal);
+bool probes_can_time_ext4(const struct probes *probes);
+
 /* Flushes are timed in one of two ways. */
 enum flush_timer {
     TIMER_NONE,

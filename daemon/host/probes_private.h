@@ -1,4 +1,4 @@
-/* What probes.c and probe_maps.c share. */
+/* What probes.c, probes_maps.c and selftest.c share. */
 #pragma once
 
 #include <bpf/bpf.h>
@@ -12,6 +12,8 @@
 
 struct probes {
     struct probes_bpf *bpf;
+    enum proof proofs[SIGNALS];
+    bool can_time_ext4;
     enum flush_timer timer;
     struct bpf_link *timer_links[2];
     struct bpf_link *ext4_links[EXT4_PROGRAMS];

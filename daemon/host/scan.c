@@ -62,7 +62,7 @@ static void list_file(const struct listing *listing, const char *path, const str
     if (may_open)
         add_file(listing->pass, path, st);
     else
-        listing->pass->new_bytes += st->stx_size;
+        listing->pass->left_bytes += st->stx_size;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
@@ -108,7 +108,7 @@ int scan_begin(struct scan *pass, const struct directory *dir, uint64_t checkpoi
     double since = pass->listed_seconds - CLOCK_LAG_SECONDS;
 
     scan_end(pass);
-    pass->new_bytes = 0;
+    pass->left_bytes = 0;
     pass->unlisted_error = 0;
     pass->listed_seconds = seconds_of(calendar_usec());
     if (afresh)
@@ -193,7 +193,7 @@ static void note_outcome(struct sweep *sweep, const struct changed_file *file,
     if (writeback->has_failed)
         snprintf(stride->failed_path, sizeof(stride->failed_path), "%s", file->path);
     if (!sweep->takes_new_pages) {
-        sweep->pass->new_bytes += writeback->new_bytes;
+        sweep->pass->left_bytes += writeback->new_bytes;
     } else if (writeback->left.end) {
         __auto_type new_file = &stride->new_files[stride->new_file_count++];
         snprintf(new_file->path, sizeof(new_file->path), "%s", file->path);
@@ -213,7 +213,7 @@ static int open_file(const struct sweep *sweep, int dir_fd, const struct changed
         return handle;
     if ((dir->is_ext4 && *size < file->bytes) ||
         probes_saw_emptied(sweep->stride->probes, (struct file_id){dir->id.device, file->inode})) {
-        sweep->pass->new_bytes += *size;
+        sweep->pass->left_bytes += *size;
         return -ENOENT;
     }
     return directory_open_found(handle);

@@ -23,7 +23,7 @@ struct scan {
     size_t file_count, next_file;
     uint64_t offset, slice_bytes;
     uint64_t changed_bytes; /* the files' sizes */
-    uint64_t new_bytes;     /* that it has had to leave */
+    uint64_t left_bytes;    /* that it has had to leave, at most */
     double listed_seconds;  /* since 1970 */
     struct truncations truncations;
 

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "directory.h"
 #include "log.h"
+#include "probes_private.h"
 
 #define SCRATCH_NAME "selftest"
 
@@ -84,15 +85,15 @@ static int test_in(struct probes *probes, const struct directory *dir, bool fire
     return r;
 }
 
-char *selftest_run(struct probes *probes, const char *state_dir, enum proof proofs[SIGNALS],
-                   bool *ext4_timer_works)
+/* Returns NULL, or a new string that says why no test could be made. Then all are untested. */
+static char *run(struct probes *probes, const char *state_dir)
 {
     CLEANUP(free_memory) char *path = must(strdup(state_dir));
     struct directory dir = {.path = path, .owner = (uid_t)-1};
     bool fired[SIGNALS] = {false};
 
     for (size_t i = 0; i < SIGNALS; i++)
-        proofs[i] = PROOF_UNTESTED;
+        probes->proofs[i] = PROOF_UNTESTED;
     int r = directory_resolve(&dir);
     if (r == 0 && dir.unusable_filesystem)
         return format_message("%s is on %s; put state_dir on ext4 or XFS", state_dir,
@@ -101,7 +102,7 @@ char *selftest_run(struct probes *probes, const char *state_dir, enum proof proo
     /* A timer that cannot be attached shows as signals that do not fire. */
     if (r == 0 && dir.is_ext4 && probes_time_flushes(probes, TIMER_EXT4) == 0)
         r = test_in(probes, &dir, fired);
-    *ext4_timer_works = fired[SIGNAL_DATA_FSYNCS] && fired[SIGNAL_WAL_FLUSHES];
+    probes->can_time_ext4 = fired[SIGNAL_DATA_FSYNCS] && fired[SIGNAL_WAL_FLUSHES];
     fired[SIGNAL_DATA_FSYNCS] = fired[SIGNAL_WAL_FLUSHES] = false;
     probes_time_flushes(probes, TIMER_SYSTEM_CALLS);
     if (r == 0)
@@ -110,6 +111,22 @@ char *selftest_run(struct probes *probes, const char *state_dir, enum proof proo
         return format_message("cannot write to %s: %s", state_dir, strerror(-r));
 
     for (size_t i = 0; i < SIGNALS; i++)
-        proofs[i] = fired[i] ? PROOF_FIRED : PROOF_MISSING;
+        probes->proofs[i] = fired[i] ? PROOF_FIRED : PROOF_MISSING;
     return NULL;
+}
+
+char *selftest_start_probes(const char *state_dir, bool verbose, struct probes **out)
+{
+    char *reason = probes_open(verbose, out) ?: run(*out, state_dir);
+
+    for (enum signal each = 0; !reason && each < SIGNAL_DATA_FSYNCS; each++)
+        if (probes_proof(*out, each) == PROOF_MISSING) {
+            probes_close(*out);
+            *out = NULL;
+            return format_message(
+                "the signal \"%s\" failed its self-test; please report that, with "
+                "the kernel's version and state_dir's filesystem",
+                signal_name(each));
+        }
+    return reason;
 }

@@ -1,21 +1,53 @@
-/* Keeps the manager's clusters and roots in step with what discovery finds. */
+/* A PostgreSQL cluster that is watched, and the settings that apply to it. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/config/config.h"
+#include "daemon/host/pg_control.h"
+#include "daemon/host/pool.h"
+#include "watch.h"
 
-void clusters_update(struct manager *manager, const struct layout *layouts, size_t layout_count);
+struct cluster {
+    TAILQ_ENTRY(cluster) link;
+    char name[MAX_NAME_BYTES];
+    bool configured;
+    char *data_directory;
+    struct file_id id; /* of that */
+    uid_t owner;
+    struct watches watches;
+    char *problem;
+    pid_t checkpointer_pid; /* zero if none is known to run */
 
-/* Applies a new configuration's settings, and the pauses. */
-void clusters_reconfigure(struct manager *manager);
+    unsigned configured_policies;
+    unsigned policies;          /* none while it is paused */
+    uint64_t paused_until_usec; /* since 1970, or zero */
+    bool pace_fast_checkpoints;
 
-/* Zero if it has none. */
-void cluster_note_checkpointer(struct cluster *cluster, pid_t pid);
+    /* The layers above hang their own state here. */
+    struct checkpointer *checkpointer;
+    struct cluster_drain *drain;
+    struct commits *commits;
+    struct checkpoint_log *checkpoint_log;
+    struct slow_fsyncs *slow_fsyncs;
+};
+
+TAILQ_HEAD(clusters, cluster);
+
+#define FOR_EACH_CLUSTER(name, clusters)                                                           \
+    FOR_EACH_IN(cluster, name, TAILQ_FIRST(clusters), TAILQ_NEXT(name, link))
+
+void cluster_configure(struct cluster *cluster, const struct config *config,
+                       uint64_t paused_until_usec);
 
 /* As records have it: "paused", or else as in ckptd.ini. */
 struct policy_list cluster_policy_in_force(const struct cluster *cluster);
 
-/* The seconds that the drain needs before the cluster's fsyncs, on its slowest device. */
-double cluster_sync_forecast(const struct cluster *cluster);
+/* Either may be NULL. */
+struct watch *cluster_data_watch(const struct cluster *cluster);
+struct watch *cluster_wal_watch(const struct cluster *cluster);
 
-/* Has it written next to nothing for a good while? Then it is looked at less often. */
-bool cluster_is_quiet(const struct cluster *cluster, uint64_t now_usec);
+typedef void control_handler(void *context, struct cluster *cluster,
+                             const struct pg_control *control);
+
+/* Starts a read of pg_control, unless the last one is still running. A failure calls nobody. */
+void cluster_poll_control(struct cluster *cluster, struct pool *pool, control_handler *handler,
+                          void *context);

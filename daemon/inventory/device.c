@@ -3,12 +3,10 @@
 #include <string.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
 
-static struct device *device_named(struct manager *m, const char *name)
+static struct device *device_named(const struct devices *devices, const char *name)
 {
-    struct device *device;
-    LIST_FOREACH (device, &m->devices, link)
+    FOR_EACH_DEVICE (device, devices)
         if (strcmp(device->name, name) == 0)
             return device;
     return NULL;
@@ -23,159 +21,134 @@ static bool has_volume_beside(const struct device *device, const struct volume *
     return false;
 }
 
-/* A volume that spans two devices is in both, so a root on the very same disk comes first. */
-static struct device *shared_device_beside(struct manager *m, const struct volume *volume)
+/* A volume that spans two devices is in both, so a watch on the very same disk comes first. */
+static struct device *shared_device_beside(const struct devices *devices,
+                                           const struct volume *volume)
 {
     dev_t base = volume_base(volume);
-    const struct watch *watch;
-    struct device *device;
 
-    LIST_FOREACH (watch, &m->watches, link)
-        if (!watch->device->limited_disk && volume_base(watch->volume) == base)
-            return watch->device;
-    LIST_FOREACH (device, &m->devices, link)
-        if (!device->limited_disk && has_volume_beside(device, volume))
+    FOR_EACH_DEVICE (device, devices)
+        FOR_EACH_WATCH_ON (watch, device)
+            if (!device->io_limit.disk && volume_base(watch->volume) == base)
+                return device;
+    FOR_EACH_DEVICE (device, devices)
+        if (!device->io_limit.disk && has_volume_beside(device, volume))
             return device;
     return NULL;
-}
-
-static int add_device(struct manager *m, const char *name, dev_t base, struct device **out)
-{
-    struct pool *worker;
-    int r = pool_new(m->event, "drain", &worker);
-    if (r < 0)
-        return r;
-
-    struct device *device = *out = must(malloc(sizeof(*device)));
-    *device = (struct device){.manager = m,
-                              .identity = disk_identity(base),
-                              .usage_fd = -1,
-                              .worker = worker,
-                              .stepped_usec = now_usec()};
-    snprintf(device->name, sizeof(device->name), "%s", name);
-
-    struct knowledge known;
-    controller_init(&device->controller);
-    if (capacity_get(m->store, device->identity, &known))
-        controller_restore(&device->controller, &known);
-    device->stored_revision = device->controller.estimator.revision;
-    LIST_INSERT_HEAD(&m->devices, device, link);
-    return 0;
-}
-
-static int device_for(const struct cluster *cluster, const struct io_limit *limit,
-                      const struct volume *volume, struct device **out)
-{
-    struct manager *m = cluster->manager;
-    char disk[DISK_NAME_BYTES], name[DEVICE_NAME_BYTES];
-    dev_t base = volume_base(volume);
-
-    disk_name(limit->disk ?: base, disk);
-    snprintf(name, sizeof(name), "%s%s%s", disk, limit->disk ? "@" : "",
-             limit->disk ? cluster->name : "");
-    *out = limit->disk ? device_named(m, name) : shared_device_beside(m, volume);
-    return *out ? 0 : add_device(m, name, base, out);
 }
 
 /* If the usage cannot be read, the drain's own writes are still kept to the limit. */
 static void apply_limit(struct device *device, const struct io_limit *limit)
 {
     close_fd(&device->usage_fd);
-    device->limited_disk = limit->disk;
+    device->io_limit = *limit;
     device->usage_fd = io_usage_open(limit);
     device->usage = io_usage_read(device->usage_fd, limit->disk);
-    device->controller.quota.limit = limit->writes;
+}
+
+struct work device_take_limited(struct device *device)
+{
+    struct work before = device->usage;
+
+    if (device->io_limit.disk)
+        device->usage = io_usage_read(device->usage_fd, device->io_limit.disk);
+    return work_since(device->usage, before);
 }
 
 /* Another device may have the same disk. */
-static void release_volume(struct manager *m, struct volume *volume)
+static void release_volume(const struct devices *devices, struct probes *probes,
+                           struct volume *volume)
 {
-    const struct device *device;
     bool is_wanted = false;
 
-    LIST_FOREACH (device, &m->devices, link)
+    FOR_EACH_DEVICE (device, devices)
         is_wanted |= volumes_find(&device->volumes, volume->disk) != NULL;
     if (!is_wanted)
-        probes_unwatch_disk(m->probes, volume->disk);
+        probes_unwatch_disk(probes, volume->disk);
     volume_close(volume);
 }
 
-int devices_place(struct cluster *cluster, const struct directory *dir, struct device **out)
+int devices_find_or_add(struct devices *devices, sd_event *event, struct probes *probes,
+                        const char *cluster, const struct directory *dir, struct device **out)
 {
-    struct manager *m = cluster->manager;
+    const struct io_limit *limit = &dir->io_limit;
+    struct device fresh = {.probes = probes, .usage_fd = -1};
+    char disk[DISK_NAME_BYTES];
     struct volume *volume;
 
-    int r = volume_open(m->probes, dir->disk, &volume);
+    int r = volume_open(probes, dir->disk, &volume);
     if (r < 0)
         return r;
-    r = device_for(cluster, &dir->io_limit, volume, out);
-    if (r < 0 || volumes_find(&(*out)->volumes, dir->disk))
-        release_volume(m, volume);
+    disk_name(limit->disk ?: volume_base(volume), disk);
+    snprintf(fresh.name, sizeof(fresh.name), "%s%s%s", disk, limit->disk ? "@" : "",
+             limit->disk ? cluster : "");
+
+    *out = limit->disk ? device_named(devices, fresh.name) : shared_device_beside(devices, volume);
+    if (!*out && (r = pool_new(event, "drain", &fresh.worker)) >= 0) {
+        fresh.identity = disk_identity(volume_base(volume));
+        *out = memcpy(must(malloc(sizeof(fresh))), &fresh, sizeof(fresh));
+        LIST_INSERT_HEAD(devices, *out, link);
+        r = 1;
+    }
+    if (!*out || volumes_find(&(*out)->volumes, dir->disk))
+        release_volume(devices, probes, volume);
     else
         LIST_INSERT_HEAD(&(*out)->volumes, volume, link);
-    if (r == 0 && dir->io_limit.disk)
-        apply_limit(*out, &dir->io_limit);
+    if (*out && limit->disk)
+        apply_limit(*out, limit);
     return r;
 }
 
-/* Does any root of the device's lie on the same disks as that volume? */
+/* Does any watch of the device's lie on the same disks as that volume? */
 static bool has_watch_beside(const struct device *device, const struct volume *volume)
 {
-    const struct watch *watch;
-    LIST_FOREACH (watch, &device->manager->watches, link)
-        if (watch->device == device && volumes_overlap(watch->volume, volume))
+    FOR_EACH_WATCH_ON (watch, device)
+        if (volumes_overlap(watch->volume, volume))
             return true;
     return false;
 }
 
-void devices_add_neighbours(struct manager *m)
+void devices_add_neighbours(const struct devices *devices)
 {
-    struct device *device;
-    const struct watch *watch;
     struct volume *volume;
 
-    LIST_FOREACH (device, &m->devices, link)
-        LIST_FOREACH (watch, &m->watches, link)
-            if (!volumes_find(&device->volumes, watch->dir.disk) &&
-                has_volume_beside(device, watch->volume) &&
-                has_watch_beside(device, watch->volume) &&
-                volume_open(m->probes, watch->dir.disk, &volume) == 0)
-                LIST_INSERT_HEAD(&device->volumes, volume, link);
+    FOR_EACH_DEVICE (device, devices)
+        FOR_EACH_DEVICE (other, devices)
+            FOR_EACH_WATCH_ON (watch, other)
+                if (!volumes_find(&device->volumes, watch->dir.disk) &&
+                    has_volume_beside(device, watch->volume) &&
+                    has_watch_beside(device, watch->volume) &&
+                    volume_open(device->probes, watch->dir.disk, &volume) == 0)
+                    LIST_INSERT_HEAD(&device->volumes, volume, link);
 }
 
-static bool is_in_use(const struct device *device, const struct volume *volume)
+static bool holds_a_watch(const struct devices *devices, const struct volume *volume)
 {
-    const struct watch *watch;
-    LIST_FOREACH (watch, &device->manager->watches, link)
-        if (watch->dir.disk == volume->disk)
-            return has_watch_beside(device, volume);
+    FOR_EACH_DEVICE (device, devices)
+        FOR_EACH_WATCH_ON (watch, device)
+            if (watch->dir.disk == volume->disk)
+                return true;
     return false;
 }
 
-static void prune_volumes(struct device *device)
+void device_prune_volumes(const struct devices *devices, struct device *device)
 {
+    if (!pool_is_idle(device->worker))
+        return;
     for (struct volume *volume = LIST_FIRST(&device->volumes), *next; volume; volume = next) {
         next = LIST_NEXT(volume, link);
-        if (is_in_use(device, volume))
+        if (has_watch_beside(device, volume) && holds_a_watch(devices, volume))
             continue;
         LIST_REMOVE(volume, link);
-        release_volume(device->manager, volume);
+        release_volume(devices, device->probes, volume);
     }
 }
 
-void devices_prune(struct manager *m)
+void device_free(struct device *device)
 {
-    for (struct device *device = LIST_FIRST(&m->devices), *next; device; device = next) {
-        next = LIST_NEXT(device, link);
-        if (pool_is_idle(device->worker))
-            prune_volumes(device);
-        if (!LIST_EMPTY(&device->volumes))
-            continue;
-        LIST_REMOVE(device, link);
-        pool_free(device->worker);
-        close_fd(&device->usage_fd);
-        free(device->backlog.files);
-        free(device->identity);
-        free(device);
-    }
+    LIST_REMOVE(device, link);
+    pool_free(device->worker);
+    close_fd(&device->usage_fd);
+    free(device->identity);
+    free(device);
 }

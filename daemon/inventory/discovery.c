@@ -5,7 +5,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "cluster.h"
 #include "daemon/host/log.h"
 
 /* Each cluster makes a round dearer, so with very many they are further apart. */
@@ -51,7 +50,7 @@ enum stage {
 };
 
 struct discovery {
-    struct manager *manager;
+    struct inventory *inventory;
     struct pool *pool;
     TAILQ_HEAD(, target) targets;
     enum stage stage;
@@ -113,10 +112,10 @@ static const struct layout *layout_at(const struct layout *layouts, size_t count
     return NULL;
 }
 
-/* Each of the two lists borrows the targets' answers, and owns only the sites' problems. */
+/* Each of the two lists borrows the targets' answers, and owns only the layouts' problems. */
 static size_t list_configured(const struct discovery *d, struct layout *layouts)
 {
-    const struct config *config = &d->manager->config;
+    const struct config *config = d->inventory->config;
     size_t count = 0;
 
     for (size_t i = 0; i < config->cluster_count; i++) {
@@ -186,7 +185,7 @@ static size_t list_discovered(const struct discovery *d, struct layout *layouts,
 
 static void end_round(struct discovery *d)
 {
-    struct manager *m = d->manager;
+    struct inventory *inventory = d->inventory;
     struct layout layouts[MAX_CLUSTERS];
     CLEANUP(free_memory) char *problem = NULL;
     struct target *target;
@@ -195,10 +194,10 @@ static void end_round(struct discovery *d)
     TAILQ_FOREACH (target, &d->targets, link)
         target->is_silent = target->visit != NULL;
 
-    size_t count = m->config.cluster_count > 0 ? list_configured(d, layouts)
-                                               : list_discovered(d, layouts, &problem);
-    clusters_update(m, layouts, count);
-    log_if_changed(&m->discovery_problem, problem, NULL);
+    size_t count = inventory->config->cluster_count > 0 ? list_configured(d, layouts)
+                                                        : list_discovered(d, layouts, &problem);
+    inventory_update(inventory, layouts, count);
+    log_if_changed(&inventory->problem, problem, NULL);
     for (size_t i = 0; i < count; i++)
         free(layouts[i].problem);
 }
@@ -236,15 +235,14 @@ static void finish_visit(void *job)
     target->visit = NULL;
 
     /* A late answer goes by an old census. It serves if the next visit is late too. */
-    if (target->is_silent)
-        discovery_hurry(d);
+    d->inventory->is_stale |= target->is_silent;
     target->is_silent = false;
     end_round_if_answered(d);
 }
 
 static void begin_visits(struct discovery *d, struct shared_census *shared)
 {
-    const struct config *config = &d->manager->config;
+    const struct config *config = d->inventory->config;
     const struct census *census = &shared->census;
     struct target *target;
 
@@ -286,10 +284,9 @@ static void finish_census(void *job)
 static void begin_round(struct discovery *d, uint64_t now)
 {
     struct shared_census *shared = must(malloc(sizeof(*shared)));
-    const struct cluster *cluster;
     uint64_t usec = 0;
 
-    TAILQ_FOREACH (cluster, &d->manager->clusters, link)
+    FOR_EACH_CLUSTER (cluster, &d->inventory->clusters)
         usec += ROUND_USEC_PER_CLUSTER;
     d->stage = STAGE_CENSUS;
     d->began_usec = now;
@@ -301,18 +298,16 @@ static void begin_round(struct discovery *d, uint64_t now)
 
 void discovery_step(struct discovery *d, uint64_t now)
 {
+    if (d->inventory->is_stale)
+        d->next_usec = MIN(d->next_usec, d->began_usec + MIN_ROUND_USEC);
+    d->inventory->is_stale = false;
     if (d->stage == STAGE_CENSUS && now >= d->limit_usec)
-        log_if_changed(&d->manager->discovery_problem,
+        log_if_changed(&d->inventory->problem,
                        "no answer from /proc, so no further cluster is found", NULL);
     if (d->stage == STAGE_VISITS && now >= d->limit_usec)
         end_round(d);
     if (d->stage == STAGE_RESTING && now >= d->next_usec)
         begin_round(d, now);
-}
-
-void discovery_hurry(struct discovery *d)
-{
-    d->next_usec = MIN(d->next_usec, d->began_usec + MIN_ROUND_USEC);
 }
 
 void discovery_restart(struct discovery *d)
@@ -323,15 +318,15 @@ void discovery_restart(struct discovery *d)
     d->next_usec = 0;
 }
 
-int discovery_open(struct manager *m)
+int discovery_open(struct inventory *inventory, struct discovery **out)
 {
     struct pool *pool;
-    int r = pool_new(m->event, "discovery", &pool);
+    int r = pool_new(inventory->event, "discovery", &pool);
     if (r < 0)
         return log_failure(r, "cannot start a thread: %s", strerror(-r));
 
-    struct discovery *d = m->discovery = must(calloc(1, sizeof(*d)));
-    d->manager = m;
+    struct discovery *d = *out = must(calloc(1, sizeof(*d)));
+    d->inventory = inventory;
     d->pool = pool;
     TAILQ_INIT(&d->targets);
     begin_round(d, now_usec());

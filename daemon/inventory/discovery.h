@@ -7,16 +7,15 @@
  */
 #pragma once
 
-#include "daemon/manager.h"
+#include "inventory.h"
+
+struct discovery;
 
 /* Waits for the first round, so that the first status is complete. Errors are logged. */
-int discovery_open(struct manager *manager);
+int discovery_open(struct inventory *inventory, struct discovery **out);
 
-/* Begins or ends a round, if either is due. */
+/* Begins or ends a round, if either is due. A stale inventory brings the next one forward. */
 void discovery_step(struct discovery *discovery, uint64_t now_usec);
-
-/* Brings the next round forward. */
-void discovery_hurry(struct discovery *discovery);
 
 /* The configuration has changed. */
 void discovery_restart(struct discovery *discovery);

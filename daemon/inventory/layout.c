@@ -21,6 +21,19 @@ void layout_free(struct layout *layout)
     *layout = (struct layout){0};
 }
 
+bool layout_has(const struct layout *layout, const struct directory *dir)
+{
+    for (size_t i = 0; i < layout->dir_count; i++) {
+        const struct directory *other = &layout->dirs[i];
+        if (file_id_compare(other->id, dir->id) == 0 && other->pid == dir->pid &&
+            other->owner == dir->owner && other->is_wal == dir->is_wal &&
+            strcmp(other->path, dir->path) == 0 &&
+            io_limits_equal(&other->io_limit, &dir->io_limit))
+            return true;
+    }
+    return false;
+}
+
 /* The first problem is the one to report. */
 static void note(char **problem, char *message)
 {
@@ -37,8 +50,8 @@ static const char *advice(int error)
                              : strerror(-error);
 }
 
-/* Takes over the place's path. */
-static int add_place(struct layout *layout, struct directory dir)
+/* Takes over the directory's path. */
+static int add_directory(struct layout *layout, struct directory dir)
 {
     int r = layout->dir_count < MAX_DIRECTORIES ? directory_resolve(&dir) : -E2BIG;
     if (r == -E2BIG)
@@ -68,16 +81,16 @@ static void add_tablespaces(struct layout *layout, struct directory dir, int dat
     for (struct dirent *link; links && (link = readdir(links));)
         if (isdigit((unsigned char)link->d_name[0])) {
             dir.path = format_message("%s/pg_tblspc/%s", layout->data_directory, link->d_name);
-            if (add_place(layout, dir) == -E2BIG)
+            if (add_directory(layout, dir) == -E2BIG)
                 return;
         }
 }
 
-static void add_places(struct layout *layout, pid_t pid, uid_t owner)
+static void add_directories(struct layout *layout, pid_t pid, uid_t owner)
 {
     struct directory dir = {
         .path = must(strdup(layout->data_directory)), .pid = pid, .owner = owner};
-    if (add_place(layout, dir) < 0)
+    if (add_directory(layout, dir) < 0)
         return;
 
     CLEANUP(close_fd) int fd = directory_open(&layout->dirs[0]);
@@ -90,7 +103,7 @@ static void add_places(struct layout *layout, pid_t pid, uid_t owner)
 
     dir = (struct directory){.pid = pid, .owner = layout->dirs[0].owner, .is_wal = true};
     dir.path = format_message("%s/pg_wal", layout->data_directory);
-    add_place(layout, dir);
+    add_directory(layout, dir);
     dir.is_wal = false;
     dir.is_tablespace = true;
     if (fd >= 0)
@@ -128,7 +141,7 @@ static void believe(struct layout *layout, const struct postmaster *postmaster)
         return;
 
     struct layout found = {.data_directory = must(strdup(postmaster->directory))};
-    add_places(&found, postmaster->pid, process.st_uid);
+    add_directories(&found, postmaster->pid, process.st_uid);
     if (found.dir_count > 0 && file_id_compare(found.dirs[0].id, postmaster->id) == 0) {
         found.identity = identify(&found.dirs[0]);
         layout_free(layout);
@@ -162,7 +175,7 @@ static void add_processes(struct layout *layout, const struct census *census)
 void layout_resolve(struct layout *layout, const char *data_directory, const struct census *census)
 {
     layout->data_directory = must(strdup(data_directory));
-    add_places(layout, 0, (uid_t)-1);
+    add_directories(layout, 0, (uid_t)-1);
     add_processes(layout, census);
 }
 

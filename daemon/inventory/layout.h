@@ -1,4 +1,4 @@
-/* Finds clusters and their directories. It can block, so discoverer.c makes jobs of it. */
+/* Finds where a cluster's directories are. That can block, so discovery.c makes jobs of it. */
 #pragma once
 
 #include "daemon/config/config.h"
@@ -35,11 +35,14 @@ struct census {
 void census_take(struct census *census);
 void census_free(struct census *census);
 
-/* These two fill in an empty site, and hang if a mount does. */
+/* These two fill in an empty layout, and hang if a mount does. */
 void layout_resolve(struct layout *layout, const char *data_directory, const struct census *census);
 
-/* The site has no places unless a postmaster works in that directory, and it is a cluster's. */
+/* The layout stays empty unless a postmaster works in that directory, and it is a cluster's. */
 void layout_discover(struct layout *layout, struct file_id directory, const struct census *census);
+
+/* Has it that directory, unchanged in every way? */
+bool layout_has(const struct layout *layout, const struct directory *dir);
 
 /* Leaves it empty. */
 void layout_free(struct layout *layout);

@@ -1,28 +1,45 @@
-/* A root is one watched directory. cluster.c adds and drops them. */
+/*
+ * A watch is one directory of a cluster's that the daemon follows: its data directory, its pg_wal
+ * or a tablespace. It lies on a volume, and that on a device. Either may be shared.
+ */
 #pragma once
 
-#include "daemon/manager.h"
+#include <sys/queue.h>
 
-struct watch *watch_find(struct manager *manager, struct file_id id);
-struct watch *watch_of_file(struct manager *manager, const struct dirty_file *file);
-struct watch *watch_ref(struct watch *watch);
-void watch_unref(struct watch *watch);
+#include "daemon/host/directory.h"
 
-/* Some of its dirty pages may be in no map, so it is to be swept blind. */
-void watch_mark_unknown(struct watch *watch);
+struct watch {
+    LIST_ENTRY(watch) of_cluster, on_device;
+    struct directory dir;    /* never changes, so a job may read it */
+    struct cluster *cluster; /* NULL once it has been dropped */
+    struct device *device;
+    struct volume *volume;
+    bool has_write_error; /* its filesystem has, and is left alone */
+    unsigned jobs;        /* that use it; a dropped one is freed once there is none */
+    uint64_t polled_usec; /* when the read of pg_control began, while one runs */
 
-/* All that was dirtied before then has been written. */
-void watch_mark_clean_before(struct watch *watch, uint64_t usec);
+    /* The layers above hang their own state here. */
+    struct activity *activity;
+    struct watch_drain *drain;
+};
 
-/* A blind pass that began then has ended, and has left so many bytes of new pages. */
-void watch_mark_swept(struct watch *watch, uint64_t usec, uint64_t new_bytes);
+LIST_HEAD(watches, watch);
 
-bool watch_needs_sweep(const struct watch *watch);
+/* NOLINTBEGIN(bugprone-macro-parentheses): the first argument is a name to declare */
+#define FOR_EACH_IN(type, name, first, next) for (struct type *name = (first); name; name = (next))
+#define FOR_EACH_WATCH_OF(name, cluster)                                                           \
+    FOR_EACH_IN(watch, name, LIST_FIRST(&(cluster)->watches), LIST_NEXT(name, of_cluster))
+#define FOR_EACH_WATCH_ON(name, device)                                                            \
+    FOR_EACH_IN(watch, name, LIST_FIRST(&(device)->watches), LIST_NEXT(name, on_device))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-/* What is dirty although a full map had no room for it, or at most that. */
-struct work watch_unmapped(const struct watch *watch);
+static inline struct watch *watch_hold(struct watch *watch)
+{
+    watch->jobs++;
+    return watch;
+}
 
-bool watch_is_drained(const struct watch *watch);
-
-/* Is what the probes have missed there left to the kernel and to checkpoints? */
-bool watch_is_left_alone(const struct watch *watch);
+static inline void watch_release(struct watch *watch)
+{
+    watch->jobs--;
+}

@@ -2,11 +2,10 @@
 
 #include <sys/param.h>
 
+#include "activity.h"
 #include "base/cleanup.h"
-#include "daemon/inventory/watch.h"
-#include "daemon/state/write_errors.h"
-#include "drain.h"
-#include "new_pages.h"
+#include "core/control/pacer.h"
+#include "drain_state.h"
 
 /* A job is one step's work. These allow for some 250,000 requests a second. */
 #define MAX_FILES  256
@@ -29,6 +28,7 @@ struct item {
 };
 
 struct job {
+    struct inventory *inventory; /* for the event loop alone */
     struct probes *probes;
     size_t item_count, chunk_count;
     struct item items[MAX_FILES];
@@ -115,20 +115,21 @@ static void finish_job(void *argument)
 
     for (struct item *item = job->items; item < &job->items[job->item_count]; item++) {
         if (was_run)
-            drain_note_result(item->watch, item->writeback.has_failed ? item->file.path : NULL,
-                              item->error);
-        new_pages_drain(item->watch, item->file.path, item->file.id.inode, item->writeback.left);
+            drain_note_result(job->inventory, item->watch,
+                              item->writeback.has_failed ? item->file.path : NULL, item->error);
+        drain_new_pages(item->watch, item->file.path, item->file.id.inode, item->writeback.left);
         if (item->lost_marks)
-            watch_mark_unknown(item->watch);
+            activity_mark_unknown(item->watch->activity);
         was_run &= item->error == 0;
-        watch_unref(item->watch);
+        watch_release(item->watch);
     }
 }
 
-static struct job *new_job(const struct device *device)
+static struct job *new_job(struct inventory *inventory)
 {
     struct job *job = must(malloc(sizeof(*job)));
-    job->probes = device->manager->probes;
+    job->inventory = inventory;
+    job->probes = inventory->probes;
     job->item_count = job->chunk_count = 0;
     return job;
 }
@@ -138,7 +139,7 @@ static void add_item(struct job *job, struct watch *watch, const struct dirty_ra
     const struct dirty_file *file = range->file;
     struct item *item = &job->items[job->item_count++];
 
-    *item = (struct item){.watch = watch_ref(watch),
+    *item = (struct item){.watch = watch_hold(watch),
                           .file = *file,
                           .last_chunk = file->chunks[file->chunk_count - 1].index,
                           .first = job->chunk_count,
@@ -159,50 +160,46 @@ static bool start_job(struct device *device, struct job *job)
     return true;
 }
 
-/* A root may have moved to another device since the survey, and a job keeps only its own alive. */
-static struct watch *watch_on(const struct device *device, const struct dirty_file *file)
+/* A watch may have moved to another device since the snapshot, and a job keeps only its own alive.
+ */
+static struct watch *watch_on(const struct inventory *inventory, const struct device *device,
+                              const struct dirty_file *file)
 {
-    struct watch *watch = watch_of_file(device->manager, file);
+    struct watch *watch = inventory_watch_of(inventory, file);
     return watch && watch->device == device ? watch : NULL;
 }
 
-bool slices_start(struct device *device, const struct decision *decision)
+bool drain_mapped_start(struct inventory *inventory, struct device *device,
+                        struct decision decision)
 {
-    if (decision->drain_cost <= 0)
+    if (decision.drain_cost <= 0)
         return false;
 
-    struct job *job = new_job(device);
-    struct work taken = {0};
+    struct job *job = new_job(inventory);
     struct dirty_range range;
 
-    while (job->item_count < MAX_FILES && taken.bytes < decision->drain_bytes) {
-        /* Each chunk costs more than one, so this also keeps the slice within the job's array. */
-        double cost =
-            fmin(decision->drain_cost - work_cost(taken), (double)(MAX_CHUNKS - job->chunk_count));
-        if (cost <= 0 ||
-            !backlog_take(&device->backlog, cost, decision->drain_bytes - taken.bytes, &range))
-            break;
-
-        struct watch *watch = watch_on(device, range.file);
+    /* Each chunk costs more than one, so the room for chunks also bounds the cost. */
+    while (job->item_count < MAX_FILES &&
+           pacer_take(device->pacer, &decision, (double)(MAX_CHUNKS - job->chunk_count), &range)) {
+        struct watch *watch = watch_on(inventory, device, range.file);
         if (watch && watch_is_drained(watch)) {
             add_item(job, watch, &range);
             drain_account(watch, range.work);
         }
-        taken = work_add(taken, range.work);
     }
     return start_job(device, job);
 }
 
-bool slices_start_audit(struct device *device)
+bool drain_mapped_start_audit(struct inventory *inventory, struct device *device)
 {
-    const struct backlog *backlog = &device->backlog;
-    struct job *job = new_job(device);
+    const struct backlog *backlog = &device->pacer->backlog;
+    struct job *job = new_job(inventory);
 
     for (size_t i = 0; i < MIN(backlog->file_count, AUDITED_FILES); i++) {
         const struct dirty_file *file =
-            backlog->files[device->next_audit_file++ % backlog->file_count];
-        struct watch *watch = watch_on(device, file);
-        if (watch && !watch_is_halted(watch))
+            backlog->files[device->drain->next_audit_file++ % backlog->file_count];
+        struct watch *watch = watch_on(inventory, device, file);
+        if (watch && !watch->has_write_error)
             add_item(job, watch, &(struct dirty_range){.file = file});
     }
     return start_job(device, job);

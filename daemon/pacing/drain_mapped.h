@@ -1,10 +1,12 @@
-/* Jobs on the files that the probes have marked. Each returns false if there is nothing to do. */
+/* Jobs that write the pages which the probes have mapped. Each returns whether it has started one.
+ */
 #pragma once
 
-#include "daemon/manager.h"
+#include "core/control/controller.h"
+#include "daemon/inventory/inventory.h"
 
-/* Starts writeback of the backlog's next slices. */
-bool slices_start(struct device *device, const struct decision *decision);
+bool drain_mapped_start(struct inventory *inventory, struct device *device,
+                        struct decision decision);
 
-/* Writes nothing, but forgets the marks of a few files that were deleted or truncated. */
-bool slices_start_audit(struct device *device);
+/* This one writes nothing. It clears the marks of a few files, if they have gone or shrunk. */
+bool drain_mapped_start_audit(struct inventory *inventory, struct device *device);

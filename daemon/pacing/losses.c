@@ -3,9 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/cleanup.h"
-#include "base/clock.h"
-#include "daemon/inventory/watch.h"
-#include "daemon/state/write_errors.h"
+#include "checkpointer.h"
 #include "protocol/relation_path.h"
 
 /* Does a checkpoint vouch for that file, and would recovery write it again? */
@@ -19,44 +17,35 @@ static bool is_checkpointed(const char *path)
     return is_relation_path(path);
 }
 
-void losses_add(const struct watch *watch, const char *path, int error, uint64_t usec)
+void losses_add(struct inventory *inventory, const struct watch *watch, const char *path, int error,
+                uint64_t usec)
 {
     CLEANUP(free_memory) char *whole = directory_path_in_cluster(&watch->dir, path);
-    struct cluster *cluster = watch->cluster;
 
-    halts_add(watch, path, error);
-    if (!cluster || !is_checkpointed(whole) || usec < cluster->lost_usec)
-        return;
-    cluster->lost_usec = usec;
-    cluster->loss = (struct pace_loss){.magic = PACE_LOSS_MAGIC, .error = -error};
-    snprintf(cluster->loss.path, sizeof(cluster->loss.path), "%s", whole);
+    write_errors_add(&inventory->stored->write_errors, &watch->dir, path, error);
+    inventory_apply_write_errors(inventory);
+    if (watch->cluster && is_checkpointed(whole))
+        checkpointer_note_loss(watch->cluster->checkpointer, whole, error, usec);
 }
 
-void losses_collect(struct manager *m)
+void losses_collect(struct inventory *inventory)
 {
     size_t count = 0;
     CLEANUP(free_memory)
-    struct lost_write *losses = m->probes ? probes_take_losses(m->probes, &count) : NULL;
+    struct lost_write *losses =
+        inventory->probes ? probes_take_losses(inventory->probes, &count) : NULL;
 
     for (size_t i = 0; i < count; i++) {
-        const struct watch *watch = watch_of_file(m, &losses[i].file);
+        const struct watch *watch = inventory_watch_of(inventory, &losses[i].file);
         if (watch)
-            losses_add(watch, losses[i].file.path, losses[i].error, losses[i].usec);
+            losses_add(inventory, watch, losses[i].file.path, losses[i].error, losses[i].usec);
     }
 }
 
-void losses_clear(struct manager *m)
+void losses_clear(struct inventory *inventory)
 {
-    struct cluster *cluster;
-
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        cluster->lost_usec = 0;
-    halts_clear(m);
-}
-
-/* A server that has crashed since has recovered, and must not be stopped again. */
-const struct pace_loss *losses_notice(const struct cluster *cluster, uint64_t uptime_usec)
-{
-    return cluster->lost_usec && cluster->lost_usec + uptime_usec > now_usec() ? &cluster->loss
-                                                                               : NULL;
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        checkpointer_forget_loss(cluster->checkpointer);
+    write_errors_clear(&inventory->stored->write_errors);
+    inventory_apply_write_errors(inventory);
 }

@@ -1,49 +1,24 @@
 #include "pace_socket.h"
 
-#include <linux/sockios.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "answer.h"
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "daemon/api/api_socket.h"
-#include "daemon/diagnosis/checkpoint_log.h"
-#include "daemon/host/listener.h"
+#include "checkpointer.h"
 #include "daemon/host/log.h"
 #include "daemon/host/processes.h"
-#include "daemon/inventory/cluster.h"
 #include "losses.h"
 #include "protocol/json.h"
-#include "reports.h"
 
 /* No honest report is beyond these. */
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
 #define MAX_CALENDAR_USEC  (UINT64_C(1) << 53)
 #define MAX_REPORTED_BYTES (UINT64_C(1) << 40)
 
-/* A peer that sends more than this takes turns with the other socket's clients. */
-#define MAX_MESSAGES_A_SECOND 500
-
-/* Some 40 requests, by the kernel's count. More would go out in a burst, and crowd out a lease. */
-#define MAX_UNREAD_BYTES 32768
-
 #define REFUSAL_USEC (5 * USEC_PER_SEC)
-
-struct pace_socket {
-    struct listener listener;
-    uint64_t refused_since_usec, refused_usec; /* the current run of refusals */
-    bool refusal_logged;
-};
-
-void pace_socket_detach(struct cluster *cluster)
-{
-    if (checkpointer_is_attached(&cluster->checkpointer))
-        log_at(LOG_INFO, "the module of cluster \"%s\" has detached", cluster->name);
-    sd_event_source_disable_unref(cluster->checkpointer.source);
-    cluster->checkpointer = (struct checkpointer){0};
-}
 
 static bool makes_sense(const struct pace_report *report)
 {
@@ -67,87 +42,87 @@ static bool summary_makes_sense(const struct pace_summary *summary)
             summary->longest_fsync_usec | summary->delay_usec) < MAX_REPORTED_USEC;
 }
 
-bool pace_socket_request(struct checkpointer *checkpointer, const struct pace_flush *request)
+/* False if the checkpointer has no room for the answer. */
+static bool answer(struct pace_socket *socket, struct cluster *cluster, int fd,
+                   const struct pace_report *report)
 {
-    int fd = sd_event_source_get_io_fd(checkpointer->source), unread = 0;
+    const struct checkpointer *checkpointer = cluster->checkpointer;
+    const char *old_phase = checkpointer_phase(checkpointer);
+    bool is_urgent;
 
-    checkpointer->is_deaf = ioctl(fd, SIOCOUTQ, &unread) < 0 || unread > MAX_UNREAD_BYTES ||
-                            send(fd, request, sizeof(*request), MSG_NOSIGNAL) < 0;
-    return !checkpointer->is_deaf;
+    if (!checkpointer_is_attached(checkpointer))
+        log_at(LOG_INFO, "the module of cluster \"%s\" has attached", cluster->name);
+
+    /* The checkpointer may be waiting for this answer to know that its fsync can be trusted. */
+    losses_collect(socket->inventory);
+    const struct pace_loss *loss = checkpointer_loss(checkpointer, report->uptime_usec);
+    if (loss && send(fd, loss, sizeof(*loss), MSG_NOSIGNAL) < 0 && errno == EAGAIN)
+        return false;
+
+    struct pace_lease lease =
+        answer_report(socket->inventory, socket->snapshot, cluster, report, &is_urgent);
+    const char *phase = checkpointer_phase(checkpointer);
+    if (is_urgent)
+        socket->on_urgency(socket->context);
+    if (strcmp(phase, old_phase) != 0)
+        events_publish(
+            socket->inventory->events, "phase",
+            OBJECT({"cluster", field_text(cluster->name)}, {"phase", field_text(phase)}));
+    return send(fd, &lease, sizeof(lease), MSG_NOSIGNAL) >= 0 || errno != EAGAIN;
 }
 
-static void keep_fair(struct checkpointer *checkpointer)
+/* False if the connection is to end. */
+static bool take_message(struct pace_socket *socket, struct cluster *cluster, int fd)
 {
-    uint64_t now = now_usec();
-
-    if (now - checkpointer->counted_usec >= USEC_PER_SEC) {
-        checkpointer->counted_usec = now;
-        checkpointer->messages = 0;
-    }
-    sd_event_source_set_priority(checkpointer->source,
-                                 ++checkpointer->messages > MAX_MESSAGES_A_SECOND
-                                     ? SD_EVENT_PRIORITY_IDLE
-                                     : SD_EVENT_PRIORITY_NORMAL);
-}
-
-static int on_report(sd_event_source *source, int fd, uint32_t events, void *userdata)
-{
-    struct cluster *cluster = userdata;
     union {
         struct pace_report report;
         struct pace_summary summary;
-    } message;
+    } message = {0};
 
-    keep_fair(&cluster->checkpointer);
     ssize_t size = recv(fd, &message, sizeof(message), MSG_TRUNC);
-    if (size < 0 && (errno == EAGAIN || errno == ECONNRESET))
-        return 0; /* a checkpointer that has gone may have left its last summary behind */
+    /* A checkpointer that has gone may have left its last summary behind. */
+    if (size < 0)
+        return errno == EAGAIN || errno == ECONNRESET;
+
+    bool is_report = size == sizeof(message.report) && makes_sense(&message.report);
+    checkpointer_note_message(cluster->checkpointer, is_report);
+    if (is_report)
+        return answer(socket, cluster, fd, &message.report);
     if (size == sizeof(message.summary) && summary_makes_sense(&message.summary)) {
-        checkpoints_note_summary(cluster, &message.summary);
-        return 0;
-    }
-    if (size != sizeof(message.report) || !makes_sense(&message.report)) {
-        pace_socket_detach(cluster);
-        return 0;
+        socket->on_summary(socket->context, cluster, &message.summary);
+        return true;
     }
 
-    if (!checkpointer_is_attached(&cluster->checkpointer))
-        log_at(LOG_INFO, "the module of cluster \"%s\" has attached", cluster->name);
-    cluster->checkpointer.is_deaf = false;
+    /* The reports of every version begin with these two. */
+    if (message.report.magic == PACE_MAGIC && message.report.version != PACE_VERSION)
+        checkpointer_note_stranded(cluster->checkpointer, message.report.version);
+    return false;
+}
 
-    /* The checkpointer may be waiting for this answer to know that its fsync can be trusted. */
-    losses_collect(cluster->manager);
-    const struct pace_loss *loss = losses_notice(cluster, message.report.uptime_usec);
-    if (loss && send(fd, loss, sizeof(*loss), MSG_NOSIGNAL) < 0 && errno == EAGAIN) {
-        pace_socket_detach(cluster);
-        return 0;
-    }
+static int on_message(sd_event_source *source, int fd, uint32_t events, void *userdata)
+{
+    struct pace_socket *socket = userdata;
 
-    const char *before = checkpointer_phase(&cluster->checkpointer);
-    struct pace_lease lease = checkpointer_answer(cluster, &message.report);
-    const char *phase = checkpointer_phase(&cluster->checkpointer);
-    if (strcmp(phase, before) != 0)
-        api_publish(cluster->manager, "phase",
-                    OBJECT({"cluster", field_text(cluster->name)}, {"phase", field_text(phase)}));
-    if (send(fd, &lease, sizeof(lease), MSG_NOSIGNAL) < 0 && errno == EAGAIN)
-        pace_socket_detach(cluster);
+    FOR_EACH_CLUSTER (cluster, &socket->inventory->clusters)
+        if (cluster->checkpointer->connection.source == source &&
+            !take_message(socket, cluster, fd))
+            checkpointer_disconnect(cluster->checkpointer, cluster->name);
     return 0;
 }
 
-void pace_socket_attach(struct cluster *cluster, int fd, pid_t pid)
+void pace_socket_attach(struct pace_socket *socket, struct cluster *cluster, int fd, pid_t pid)
 {
-    pace_socket_detach(cluster);
-    cluster_note_checkpointer(cluster, pid);
-    cluster->checkpointer.pid = pid;
-    cluster->checkpointer.source = watch_socket(cluster->manager->event, fd, on_report, cluster);
+    checkpointer_disconnect(cluster->checkpointer, cluster->name);
+    inventory_note_checkpointer(socket->inventory, cluster, pid);
+    checkpointer_connect(cluster->checkpointer,
+                         watch_socket(socket->inventory->event, fd, on_message, socket), pid);
 }
 
-static struct cluster *cluster_of(struct manager *m, struct ucred peer)
+static struct cluster *cluster_of(const struct inventory *inventory, struct ucred peer)
 {
     struct file_id directory = {0};
-    struct cluster *cluster;
 
-    TAILQ_FOREACH (cluster, &m->clusters, link)
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
         if (cluster->owner == peer.uid &&
             (directory.inode || working_directory_of(peer.pid, &directory) == 0) &&
             file_id_compare(cluster->id, directory) == 0)
@@ -158,7 +133,7 @@ static struct cluster *cluster_of(struct manager *m, struct ucred peer)
 /* An archive_command, say, has the same user and directory. A live checkpointer keeps its place. */
 static bool may_speak_for(const struct cluster *cluster, pid_t pid)
 {
-    pid_t attached = cluster->checkpointer.pid;
+    pid_t attached = cluster->checkpointer->connection.pid;
 
     return process_is_checkpointer(pid) &&
            (!attached || attached == pid || !process_is_checkpointer(attached));
@@ -185,36 +160,29 @@ static void note_refusal(struct pace_socket *socket, struct ucred peer)
 
 static void on_client(void *context, int fd)
 {
-    struct manager *m = context;
+    struct pace_socket *socket = context;
     struct ucred peer = {0};
     bool is_known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0;
-    struct cluster *cluster = is_known ? cluster_of(m, peer) : NULL;
+    struct cluster *cluster = is_known ? cluster_of(socket->inventory, peer) : NULL;
 
     if (!cluster || !may_speak_for(cluster, peer.pid)) {
         close(fd);
-        note_refusal(m->pace_socket, peer);
-        manager_discover_soon(m);
+        note_refusal(socket, peer);
+        inventory_mark_stale(socket->inventory);
         return;
     }
-    pace_socket_attach(cluster, fd, peer.pid);
+    pace_socket_attach(socket, cluster, fd, peer.pid);
 }
 
-int pace_socket_open(struct manager *m)
+int pace_socket_open(struct pace_socket *socket)
 {
-    m->pace_socket = must(calloc(1, sizeof(*m->pace_socket)));
-    m->pace_socket->listener = (struct listener){.on_client = on_client, .context = m};
-    return listener_open(&m->pace_socket->listener, m->event, m->config.daemon.settings.runtime_dir,
-                         "pace.sock", SOCK_SEQPACKET, 0666, (gid_t)-1);
+    socket->listener = (struct listener){.on_client = on_client, .context = socket};
+    return listener_open(&socket->listener, socket->inventory->event,
+                         socket->inventory->config->daemon.settings.runtime_dir, "pace.sock",
+                         SOCK_SEQPACKET, 0666, (gid_t)-1);
 }
 
-struct listener *pace_socket_listener(struct manager *m)
+void pace_socket_close(struct pace_socket *socket)
 {
-    return &m->pace_socket->listener;
-}
-
-void pace_socket_close(struct manager *m)
-{
-    if (m->pace_socket)
-        listener_close(&m->pace_socket->listener);
-    free(m->pace_socket);
+    listener_close(&socket->listener);
 }

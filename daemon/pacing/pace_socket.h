@@ -2,15 +2,24 @@
 #pragma once
 
 #include "daemon/host/listener.h"
-#include "daemon/manager.h"
+#include "protocol/pace.h"
+#include "snapshot.h"
 
-int pace_socket_open(struct manager *manager);
-void pace_socket_close(struct manager *manager);
-struct listener *pace_socket_listener(struct manager *manager);
-void pace_socket_detach(struct cluster *cluster);
+struct pace_socket {
+    /* Set these before opening it. */
+    struct inventory *inventory;
+    struct snapshot *snapshot;
+    void *context;
+    void (*on_summary)(void *context, struct cluster *cluster, const struct pace_summary *summary);
+    void (*on_urgency)(void *context); /* a checkpointer has begun to wait on the drain */
+
+    struct listener listener;
+    uint64_t refused_since_usec, refused_usec; /* the current run of refusals */
+    bool refusal_logged;
+};
+
+int pace_socket_open(struct pace_socket *socket);
+void pace_socket_close(struct pace_socket *socket);
 
 /* Takes over the descriptor, of a peer that is known to be the cluster's checkpointer. */
-void pace_socket_attach(struct cluster *cluster, int fd, pid_t pid);
-
-/* False if the checkpointer, which must be attached, has too many unread already. */
-bool pace_socket_request(struct checkpointer *checkpointer, const struct pace_flush *request);
+void pace_socket_attach(struct pace_socket *socket, struct cluster *cluster, int fd, pid_t pid);

@@ -96,7 +96,7 @@ int state_dir_reclaim(const char *path, int *fd)
     return take_lock(path, STATE_LOCK, fd) == -EWOULDBLOCK ? refuse_shared("state_dir", path) : 0;
 }
 
-int directories_claim(const struct settings *settings, int *runtime_fd, int *state_fd)
+int locks_claim(const struct settings *settings, int *runtime_fd, int *state_fd)
 {
     int r = create_runtime_dir(settings->runtime_dir);
     if (r < 0)

@@ -10,7 +10,7 @@
 #define STATE_LOCK   "state.lock"
 
 /* Creates and locks both. `*state_fd` stays negative if no lock can be made there. */
-int directories_claim(const struct settings *settings, int *runtime_fd, int *state_fd);
+int locks_claim(const struct settings *settings, int *runtime_fd, int *state_fd);
 
 /* Is `fd` no longer the file of that name? */
 bool lock_is_lost(int fd, const char *directory, const char *name);

@@ -12,22 +12,6 @@
 /* So that a number still fits. */
 #define MAX_STEM_BYTES 50
 
-int names_open(struct manager *m)
-{
-    return state_file_open(m->event, m->config.daemon.settings.state_dir, "names", "names",
-                           &m->names);
-}
-
-static bool is_in_use(const struct manager *m, const char *name)
-{
-    const struct cluster *cluster;
-
-    TAILQ_FOREACH (cluster, &m->clusters, link)
-        if (strcmp(cluster->name, name) == 0)
-            return true;
-    return false;
-}
-
 static bool is_reserved(json_t *names, const char *name)
 {
     const char *key;
@@ -40,7 +24,8 @@ static bool is_reserved(json_t *names, const char *name)
 }
 
 /* It is valid UTF-8, so it reads back as it was stored. */
-static void invent(const struct manager *m, const char *directory, char name[MAX_NAME_BYTES])
+static void invent(json_t *names, const json_t *in_use, const char *directory,
+                   char name[MAX_NAME_BYTES])
 {
     CLEANUP(free_memory) char *stem = text_as_utf8(basename(directory));
     size_t length = strnlen(stem, MAX_STEM_BYTES);
@@ -48,30 +33,30 @@ static void invent(const struct manager *m, const char *directory, char name[MAX
     while ((stem[length] & 0xc0) == 0x80)
         length--;
     snprintf(name, MAX_NAME_BYTES, "%.*s", (int)length, stem);
-    for (int number = 2; is_in_use(m, name) || is_reserved(state_file_contents(m->names), name);
-         number++)
+    for (int number = 2; json_object_get(in_use, name) || is_reserved(names, name); number++)
         snprintf(name, MAX_NAME_BYTES, "%.*s-%d", (int)length, stem, number);
 }
 
-void names_choose(struct manager *m, const struct layout *layout, char name[MAX_NAME_BYTES])
+void names_choose(struct state_file *file, const json_t *in_use, const char *identity,
+                  const char *data_directory, char name[MAX_NAME_BYTES])
 {
-    json_t *names = state_file_contents(m->names);
-    CLEANUP(free_memory) char *key = text_as_utf8(layout->identity);
+    json_t *names = state_file_contents(file);
+    CLEANUP(free_memory) char *key = text_as_utf8(identity);
     const char *known = json_string_value(json_object_get(names, key));
 
     if (known && *known && strlen(known) < MAX_NAME_BYTES) {
         snprintf(name, MAX_NAME_BYTES, "%s", known);
-        if (is_in_use(m, name)) {
-            invent(m, layout->data_directory, name); /* for as long as both run */
+        if (json_object_get(in_use, name)) {
+            invent(names, in_use, data_directory, name); /* for as long as both run */
             return;
         }
     } else {
-        invent(m, layout->data_directory, name);
+        invent(names, in_use, data_directory, name);
     }
 
     json_object_del(names, key); /* so that it goes to the end */
     json_object_set_new(names, key, field_text(name));
     while (json_object_size(names) > MAX_NAMES)
         json_object_del(names, json_object_iter_key(json_object_iter(names)));
-    state_file_changed(m->names, false);
+    state_file_changed(file, false);
 }

@@ -4,7 +4,9 @@
  */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/config/config.h"
+#include "state_file.h"
 
-int names_open(struct manager *manager);
-void names_choose(struct manager *manager, const struct layout *layout, char name[MAX_NAME_BYTES]);
+/* The keys of `in_use` are the names of the clusters that are watched. */
+void names_choose(struct state_file *file, const json_t *in_use, const char *identity,
+                  const char *data_directory, char name[MAX_NAME_BYTES]);

@@ -6,19 +6,10 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "daemon/api/api_socket.h"
-#include "daemon/host/log.h"
-#include "daemon/inventory/cluster.h"
 #include "protocol/json.h"
 
 #define ALL    "all"
 #define PREFIX "cluster "
-
-int pauses_open(struct manager *m)
-{
-    return state_file_open(m->event, m->config.daemon.settings.state_dir, "pauses", "pauses",
-                           &m->pauses);
-}
 
 static char *key_of(const char *cluster)
 {
@@ -35,26 +26,26 @@ static uint64_t end_of(const json_t *pause)
     return json_is_integer(until) ? (uint64_t)MAX(json_integer_value(until), 1) : NO_END;
 }
 
-uint64_t pause_end_usec(const struct cluster *cluster)
+uint64_t pauses_end_usec(const struct state_file *file, const char *cluster)
 {
-    const json_t *pauses = state_file_contents(cluster->manager->pauses);
-    CLEANUP(free_memory) char *key = key_of(cluster->name);
+    const json_t *pauses = state_file_contents(file);
+    CLEANUP(free_memory) char *key = key_of(cluster);
 
     return MAX(end_of(json_object_get(pauses, ALL)), end_of(json_object_get(pauses, key)));
 }
 
-bool pauses_have(const struct manager *m, const char *cluster)
+bool pauses_have(const struct state_file *file, const char *cluster)
 {
     CLEANUP(free_memory) char *key = key_of(cluster);
-    return json_object_get(state_file_contents(m->pauses), key);
+    return json_object_get(state_file_contents(file), key);
 }
 
-json_t *pauses_list(const struct manager *m)
+json_t *pauses_list(const struct state_file *file)
 {
     json_t *list = json_array(), *pause;
     const char *key;
 
-    json_object_foreach (state_file_contents(m->pauses), key, pause) {
+    json_object_foreach (state_file_contents(file), key, pause) {
         bool is_of_one = strncmp(key, PREFIX, strlen(PREFIX)) == 0;
         if (is_of_one || strcmp(key, ALL) == 0)
             json_array_append_new(
@@ -65,43 +56,36 @@ json_t *pauses_list(const struct manager *m)
     return list;
 }
 
-json_t *pauses_status(const struct manager *m)
+json_t *pauses_status(const struct state_file *file)
 {
-    return OBJECT({"pauses", pauses_list(m)},
-                  {"saved", json_boolean(state_file_is_saved(m->pauses))});
+    return OBJECT({"pauses", pauses_list(file)},
+                  {"saved", json_boolean(state_file_is_saved(file))});
 }
 
-static void apply(struct manager *m)
-{
-    clusters_reconfigure(m);
-    state_file_changed(m->pauses, true);
-    api_publish(m, "pauses", pauses_status(m));
-}
-
-void pauses_add(struct manager *m, const char *cluster, uint64_t until_usec)
+void pauses_add(struct state_file *file, const char *cluster, uint64_t until_usec)
 {
     CLEANUP(free_memory) char *key = key_of(cluster);
 
-    json_object_set_new(state_file_contents(m->pauses), key,
+    json_object_set_new(state_file_contents(file), key,
                         OBJECT({"until_usec", field_count_if(until_usec != NO_END, until_usec)}));
-    apply(m);
+    state_file_changed(file, true);
 }
 
-void pauses_remove(struct manager *m, const char *cluster)
+void pauses_remove(struct state_file *file, const char *cluster)
 {
-    json_t *pauses = state_file_contents(m->pauses);
+    json_t *pauses = state_file_contents(file);
     CLEANUP(free_memory) char *key = key_of(cluster);
 
     if (cluster)
         json_object_del(pauses, key);
     else
         json_object_clear(pauses);
-    apply(m);
+    state_file_changed(file, true);
 }
 
-void pauses_expire(struct manager *m)
+bool pauses_expire(struct state_file *file)
 {
-    json_t *pauses = state_file_contents(m->pauses), *pause;
+    json_t *pauses = state_file_contents(file), *pause;
     size_t before = json_object_size(pauses);
     const char *key;
     void *next;
@@ -109,6 +93,8 @@ void pauses_expire(struct manager *m)
     json_object_foreach_safe (pauses, next, key, pause)
         if (end_of(pause) <= calendar_usec())
             json_object_del(pauses, key);
-    if (json_object_size(pauses) < before)
-        apply(m);
+    if (json_object_size(pauses) == before)
+        return false;
+    state_file_changed(file, true);
+    return true;
 }

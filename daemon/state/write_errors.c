@@ -7,77 +7,94 @@
 #include "daemon/host/log.h"
 #include "protocol/json.h"
 
-int halts_open(struct manager *m)
+static json_t *by_filesystem(const struct write_errors *errors)
 {
-    const struct settings *settings = &m->config.daemon.settings;
+    return state_file_contents(errors->file);
+}
+
+static void save(struct write_errors *errors)
+{
+    json_object_clear(state_file_contents(errors->copy));
+    json_object_update(state_file_contents(errors->copy), by_filesystem(errors));
+    state_file_changed(errors->file, true);
+    state_file_changed(errors->copy, true);
+}
+
+void write_errors_restore(struct write_errors *errors)
+{
+    if (json_object_size(by_filesystem(errors)) > 0)
+        save(errors);
+}
+
+int write_errors_open(struct write_errors *errors, sd_event *event, const struct settings *settings)
+{
     const char *key;
     json_t *message;
 
-    int r = state_file_open(m->event, settings->state_dir, "halts", "filesystems", &m->halts);
-    if (r < 0 || (r = state_file_open(m->event, settings->runtime_dir, "halts", "filesystems",
-                                      &m->halts_copy)) < 0)
+    int r = state_file_open(event, settings->state_dir, "halts", "filesystems", &errors->file);
+    if (r < 0 || (r = state_file_open(event, settings->runtime_dir, "halts", "filesystems",
+                                      &errors->copy)) < 0)
         return r;
 
-    json_object_update_missing(halts_messages(m), state_file_contents(m->halts_copy));
-    if (json_object_size(halts_messages(m)) > 0)
-        halts_save(m);
-    json_object_foreach (halts_messages(m), key, message)
+    json_object_update_missing(by_filesystem(errors), state_file_contents(errors->copy));
+    write_errors_restore(errors);
+    json_object_foreach (by_filesystem(errors), key, message)
         log_at(LOG_CRIT, "%s", json_string_value(message) ?: key);
     return 0;
 }
 
-json_t *halts_messages(const struct manager *m)
+bool write_errors_close(struct write_errors *errors, uint64_t limit_usec)
 {
-    return state_file_contents(m->halts);
+    bool is_closed = state_file_close(errors->copy, limit_usec);
+
+    return state_file_close(errors->file, limit_usec) && is_closed;
 }
 
-void halts_save(struct manager *m)
+static char *key_of(const struct directory *dir)
 {
-    json_object_clear(state_file_contents(m->halts_copy));
-    json_object_update(state_file_contents(m->halts_copy), halts_messages(m));
-    state_file_changed(m->halts, true);
-    state_file_changed(m->halts_copy, true);
+    return format_message("%" PRIu64, dir->id.device);
 }
 
-static char *key_of(const struct watch *watch)
+bool write_errors_concern(const struct write_errors *errors, const struct directory *dir)
 {
-    return format_message("%" PRIu64, watch->dir.id.device);
+    CLEANUP(free_memory) char *key = key_of(dir);
+    return json_object_get(by_filesystem(errors), key);
 }
 
-void halts_add(const struct watch *failed, const char *path, int error)
+void write_errors_add(struct write_errors *errors, const struct directory *dir, const char *path,
+                      int error)
 {
-    if (watch_is_halted(failed))
+    if (write_errors_concern(errors, dir))
         return;
 
-    struct manager *m = failed->device->manager;
-    CLEANUP(free_memory) char *key = key_of(failed);
+    CLEANUP(free_memory) char *key = key_of(dir);
     CLEANUP(free_memory)
     char *message = format_message(
         "writeback of %s/%s failed: %s. Data may have been lost: unless PostgreSQL has crashed "
         "since, stop it in immediate mode before a checkpoint completes. Check the kernel's log. "
         "ckptd leaves this filesystem alone until \"ckptctl clear\"",
-        failed->dir.path, path, strerror(-error));
+        dir->path, path, strerror(-error));
 
     log_at(LOG_CRIT, "%s", message);
-    json_object_set_new(halts_messages(m), key, field_text(message));
-    halts_save(m);
+    json_object_set_new(by_filesystem(errors), key, field_text(message));
+    save(errors);
 }
 
-void halts_clear(struct manager *m)
+void write_errors_clear(struct write_errors *errors)
 {
-    if (json_object_size(halts_messages(m)) == 0)
+    if (json_object_size(by_filesystem(errors)) == 0)
         return;
     log_at(LOG_NOTICE, "an administrator has cleared the alerts about lost data");
-    json_object_clear(halts_messages(m));
-    halts_save(m);
+    json_object_clear(by_filesystem(errors));
+    save(errors);
 }
 
-bool watch_is_halted(const struct watch *watch)
+json_t *write_errors_messages(const struct write_errors *errors)
 {
-    const json_t *halts = halts_messages(watch->device->manager);
+    json_t *messages = json_array(), *message;
+    const char *key;
 
-    if (json_object_size(halts) == 0)
-        return false;
-    CLEANUP(free_memory) char *key = key_of(watch);
-    return json_object_get(halts, key);
+    json_object_foreach (by_filesystem(errors), key, message)
+        json_array_append_new(messages, field_text(json_string_value(message) ?: key));
+    return messages;
 }

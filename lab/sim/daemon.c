@@ -1,10 +1,10 @@
-/* What the daemon does around its core, with perfect probes: surveys, steps, slices and answers. */
+/* Stands in for the probes and the system calls around pacer_step() and lease_answer(). */
 #include <inttypes.h>
 
 #include "base/cleanup.h"
 #include "world.h"
 
-/* The daemon spaces its surveys by what they cost, which comes to this for each chunk. */
+/* The daemon spaces its snapshots by what they cost, which comes to this for each chunk. */
 #define SPACING_USEC 6
 
 static const struct policy_settings settings = {.fsync_ratio = 1,
@@ -20,22 +20,18 @@ void daemon_init(struct world *w)
 {
     struct daemon *d = &w->daemon;
 
-    controller_init(&d->controller);
-    if (knowledge_is_measured(&w->scenario->stored))
-        controller_restore(&d->controller, &w->scenario->stored);
-    d->controller.ceiling.bytes_per_second = w->scenario->max_rate;
-    d->controller.latency_target_usec = w->scenario->latency_target_usec;
+    pacer_init(&d->pacer, &w->scenario->stored);
     d->files = must(calloc(w->file_count, sizeof(*d->files)));
-    d->backlog.files = must(calloc(w->file_count, sizeof(struct dirty_file *)));
+    d->pacer.backlog.files = must(calloc(w->file_count, sizeof(struct dirty_file *)));
 }
 
-static void survey(struct world *w)
+static void take_snapshot(struct world *w)
 {
     struct daemon *d = &w->daemon;
     const struct bitset *dirty = &w->kernel.dirty;
     size_t chunks = 0, files = 0;
 
-    if (w->now_usec < d->next_survey_usec)
+    if (w->now_usec < d->next_snapshot_usec)
         return;
     for (uint64_t page = 0, last = BITSET_NONE; (page = bitset_next(dirty, page)) != BITSET_NONE;
          last = page++) {
@@ -54,36 +50,36 @@ static void survey(struct world *w)
 
     for (size_t i = 0, first = 0; i < files; first += d->files[i++].chunk_count) {
         d->files[i].chunks = &d->chunks[first];
-        d->backlog.files[i] = &d->files[i];
+        d->pacer.backlog.files[i] = &d->files[i];
     }
-    backlog_replace(&d->backlog, d->backlog.files, files);
-    d->surveyed_usec = w->now_usec;
-    d->next_survey_usec = w->now_usec + chunks * SPACING_USEC;
+    backlog_replace(&d->pacer.backlog, d->pacer.backlog.files, files);
+    d->snapshot_usec = w->now_usec;
+    d->next_snapshot_usec = w->now_usec + chunks * SPACING_USEC;
 }
 
-static void drain(struct world *w, const struct decision *decision)
+static void drain(struct world *w, struct decision decision)
 {
     struct daemon *d = &w->daemon;
-    struct work taken = {0};
-    struct dirty_range range;
 
-    while (work_cost(taken) < decision->drain_cost && taken.bytes < decision->drain_bytes &&
-           backlog_take(&d->backlog, decision->drain_cost - work_cost(taken),
-                        decision->drain_bytes - taken.bytes, &range)) {
+    for (struct dirty_range range; pacer_take(&d->pacer, &decision, INFINITY, &range);) {
         uint64_t first = (range.file->id.inode - 1) * SEGMENT_PAGES;
         for (size_t i = 0; i < range.count; i++)
             kernel_write_back(w, BY_DRAIN, first + range.chunks[i].index * CHUNK_PAGES,
                               CHUNK_PAGES);
-        controller_charge(&d->controller, range.work);
-        taken = work_add(taken, range.work);
+        controller_charge(&d->pacer.controller, range.work);
+        w->kernel.sample.drained = work_add(w->kernel.sample.drained, range.work);
+        d->drained_bytes += range.work.bytes;
     }
-    d->drained_bytes += taken.bytes;
-    w->kernel.sample.drained = taken;
+}
+
+static bool defers(const struct daemon *d)
+{
+    return d->lease.advice.lease.flags & PACE_LEASE_DEFER_FLUSHES;
 }
 
 static void trace(struct world *w)
 {
-    const struct controller *c = &w->daemon.controller;
+    const struct controller *c = &w->daemon.pacer.controller;
     const struct knowledge *known = &c->estimator.known;
     char phase = "-wS"[w->checkpointer.report.phase];
 
@@ -99,87 +95,84 @@ static void trace(struct world *w)
     w->recent_worst_ms = 0;
 }
 
-void daemon_tick(struct world *w)
+static struct sample take_sample(struct world *w)
 {
     struct daemon *d = &w->daemon;
-    const struct checkpointer *checkpointer = &w->checkpointer;
-
-    if (w->scenario->trace && w->now_usec % (500 * USEC_PER_MSEC) == 0)
-        trace(w);
-    if (d->defers && w->now_usec > w->scenario->warmup_seconds * USEC_PER_SEC)
-        d->deferred_usec += TICK_USEC;
-    if (w->now_usec < d->next_step_usec)
-        return;
-    if (w->now_usec >= checkpointer->advised_usec + DEMAND_USEC)
-        d->demand = DEMAND_NONE;
-    if (drains(w) && w->now_usec >= d->surveyed_usec +
-                                        backlog_snapshot_usec(&d->backlog, d->demand,
-                                                              controller_pace_rate(&d->controller)))
-        survey(w);
-    if (d->demand >= DEMAND_SYNC)
-        backlog_focus(&d->backlog, (struct file_id){0, checkpointer->report.file_inode});
-
     struct sample sample = w->kernel.sample;
+
     w->kernel.sample = (struct sample){.in_flight = sample.in_flight};
     sample.interval_usec = w->now_usec - d->stepped_usec;
+    d->stepped_usec = w->now_usec;
     meter_add(&d->writeback, tally_since(w->kernel.writeback, d->writeback.total),
               sample.interval_usec);
     sample.writeback =
         work_scattered((uint64_t)d->writeback.count_rate, (uint64_t)d->writeback.byte_rate);
     sample.is_located = true;
-    sample.backlog = d->backlog.work;
-    sample.demand = d->demand;
-    sample.deadline_usec = w->scenario->module && checkpointer->report.phase != PACE_PHASE_IDLE
-                               ? checkpointer->report.deadline_usec
-                               : NO_DEADLINE;
+    sample.backlog = d->pacer.backlog.work;
+    sample.deadline_usec = lease_deadline_usec(&d->lease, w->now_usec);
+    return sample;
+}
 
-    struct decision decision = controller_step(&d->controller, &sample);
-    d->stepped_usec = w->now_usec;
+void daemon_tick(struct world *w)
+{
+    struct daemon *d = &w->daemon;
+
+    if (w->scenario->trace && w->now_usec % (500 * USEC_PER_MSEC) == 0)
+        trace(w);
+    if (defers(d) && w->now_usec > w->scenario->warmup_seconds * USEC_PER_SEC)
+        d->deferred_usec += TICK_USEC;
+    if (w->now_usec < d->next_step_usec)
+        return;
+    if (drains(w) && w->now_usec >= d->snapshot_usec + pacer_snapshot_usec(&d->pacer, false))
+        take_snapshot(w);
+
+    struct decision decision = pacer_step(
+        &d->pacer, &(struct step){.sample = take_sample(w),
+                                  .claim = lease_claim(&d->lease, (struct file_id){0}, w->now_usec),
+                                  .max_bytes_per_second = w->scenario->max_rate,
+                                  .latency_target_usec = w->scenario->latency_target_usec});
     d->next_step_usec = w->now_usec + decision.next_step_usec;
     if (STAILQ_EMPTY(&w->kernel.blocked[BY_DRAIN]))
-        drain(w, &decision);
+        drain(w, decision);
 }
 
 struct pace_lease daemon_answer(struct world *w, const struct pace_report *report)
 {
     struct daemon *d = &w->daemon;
+    const struct pacer *pacer = &d->pacer;
+    bool deferred = defers(d);
 
-    if (drains(w) && report->question == PACE_ASK_SYNC && d->demand == DEMAND_NONE &&
-        w->now_usec >= d->surveyed_usec + FRESH_SNAPSHOT_USEC)
-        survey(w);
+    if (drains(w) && lease_needs_snapshot(&d->lease, report) &&
+        w->now_usec >= d->snapshot_usec + pacer_snapshot_usec(pacer, true))
+        take_snapshot(w);
 
-    struct advice advice = policies_advise(
-        (unsigned)w->scenario->policies,
-        &(struct situation){.report = report,
+    struct pace_lease lease = lease_answer(
+        &d->lease,
+        &(struct situation){.report = *report,
                             .now_usec = w->now_usec,
-                            .settings = &settings,
-                            .memory = &d->memory,
-                            .controller = &d->controller,
-                            .backlog = &d->backlog,
-                            .sync_forecast_seconds = controller_sync_forecast(&d->controller),
+                            .policies = (unsigned)w->scenario->policies,
+                            .settings = settings,
+                            .controller = &pacer->controller,
+                            .file_backlog = backlog_of_file(&pacer->backlog, report_file(report)),
+                            .sync_forecast_seconds = controller_sync_forecast(&pacer->controller),
                             .is_mapped = true});
-    if (report->question == PACE_ASK_SYNC)
-        d->demand = advice.demand;
-    if (advice.write_back_everything)
+    if (d->lease.advice.write_back_everything)
         kernel_write_back(w, BY_DRAIN, 0, w->pages);
-
-    bool defers = advice.lease.flags & PACE_LEASE_DEFER_FLUSHES;
-    w->outcome.deferrals_ended += d->defers && !defers;
-    d->defers = defers;
-    return advice.lease;
+    w->outcome.deferrals_ended += deferred && !defers(d);
+    return lease;
 }
 
 void daemon_finish(struct world *w)
 {
     struct daemon *d = &w->daemon;
 
-    w->outcome.known = d->controller.estimator.known;
-    w->outcome.stands_aside = d->controller.stands_aside;
+    w->outcome.known = d->pacer.controller.estimator.known;
+    w->outcome.stands_aside = d->pacer.controller.stands_aside;
     w->outcome.drained_bytes_per_second = (double)d->drained_bytes / seconds_of(w->now_usec);
     w->outcome.deferred_share =
         seconds_of(d->deferred_usec) /
         fmax(1, (double)w->scenario->seconds - (double)w->scenario->warmup_seconds);
     free(d->files);
-    free(d->backlog.files);
+    free(d->pacer.backlog.files);
     free(d->chunks);
 }

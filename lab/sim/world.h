@@ -1,7 +1,9 @@
 /* The simulator's state, which its parts share. Pages are numbered across the whole table. */
 #pragma once
 
+#include "core/control/pacer.h"
 #include "core/measure/meter.h"
+#include "core/policy/lease.h"
 #include "lab/emudisk/model.h"
 #include "protocol/schedule.h"
 #include "sim.h"
@@ -82,17 +84,14 @@ struct neighbour {
 };
 
 struct daemon {
-    struct controller controller;
-    struct backlog backlog;
+    struct pacer pacer;
+    struct lease_state lease;
     struct meter writeback;
     struct dirty_file *files;
     struct dirty_chunk *chunks;
     size_t chunk_room;
-    struct policy_memory memory;
-    enum demand demand;
-    uint64_t stepped_usec, next_step_usec, surveyed_usec, next_survey_usec;
+    uint64_t stepped_usec, next_step_usec, snapshot_usec, next_snapshot_usec;
     uint64_t drained_bytes, deferred_usec;
-    bool defers;
 };
 
 struct world {

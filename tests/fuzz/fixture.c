@@ -4,13 +4,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-#include "daemon/api/api_socket.h"
 #include "daemon/host/log.h"
-#include "daemon/inventory/discovery.h"
-#include "daemon/pacing/pace_socket.h"
-#include "daemon/state/names.h"
-#include "daemon/state/pauses.h"
-#include "daemon/state/write_errors.h"
 
 const char *scratch_directory(void)
 {
@@ -32,18 +26,15 @@ struct manager *fixture_daemon(void)
 
     const char *top = scratch_directory();
     CLEANUP(free_memory)
-    char *text = format_message("[daemon]\nruntime_dir = %s\n[cluster fuzz]\ndata_directory = %s\n",
-                                top, top);
+    char *text = format_message("[daemon]\nruntime_dir = %s\nstate_dir = %s\nprobes = off\n"
+                                "[cluster fuzz]\ndata_directory = %s\n",
+                                top, top, top);
     CLEANUP(close_file) FILE *file = must(fmemopen(text, strlen(text), "r"));
 
-    TAILQ_INIT(&m.clusters);
-    m.config_path = "ckptd.ini"; /* there is none, so a reload changes nothing */
-    m.probes_reason = "none are loaded";
-    bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &m.config) &&
-                   sd_event_new(&m.event) >= 0 && capacity_open(m.event, top, &m.store) == 0 &&
-                   pauses_open(&m) == 0 && names_open(&m) == 0 && halts_open(&m) == 0 &&
-                   history_open(m.event, top, &m.history) == 0 && pace_socket_open(&m) == 0 &&
-                   api_socket_open(&m) == 0 && discovery_open(&m) == 0;
+    /* There is no such file, so a reload changes nothing. */
+    struct config config = {0};
+    bool started = chdir(top) == 0 && !config_parse(file, "ckptd.ini", &config) &&
+                   manager_start(&m, "ckptd.ini", &config, false) == 0;
     assert(started);
     return &m;
 }

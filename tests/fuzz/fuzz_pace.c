@@ -8,9 +8,10 @@
 #include <sys/param.h>
 #include <sys/socket.h>
 
+#include "core/control/pacer.h"
 #include "daemon/api/status.h"
-#include "daemon/pacing/pace_socket.h"
-#include "daemon/pacing/step.h"
+#include "daemon/diagnosis/checkpoint_log.h"
+#include "daemon/pacing/pacing.h"
 #include "fixture.h"
 
 enum shape {
@@ -22,7 +23,7 @@ enum shape {
 
 static void check_status(struct manager *m)
 {
-    json_auto_t *status = status_of(m);
+    json_auto_t *status = status_of(&m->view);
     CLEANUP(free_memory) char *text = json_dumps(status, 0);
     assert(text);
 }
@@ -60,24 +61,24 @@ static bool exchange(struct cluster *cluster, int fd, uint8_t shape, const uint8
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct manager *m = fixture_daemon();
-    struct cluster *cluster = TAILQ_FIRST(&m->clusters);
-    struct device *device = LIST_FIRST(&m->devices);
+    struct cluster *cluster = TAILQ_FIRST(&m->inventory.clusters);
+    struct device *device = LIST_FIRST(&m->inventory.devices);
 
     assert(device && "TMPDIR must be on a block device");
     if (size == 0)
         return 0;
     cluster->policies = data[0] & ((1U << POLICIES) - 1);
     cluster->pace_fast_checkpoints = data[0] >> 7;
-    cluster->checkpoints.redo_lsn = 0;
-    controller_init(&device->controller);
+    cluster->checkpoint_log->redo_lsn = 0;
+    controller_init(&device->pacer->controller);
 
     int ends[2], r = socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, ends);
     assert(r == 0);
     CLEANUP(close_fd) int fd = ends[0];
-    pace_socket_attach(cluster, ends[1], getpid());
+    pace_socket_attach(&m->pace_socket, cluster, ends[1], getpid());
     for (size_t at = 1; at < size && exchange(cluster, fd, data[at], data + at + 1, size - at - 1);
          at += 1 + sizeof(struct pace_report)) {
-        device_step(device);
+        pacing_step(&m->inventory, &m->snapshot);
         check_status(m);
     }
     return 0;

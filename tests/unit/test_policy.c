@@ -37,15 +37,17 @@ static void prepare(struct fixture *f)
 
 static struct advice ask(struct fixture *f, unsigned set)
 {
-    return policies_advise(set, &(struct situation){.report = &f->report,
-                                                    .now_usec = f->report.elapsed_usec,
-                                                    .settings = &f->settings,
-                                                    .memory = &f->memory,
-                                                    .controller = &f->controller,
-                                                    .backlog = &f->backlog,
-                                                    .sync_forecast_seconds = f->forecast,
-                                                    .waits_its_turn = f->waits_its_turn,
-                                                    .is_mapped = true});
+    return policies_advise(
+        &(struct situation){.report = f->report,
+                            .now_usec = f->report.elapsed_usec,
+                            .policies = set,
+                            .settings = f->settings,
+                            .controller = &f->controller,
+                            .file_backlog = backlog_of_file(&f->backlog, report_file(&f->report)),
+                            .sync_forecast_seconds = f->forecast,
+                            .waits_its_turn = f->waits_its_turn,
+                            .is_mapped = true},
+        &f->memory);
 }
 
 /* How long after an fsync that took so long the next may begin. */

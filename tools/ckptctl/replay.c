@@ -1,6 +1,7 @@
-/* Runs daemon/core on a trace. The loop is open: the samples follow the original decisions. */
+/* Runs core/ on a trace. The loop is open: the samples follow the original decisions. */
 #include "base/cleanup.h"
 #include "commands.h"
+#include "core/policy/lease.h"
 #include "core/trace/stall_json.h"
 #include "core/trace/trace.h"
 #include "output.h"
@@ -13,8 +14,9 @@
 /* A device, or a cluster. */
 struct subject {
     char *name;
-    struct controller controller;
-    uint64_t steps, usec, limited_usec[LIMITS], drained_bytes;
+    struct pacer pacer;
+    uint64_t usec, limited_usec[LIMITS], drained_bytes;
+    struct lease_state lease;
     struct stall_finder finder;
 };
 
@@ -28,19 +30,25 @@ struct replay {
     json_t *stalls;
 };
 
-static struct subject *subject_named(struct subjects *subjects, const char *name, bool *is_new)
+static struct subject *find_subject(const struct subjects *subjects, const char *name)
 {
-    *is_new = false;
     for (size_t i = 0; i < subjects->count; i++)
         if (strcmp(subjects->all[i]->name, name) == 0)
             return subjects->all[i];
-    if (subjects->count == MAX_NAMES)
-        return NULL;
+    return NULL;
+}
 
-    struct subject *subject = subjects->all[subjects->count++] = must(calloc(1, sizeof(*subject)));
+/* `known` is what a new one starts from. */
+static struct subject *subject_named(struct subjects *subjects, const char *name,
+                                     const struct knowledge *known)
+{
+    struct subject *subject = find_subject(subjects, name);
+
+    if (subject || subjects->count == MAX_NAMES)
+        return subject;
+    subject = subjects->all[subjects->count++] = must(calloc(1, sizeof(*subject)));
     subject->name = must(strdup(name));
-    controller_init(&subject->controller);
-    *is_new = true;
+    pacer_init(&subject->pacer, known);
     return subject;
 }
 
@@ -60,44 +68,43 @@ static void add_stall(struct replay *replay, const struct subject *cluster)
     json_array_append_new(replay->stalls, stall);
 }
 
-static void take_step(struct subject *device, const struct traced_step *step)
+static void take_step(struct subject *device, const struct traced_step *traced)
 {
-    struct controller *controller = &device->controller;
+    uint64_t usec = traced->step.sample.interval_usec;
 
-    controller_charge(controller, step->charged);
-    controller->ceiling.bytes_per_second = step->max_bytes_per_second;
-    controller->quota.limit = step->quota;
-    controller->latency_target_usec = step->latency_target_usec;
-    device->limited_usec[controller_step(controller, &step->sample).limit] +=
-        step->sample.interval_usec;
-    device->steps++;
-    device->usec += step->sample.interval_usec;
-    device->drained_bytes += step->charged.bytes;
+    controller_charge(&device->pacer.controller, traced->charged);
+    device->limited_usec[pacer_step(&device->pacer, &traced->step).limit] += usec;
+    device->usec += usec;
+    device->drained_bytes += traced->charged.bytes;
 }
 
 /* A line of a kind that a later daemon has added is passed over. */
 static bool take_line(struct replay *replay, const json_t *line)
 {
-    struct knowledge known;
+    struct knowledge known = {0};
     struct traced_step step;
+    struct situation situation;
     struct tick tick;
     struct subject *subject;
-    bool is_new;
 
-    if (has(line, "device")) {
-        if (!trace_read_device(line, &known) ||
-            !(subject = subject_named(&replay->devices, string_at(line, "device"), &is_new)))
-            return false;
-        if (is_new && knowledge_is_measured(&known))
-            controller_restore(&subject->controller, &known);
-    } else if (has(line, "step")) {
+    if (has(line, "device"))
+        return trace_read_device(line, &known) &&
+               subject_named(&replay->devices, string_at(line, "device"), &known);
+    if (has(line, "step")) {
         if (!trace_read_step(line, &step) ||
-            !(subject = subject_named(&replay->devices, string_at(line, "step"), &is_new)))
+            !(subject = subject_named(&replay->devices, string_at(line, "step"), &known)))
             return false;
         take_step(subject, &step);
+    } else if (has(line, "report")) {
+        if (!trace_read_report(line, &situation) ||
+            !(subject = subject_named(&replay->clusters, string_at(line, "report"), &known)))
+            return false;
+        const struct subject *device = find_subject(&replay->devices, string_at(line, "on"));
+        situation.controller = device ? &device->pacer.controller : NULL;
+        lease_answer(&subject->lease, &situation);
     } else if (has(line, "tick")) {
         if (!trace_read_tick(line, &tick) ||
-            !(subject = subject_named(&replay->clusters, string_at(line, "tick"), &is_new)))
+            !(subject = subject_named(&replay->clusters, string_at(line, "tick"), &known)))
             return false;
         if (stall_observe(&subject->finder, &tick))
             add_stall(replay, subject);
@@ -127,21 +134,21 @@ static int take_lines(struct replay *replay, FILE *file, const char *path)
 
 static json_t *device_result(const struct subject *device)
 {
-    const struct knowledge *known = &device->controller.estimator.known;
+    const struct knowledge *known = &device->pacer.controller.estimator.known;
     struct capacity capacity = knowledge_capacity(known);
     json_t *limits = json_object();
 
     for (enum limit each = 0; each < LIMITS; each++)
         json_object_set_new(limits, limit_name(each), field_count(device->limited_usec[each]));
     return OBJECT(
-        {"name", field_text(device->name)}, {"steps", field_count(device->steps)},
+        {"name", field_text(device->name)}, {"steps", field_count(device->pacer.steps)},
         {"duration_usec", field_count(device->usec)},
         {"drained_bytes", field_count(device->drained_bytes)},
         {"capacity", OBJECT({"iops", field_rounded_if(capacity.iops > 0, capacity.iops)},
                             {"bytes_per_second", field_rounded_if(capacity.bytes_per_second > 0,
                                                                   capacity.bytes_per_second)})},
         {"cache_bytes", field_count_if(known->cache_bytes, known->cache_bytes)},
-        {"pace_iops", field_rounded_if(true, controller_pace_rate(&device->controller))},
+        {"pace_iops", field_rounded_if(true, controller_pace_rate(&device->pacer.controller))},
         {"limited_usec", limits});
 }
 
@@ -167,13 +174,21 @@ static void print_device(const json_t *device)
 
 static void print_result(struct replay *replay, bool as_json)
 {
-    json_t *devices = json_array(), *each;
-    json_auto_t *result = OBJECT({"devices", devices}, {"stalls", json_incref(replay->stalls)});
+    json_t *devices = json_array(), *clusters = json_array(), *each;
+    json_auto_t *result = OBJECT({"devices", devices}, {"clusters", clusters},
+                                 {"stalls", json_incref(replay->stalls)});
     size_t i;
 
-    for (i = 0; i < replay->clusters.count; i++)
-        if (stall_is_running(&replay->clusters.all[i]->finder))
-            add_stall(replay, replay->clusters.all[i]);
+    for (i = 0; i < replay->clusters.count; i++) {
+        const struct subject *cluster = replay->clusters.all[i];
+        if (stall_is_running(&cluster->finder))
+            add_stall(replay, cluster);
+        if (cluster->lease.reported_usec)
+            json_array_append_new(clusters,
+                                  OBJECT({"name", field_text(cluster->name)},
+                                         {"leases_granted", field_count(cluster->lease.grants)},
+                                         {"leases_deferred", field_count(cluster->lease.waits)}));
+    }
     for (i = 0; i < replay->devices.count; i++)
         json_array_append_new(devices, device_result(replay->devices.all[i]));
     if (as_json) {
@@ -182,6 +197,12 @@ static void print_result(struct replay *replay, bool as_json)
     }
     json_array_foreach (devices, i, each) {
         print_device(each);
+        putchar('\n');
+    }
+    json_array_foreach (clusters, i, each) {
+        heading("Cluster %s", string_at(each, "name"));
+        row("Leases", "%.0f granted, and %.0f deferred", number_at(each, "leases_granted"),
+            number_at(each, "leases_deferred"));
         putchar('\n');
     }
     json_array_foreach (replay->stalls, i, each) {
