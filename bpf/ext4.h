@@ -15,7 +15,7 @@ struct failure {
 };
 
 HASH_MAP(failures, __u32, struct failure, PROBE_MAX_LOSSES, 0); /* by thread */
-HASH_MAP(losses, struct probe_key, struct probe_loss, PROBE_MAX_LOSSES, 0);
+HASH_MAP(losses, struct probe_key, struct probe_event, PROBE_MAX_LOSSES, 0);
 __u32 has_losses;
 
 /* Since when the next close() would write that file back, and drop any error. */
@@ -24,7 +24,7 @@ LRU_MAP(emptied, struct probe_key, __u64, PROBE_MAX_EMPTIED);
 static __noinline int note_loss(const struct inode *inode, __s64 error)
 {
     struct probe_key key = key_of(inode), watch = key;
-    struct probe_loss loss = {.nsec = bpf_ktime_get_ns(), .error = error};
+    struct probe_event loss = {.nsec = bpf_ktime_get_ns(), .error = error};
 
     if (BPF_CORE_READ(inode, i_nlink) == 0 || !find_watch(inode, &watch, &loss.file))
         return 0;

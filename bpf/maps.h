@@ -93,16 +93,13 @@ struct probe_flush {
     __u64 inode_address;
 };
 
-/* A file's longest since the daemon last looked. */
-struct probe_fsync {
-    __u64 nsec;
-    struct probe_file file;
-};
-
-/* Pages of a file that ext4 has failed to write back, and has not kept for an fsync to report. */
-struct probe_loss {
-    __u64 nsec;
-    __s64 error; /* a negative errno */
+/*
+ * Either a file's longest fsync since the daemon last looked, or pages of it that ext4 has failed
+ * to write back, and has not kept for an fsync to report.
+ */
+struct probe_event {
+    __u64 nsec;  /* how long the fsync took, or when the pages were lost */
+    __s64 error; /* a negative errno, for a loss */
     struct probe_file file;
 };
 

@@ -50,7 +50,7 @@ HASH_MAP(checkpointers, __u32, __u8, PROBE_MAX_WATCHES, BPF_F_NO_PREALLOC);
 
 /* The daemon empties these every second. They only explain, so what does not fit is dropped. */
 HASH_MAP(senders, struct probe_sender_key, struct probe_sender, PROBE_MAX_SENDERS, 0);
-HASH_MAP(fsyncs, struct probe_key, struct probe_fsync, PROBE_MAX_FSYNCS, 0);
+HASH_MAP(fsyncs, struct probe_key, struct probe_event, PROBE_MAX_FSYNCS, 0);
 
 /*
  * Reading a map costs as much as it could hold, so the daemon reads the large one only once the
@@ -368,7 +368,7 @@ static __noinline int clear_unusual_file(struct span *span, const struct bio *bi
     return 0;
 }
 
-/* If the bio writes back a watched file, clears its bits and notes the file's root. */
+/* If the bio writes back a watched file, clears its bits and notes the file's watch. */
 static __always_inline void start_writeback(const struct bio *bio, struct probe_io *io)
 {
     /* A clone, which a stacked device passes down, has no vectors of its own. */
@@ -547,8 +547,8 @@ static __always_inline void begin_flush(const struct file *file)
 static __noinline int name_fsync(const struct inode *inode, __u64 nsec)
 {
     struct probe_key key = key_of(inode), watch = key;
-    const struct probe_fsync *known = bpf_map_lookup_elem(&fsyncs, &key);
-    struct probe_fsync fsync = {.nsec = nsec};
+    const struct probe_event *known = bpf_map_lookup_elem(&fsyncs, &key);
+    struct probe_event fsync = {.nsec = nsec};
 
     if ((known && known->nsec >= nsec) || !find_watch(inode, &watch, &fsync.file))
         return 0;

@@ -1,6 +1,6 @@
 #include "ceiling.h"
 
-/* It forgives a burst that it had no say in, but never one slice of the drain's. */
+/* It forgives a burst that it had no say in, but never one range of the drain's. */
 #define MIN_DEBT_BYTES 4194304.0
 
 bool ceiling_is_set(const struct ceiling *ceiling)

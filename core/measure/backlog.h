@@ -84,5 +84,5 @@ struct work backlog_of_file(const struct backlog *backlog, struct file_id id);
 /* Moves the cursor into that file, unless it is there already. */
 void backlog_focus(struct backlog *backlog, struct file_id id);
 
-/* Removes the next slice: one chunk, and more of its file until either limit is reached. */
+/* Removes the next range: one chunk, and more of its file until either limit is reached. */
 bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct dirty_range *range);

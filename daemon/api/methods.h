@@ -9,7 +9,7 @@ enum stream {
     STREAM_TRACE
 };
 
-/* Has a reply, or else a query for the archive that the reply is to be made from. */
+/* Has a reply, or else a query for the history that the reply is to be made from. */
 struct outcome {
     json_t *reply;
     struct query query; /* its strings are the request's */

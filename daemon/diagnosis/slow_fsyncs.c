@@ -45,8 +45,7 @@ void slow_fsyncs_tick(const struct inventory *inventory)
 {
     size_t count = 0;
     CLEANUP(free_memory)
-    struct timed_fsync *fsyncs =
-        inventory->probes ? probes_take_fsyncs(inventory->probes, &count) : NULL;
+    struct file_event *fsyncs = probes_take_fsyncs(inventory->probes, &count);
 
     for (size_t i = 0; i < count; i++) {
         const struct watch *watch = inventory_watch_of(inventory, &fsyncs[i].file);

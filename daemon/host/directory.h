@@ -40,7 +40,7 @@ int directory_open_below(int dir_fd, const char *path);
 /*
  * Returns an O_PATH descriptor, which leaves the file untouched. It is -ENOENT unless it is a
  * regular file of the cluster's user, with that inode unless it is zero, reached through no link,
- * at a path that the place may hold.
+ * at a path that the directory may hold.
  */
 int directory_find_file(const struct directory *dir, int dir_fd, const char *path, uint64_t inode,
                         uint64_t *size);

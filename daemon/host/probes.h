@@ -105,7 +105,8 @@ void probes_visit_in_flight(struct probes *probes,
                             bool (*visit)(const struct io_in_flight *io, void *context),
                             void *context);
 
-/* The four below return a new array. The last three also empty their maps. */
+/* The four below return a new array. The last three also empty their maps, and the last two need no
+ * probes. */
 
 struct running_flush {
     struct file_id watch;
@@ -133,18 +134,13 @@ struct sender {
 
 struct sender *probes_take_senders(struct probes *probes, size_t *count);
 
-struct timed_fsync {
+struct file_event {
     struct dirty_file file; /* only which it is */
-    uint64_t usec;
+    uint64_t usec;          /* an fsync's length, or a loss's time by the monotonic clock */
+    int error;              /* a loss's */
 };
 
-struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count);
-
-struct lost_write {
-    struct dirty_file file; /* only which it is */
-    uint64_t usec;          /* by the monotonic clock */
-    int error;
-};
+struct file_event *probes_take_fsyncs(struct probes *probes, size_t *count);
 
 /* It makes no system call unless there are some. */
-struct lost_write *probes_take_losses(struct probes *probes, size_t *count);
+struct file_event *probes_take_losses(struct probes *probes, size_t *count);

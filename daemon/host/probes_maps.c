@@ -394,39 +394,33 @@ struct sender *probes_take_senders(struct probes *probes, size_t *count)
     return senders;
 }
 
-struct timed_fsync *probes_take_fsyncs(struct probes *probes, size_t *count)
+static struct file_event *take_events(const struct bpf_map *map, size_t *count)
 {
-    *count = 0;
     CLEANUP(free_memory) struct {
         struct probe_key key;
-        struct probe_fsync fsync;
-    } *entries = map_dump(probes->bpf->maps.fsyncs, MAP_EMPTY, NULL, count);
-    struct timed_fsync *fsyncs = must(calloc(*count + 1, sizeof(*fsyncs)));
+        struct probe_event event;
+    } *entries = map_dump(map, MAP_EMPTY, NULL, count);
+    struct file_event *events = must(calloc(*count + 1, sizeof(*events)));
 
     for (size_t i = 0; i < *count; i++) {
-        struct file_entry entry = {entries[i].key, entries[i].fsync.file};
-        fsyncs[i] = (struct timed_fsync){describe(&entry, NULL), entries[i].fsync.nsec / 1000};
+        const struct probe_event *event = &entries[i].event;
+        events[i] =
+            (struct file_event){describe(&(struct file_entry){entries[i].key, event->file}, NULL),
+                                event->nsec / 1000, (int)event->error};
     }
-    return fsyncs;
+    return events;
 }
 
-struct lost_write *probes_take_losses(struct probes *probes, size_t *count)
+struct file_event *probes_take_fsyncs(struct probes *probes, size_t *count)
 {
     *count = 0;
-    if (!__atomic_exchange_n(&probes->bpf->bss->has_losses, false, __ATOMIC_SEQ_CST))
+    return probes ? take_events(probes->bpf->maps.fsyncs, count) : NULL;
+}
+
+struct file_event *probes_take_losses(struct probes *probes, size_t *count)
+{
+    *count = 0;
+    if (!probes || !__atomic_exchange_n(&probes->bpf->bss->has_losses, false, __ATOMIC_SEQ_CST))
         return NULL;
-
-    CLEANUP(free_memory) struct {
-        struct probe_key key;
-        struct probe_loss loss;
-    } *entries = map_dump(probes->bpf->maps.losses, MAP_EMPTY, NULL, count);
-    struct lost_write *losses = must(calloc(*count + 1, sizeof(*losses)));
-
-    for (size_t i = 0; i < *count; i++) {
-        const struct probe_loss *loss = &entries[i].loss;
-        struct file_entry entry = {entries[i].key, loss->file};
-        losses[i] =
-            (struct lost_write){describe(&entry, NULL), loss->nsec / 1000, (int)loss->error};
-    }
-    return losses;
+    return take_events(probes->bpf->maps.losses, count);
 }

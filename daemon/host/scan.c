@@ -13,29 +13,29 @@
 /* Change times come from a coarse clock, which lags by a timer tick or two. */
 #define CLOCK_LAG_SECONDS 0.05
 
-/* A slice grows while it finds little. The cap bounds the surprise where a file turns dense. */
-#define MAX_SLICE_BYTES (16 * CHUNK_BYTES)
+/* A range grows while it finds little. The cap bounds the surprise where a file turns dense. */
+#define MAX_RANGE_BYTES (16 * CHUNK_BYTES)
 
 /* So that the controller gets a say even while the sweep finds nothing. */
-#define MAX_SLICES_AT_ONCE 256
+#define MAX_RANGES_AT_ONCE 256
 
 static double seconds_since_epoch(struct statx_timestamp time)
 {
     return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
 }
 
-static void add_file(struct scan *pass, const char *path, const struct statx *st)
+static void add_file(struct scan *scan, const char *path, const struct statx *st)
 {
     bool holds_little = st->stx_blocks * S_BLKSIZE <= CHUNK_BYTES;
 
-    pass->files = grow(pass->files, pass->file_count, sizeof(*pass->files));
-    pass->files[pass->file_count++] =
+    scan->files = grow(scan->files, scan->file_count, sizeof(*scan->files));
+    scan->files[scan->file_count++] =
         (struct changed_file){must(strdup(path)), st->stx_ino, st->stx_size, holds_little};
-    pass->changed_bytes += st->stx_size;
+    scan->changed_bytes += st->stx_size;
 }
 
 struct listing {
-    struct scan *pass;
+    struct scan *scan;
     const struct directory *dir;
     int dir_fd;
     double since;
@@ -43,26 +43,26 @@ struct listing {
 };
 
 /* What has gone, is a link, or is another filesystem's holds nothing that is to be drained. */
-static void note_unlisted(struct scan *pass, const char *directory, int error)
+static void note_unlisted(struct scan *scan, const char *directory, int error)
 {
     if (error == 0 || error == -ENOENT || error == -ENOTDIR || error == -ELOOP || error == -EXDEV ||
-        pass->unlisted_error)
+        scan->unlisted_error)
         return;
-    snprintf(pass->unlisted, sizeof(pass->unlisted), "%s", directory);
-    pass->unlisted_error = error;
+    snprintf(scan->unlisted, sizeof(scan->unlisted), "%s", directory);
+    scan->unlisted_error = error;
 }
 
 static void list_file(const struct listing *listing, const char *path, const struct statx *st)
 {
     bool may_open = !listing->dir->is_ext4 ||
-                    truncations_note(&listing->pass->truncations, st, listing->checkpoints);
+                    truncations_note(&listing->scan->truncations, st, listing->checkpoints);
 
     if (st->stx_size == 0 || seconds_since_epoch(st->stx_ctime) < listing->since)
         return;
     if (may_open)
-        add_file(listing->pass, path, st);
+        add_file(listing->scan, path, st);
     else
-        listing->pass->left_bytes += st->stx_size;
+        listing->scan->left_bytes += st->stx_size;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_DEPTH deep */
@@ -92,7 +92,7 @@ static int list_changed(const struct listing *listing, const char *directory, in
             r = list_changed(listing, path, depth + 1);
         if (is_shortage(r))
             return r;
-        note_unlisted(listing->pass, is_seen ? path : directory, r);
+        note_unlisted(listing->scan, is_seen ? path : directory, r);
     }
     return 0;
 }
@@ -103,23 +103,23 @@ static int compare_inodes(const void *left, const void *right)
     return (a->inode > b->inode) - (a->inode < b->inode);
 }
 
-int scan_begin(struct scan *pass, const struct directory *dir, uint64_t checkpoints, bool afresh)
+int scan_begin(struct scan *scan, const struct directory *dir, uint64_t checkpoints, bool afresh)
 {
-    double since = pass->listed_seconds - CLOCK_LAG_SECONDS;
+    double since = scan->listed_seconds - CLOCK_LAG_SECONDS;
 
-    scan_end(pass);
-    pass->left_bytes = 0;
-    pass->unlisted_error = 0;
-    pass->listed_seconds = seconds_of(calendar_usec());
+    scan_end(scan);
+    scan->left_bytes = 0;
+    scan->unlisted_error = 0;
+    scan->listed_seconds = seconds_of(calendar_usec());
     if (afresh)
-        since = pass->listed_seconds - OLDEST_DIRTY_SECONDS;
+        since = scan->listed_seconds - OLDEST_DIRTY_SECONDS;
 
     CLEANUP(close_fd) int fd = directory_open(dir);
     int r =
-        fd < 0 ? fd : list_changed(&(struct listing){pass, dir, fd, since, checkpoints}, ".", 1);
-    truncations_end_listing(&pass->truncations, r == 0);
-    if (pass->files)
-        qsort(pass->files, pass->file_count, sizeof(*pass->files), compare_inodes);
+        fd < 0 ? fd : list_changed(&(struct listing){scan, dir, fd, since, checkpoints}, ".", 1);
+    truncations_end_listing(&scan->truncations, r == 0);
+    if (scan->files)
+        qsort(scan->files, scan->file_count, sizeof(*scan->files), compare_inodes);
     return r;
 }
 
@@ -129,11 +129,11 @@ bool scan_has_reached(struct scan_limits limits, struct work found)
 }
 
 struct sweep {
-    struct scan *pass;
+    struct scan *scan;
     const struct directory *dir;
     struct scan_stride *stride;
     uint64_t system_dirty_bytes;
-    unsigned slices;
+    unsigned ranges;
     bool takes_new_pages; /* of the file that it is in */
 };
 
@@ -142,7 +142,7 @@ static bool has_room(const struct sweep *sweep)
     const struct scan_stride *stride = sweep->stride;
 
     return !scan_has_reached(stride->limits, stride->found) &&
-           stride->new_file_count < MAX_NEW_FILES && sweep->slices < MAX_SLICES_AT_ONCE;
+           stride->new_file_count < MAX_NEW_FILES && sweep->ranges < MAX_RANGES_AT_ONCE;
 }
 
 static uint64_t requests_started(int counters_fd)
@@ -152,17 +152,17 @@ static uint64_t requests_started(int counters_fd)
     return counters.reads.count + counters.writes.count + counters.in_flight;
 }
 
-static int sweep_slice(struct sweep *sweep, int fd, struct writeback *writeback)
+static int sweep_range(struct sweep *sweep, int fd, struct writeback *writeback)
 {
-    struct scan *pass = sweep->pass;
+    struct scan *scan = sweep->scan;
     struct scan_stride *stride = sweep->stride;
-    const struct changed_file *file = &pass->files[pass->next_file];
-    uint64_t wanted = pass->offset         ? MIN(pass->slice_bytes, stride->limits.slice_bytes)
+    const struct changed_file *file = &scan->files[scan->next_file];
+    uint64_t wanted = scan->offset         ? MIN(scan->range_bytes, stride->limits.range_bytes)
                       : file->holds_little ? file->bytes
                                            : 0;
     uint64_t bytes = MAX(wanted, CHUNK_BYTES), old_new_bytes = writeback->new_bytes;
     uint64_t before = requests_started(stride->counters_fd);
-    int r = writeback_start(sweep->dir, fd, (struct range){pass->offset, pass->offset + bytes},
+    int r = writeback_start(sweep->dir, fd, (struct range){scan->offset, scan->offset + bytes},
                             writeback);
     uint64_t after = requests_started(stride->counters_fd);
     struct work work = {.requests = after > before ? after - before : 0};
@@ -180,8 +180,8 @@ static int sweep_slice(struct sweep *sweep, int fd, struct writeback *writeback)
 
     bool found_little = work.requests == 0 || (work_cost(work) < stride->limits.cost / 2 &&
                                                work.bytes < stride->limits.bytes / 2);
-    pass->slice_bytes = MIN(found_little ? 2 * bytes : bytes / 2, MAX_SLICE_BYTES);
-    pass->offset += bytes;
+    scan->range_bytes = MIN(found_little ? 2 * bytes : bytes / 2, MAX_RANGE_BYTES);
+    scan->offset += bytes;
     return r;
 }
 
@@ -193,7 +193,7 @@ static void note_outcome(struct sweep *sweep, const struct changed_file *file,
     if (writeback->has_failed)
         snprintf(stride->failed_path, sizeof(stride->failed_path), "%s", file->path);
     if (!sweep->takes_new_pages) {
-        sweep->pass->left_bytes += writeback->new_bytes;
+        sweep->scan->left_bytes += writeback->new_bytes;
     } else if (writeback->left.end) {
         __auto_type new_file = &stride->new_files[stride->new_file_count++];
         snprintf(new_file->path, sizeof(new_file->path), "%s", file->path);
@@ -213,7 +213,7 @@ static int open_file(const struct sweep *sweep, int dir_fd, const struct changed
         return handle;
     if ((dir->is_ext4 && *size < file->bytes) ||
         probes_saw_emptied(sweep->stride->probes, (struct file_id){dir->id.device, file->inode})) {
-        sweep->pass->left_bytes += *size;
+        sweep->scan->left_bytes += *size;
         return -ENOENT;
     }
     return directory_open_found(handle);
@@ -221,8 +221,8 @@ static int open_file(const struct sweep *sweep, int dir_fd, const struct changed
 
 static int sweep_file(struct sweep *sweep, int dir_fd)
 {
-    struct scan *pass = sweep->pass;
-    const struct changed_file *file = &pass->files[pass->next_file];
+    struct scan *scan = sweep->scan;
+    const struct changed_file *file = &scan->files[scan->next_file];
     struct writeback writeback = {0};
     uint64_t size = 0;
     CLEANUP(close_fd) int fd = open_file(sweep, dir_fd, file, &size);
@@ -230,49 +230,49 @@ static int sweep_file(struct sweep *sweep, int dir_fd)
 
     sweep->takes_new_pages =
         sweep->stride->takes_new_pages && directory_is_relation(sweep->dir, file->path);
-    for (sweep->slices++; r == 0 && pass->offset < size; sweep->slices++) {
-        r = sweep_slice(sweep, fd, &writeback);
+    for (sweep->ranges++; r == 0 && scan->offset < size; sweep->ranges++) {
+        r = sweep_range(sweep, fd, &writeback);
         if (!has_room(sweep))
             break;
     }
     note_outcome(sweep, file, &writeback);
-    if (r < 0 || pass->offset >= size) {
-        pass->next_file++;
-        pass->offset = pass->slice_bytes = 0;
+    if (r < 0 || scan->offset >= size) {
+        scan->next_file++;
+        scan->offset = scan->range_bytes = 0;
     }
     return r == -ENOENT ? 0 : r;
 }
 
-int scan_advance(struct scan *pass, const struct directory *dir, struct scan_stride *stride)
+int scan_advance(struct scan *scan, const struct directory *dir, struct scan_stride *stride)
 {
-    struct sweep sweep = {pass, dir, stride, .system_dirty_bytes = system_dirty_bytes()};
+    struct sweep sweep = {scan, dir, stride, .system_dirty_bytes = system_dirty_bytes()};
     CLEANUP(close_fd) int fd = directory_open(dir);
     int r = MIN(fd, 0);
 
-    while (r == 0 && !scan_is_over(pass) && has_room(&sweep))
+    while (r == 0 && !scan_is_over(scan) && has_room(&sweep))
         r = sweep_file(&sweep, fd);
-    if (scan_is_over(pass))
-        scan_end(pass);
+    if (scan_is_over(scan))
+        scan_end(scan);
     return r;
 }
 
-bool scan_is_over(const struct scan *pass)
+bool scan_is_over(const struct scan *scan)
 {
-    return pass->next_file == pass->file_count;
+    return scan->next_file == scan->file_count;
 }
 
-void scan_end(struct scan *pass)
+void scan_end(struct scan *scan)
 {
-    for (size_t i = 0; i < pass->file_count; i++)
-        free(pass->files[i].path);
-    free(pass->files);
-    pass->files = NULL;
-    pass->file_count = pass->next_file = 0;
-    pass->offset = pass->slice_bytes = pass->changed_bytes = 0;
+    for (size_t i = 0; i < scan->file_count; i++)
+        free(scan->files[i].path);
+    free(scan->files);
+    scan->files = NULL;
+    scan->file_count = scan->next_file = 0;
+    scan->offset = scan->range_bytes = scan->changed_bytes = 0;
 }
 
-void scan_free(struct scan *pass)
+void scan_free(struct scan *scan)
 {
-    scan_end(pass);
-    truncations_free(&pass->truncations);
+    scan_end(scan);
+    truncations_free(&scan->truncations);
 }

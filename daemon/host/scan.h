@@ -1,7 +1,7 @@
 /*
- * Sweeps files without a map of their dirty pages: with no probes, for what was dirty before they
+ * Scans files without a map of their dirty pages: with no probes, for what was dirty before they
  * were attached, and after a map was full. Change times say which files; the disk's counters say
- * what each slice found. All of this can block.
+ * what each range found. All of this can block.
  */
 #pragma once
 
@@ -15,13 +15,13 @@
 struct changed_file {
     char *path;
     uint64_t inode, bytes;
-    bool holds_little; /* so that one slice may cover all of it */
+    bool holds_little; /* so that one range may cover all of it */
 };
 
 struct scan {
     struct changed_file *files;
     size_t file_count, next_file;
-    uint64_t offset, slice_bytes;
+    uint64_t offset, range_bytes;
     uint64_t changed_bytes; /* the files' sizes */
     uint64_t left_bytes;    /* that it has had to leave, at most */
     double listed_seconds;  /* since 1970 */
@@ -32,22 +32,22 @@ struct scan {
 };
 
 /*
- * Lists the files changed since the previous pass began or, if `afresh`, that could be dirty.
+ * Lists the files changed since the previous scan began or, if `afresh`, that could be dirty.
  * `checkpoints` is the cluster's count of them.
  */
-int scan_begin(struct scan *pass, const struct directory *dir, uint64_t checkpoints, bool afresh);
+int scan_begin(struct scan *scan, const struct directory *dir, uint64_t checkpoints, bool afresh);
 
 struct scan_limits {
     double cost;
     uint64_t bytes;
-    uint64_t slice_bytes; /* of a file, for one call to the kernel */
+    uint64_t range_bytes; /* of a file, for one call to the kernel */
 };
 
 bool scan_has_reached(struct scan_limits limits, struct work found);
 
 #define MAX_NEW_FILES 32
 
-/* Some of a pass, and what came of it. */
+/* Some of a scan, and what came of it. */
 struct scan_stride {
     struct probes *probes;
     int counters_fd;
@@ -65,10 +65,10 @@ struct scan_stride {
 };
 
 /* Starts writeback until about the limits have been found. */
-int scan_advance(struct scan *pass, const struct directory *dir, struct scan_stride *stride);
+int scan_advance(struct scan *scan, const struct directory *dir, struct scan_stride *stride);
 
-bool scan_is_over(const struct scan *pass);
+bool scan_is_over(const struct scan *scan);
 
-/* Ends the pass and frees its list. The next can still begin from it. */
-void scan_end(struct scan *pass);
-void scan_free(struct scan *pass);
+/* Ends the scan and frees its list. The next can still begin from it. */
+void scan_end(struct scan *scan);
+void scan_free(struct scan *scan);

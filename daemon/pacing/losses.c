@@ -32,8 +32,7 @@ void losses_collect(struct inventory *inventory)
 {
     size_t count = 0;
     CLEANUP(free_memory)
-    struct lost_write *losses =
-        inventory->probes ? probes_take_losses(inventory->probes, &count) : NULL;
+    struct file_event *losses = probes_take_losses(inventory->probes, &count);
 
     for (size_t i = 0; i < count; i++) {
         const struct watch *watch = inventory_watch_of(inventory, &losses[i].file);

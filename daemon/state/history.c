@@ -9,7 +9,6 @@
 #include "daemon/host/log.h"
 #include "daemon/host/pool.h"
 #include "protocol/json.h"
-#include "record_file.h"
 
 /* Of each kind, while the disk is full or frozen. Later records are dropped. */
 #define MAX_UNSAVED_BYTES ((size_t)1 << 20)
@@ -117,7 +116,7 @@ static void finish_job(void *argument)
         start_job(history);
 }
 
-/* What could not be saved is tried again with the next record, or by archive_retry(). */
+/* What could not be saved is tried again with the next record, or by history_retry(). */
 static void start_job(struct history *history)
 {
     struct inquiry *inquiry = TAILQ_FIRST(&history->inquiries);

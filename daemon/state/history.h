@@ -4,19 +4,9 @@
  */
 #pragma once
 
-#include <jansson.h>
-#include <stdbool.h>
 #include <systemd/sd-event.h>
 
-enum record_kind {
-    RECORD_CHECKPOINT,
-    RECORD_STALL,
-    RECORD_POINT,
-    RECORD_KINDS
-};
-
-/* Of its file, and of the array in a reply. */
-const char *record_kind_name(enum record_kind kind);
+#include "record_file.h"
 
 struct history;
 
@@ -34,15 +24,6 @@ void history_retry(struct history *history);
 
 /* Why nothing is being saved, or NULL. */
 const char *history_problem(const struct history *history);
-
-/* The latest `limit` records that match. */
-struct query {
-    enum record_kind kind;
-    const char *cluster; /* or NULL */
-    uint64_t since_usec, until_usec;
-    uint64_t before_id; /* only those stored before this one; or zero */
-    uint64_t limit;
-};
 
 struct inquiry;
 

@@ -1,9 +1,29 @@
-/* One kind's pair of files in the archive. All of this can block. */
+/* One kind's pair of files in the history. All of this can block. */
 #pragma once
 
+#include <jansson.h>
+#include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
-#include "history.h"
+enum record_kind {
+    RECORD_CHECKPOINT,
+    RECORD_STALL,
+    RECORD_POINT,
+    RECORD_KINDS
+};
+
+/* Of its file, and of the array in a reply. */
+const char *record_kind_name(enum record_kind kind);
+
+/* The latest `limit` records that match. */
+struct query {
+    enum record_kind kind;
+    const char *cluster; /* or NULL */
+    uint64_t since_usec, until_usec;
+    uint64_t before_id; /* only those stored before this one; or zero */
+    uint64_t limit;
+};
 
 /* Adds whole lines, or nothing. Returns a negative errno, or zero. */
 int record_file_append(const char *directory, enum record_kind kind, const char *lines);

@@ -5,7 +5,6 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
-#include "core/measure/sample.h"
 #include "daemon/host/log.h"
 #include "daemon/host/pool.h"
 

@@ -26,7 +26,7 @@ small_buffers() {
 # old_table NAME [CLAUSE]: one whose pages have their blocks, so that the daemon may start them.
 old_table() {
     sql "CREATE TABLE $1 ${2:-} AS SELECT repeat('x', 1000) FROM generate_series(1, 7000)"
-    sync "$PGDATA/$(sql "SELECT pg_relation_filepath('$1')")"
+    sync "${VOLUME:-$PGDATA}/$(sql "SELECT pg_relation_filepath('$1')")"
     ctl watch --count 2 >/dev/null
 }
 
@@ -133,7 +133,9 @@ write_delay_is() {
     wait_for 60 status_is '.clusters[0] | .module == "attached" and .dirty_bytes_basis == "exact"'
 
     dd if=/dev/zero of="$LAB/mnt/neighbour" bs=4k count=1 oflag=direct conv=fsync status=none
-    # Writing to a file waits for the journal, unless that has all it needs in memory.
+    # Writing to a file waits for the journal, unless that has all it needs in memory, and no commit
+    # of it has begun on the frozen device.
+    mount -o remount,noatime,commit=3600 "$LAB/mnt"
     sql "UPDATE slow SET v = 1" CHECKPOINT
     disk_model freeze
     spawn neighbour dd if="$LAB/mnt/neighbour" of=/dev/null bs=4k iflag=direct

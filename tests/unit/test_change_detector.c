@@ -1,7 +1,7 @@
 #include "core/estimate/change_detector.h"
 #include "unit.h"
 
-/* Returns how often it was news. */
+/* Returns how often it told of a change. */
 static unsigned hold(struct change_detector *detector, unsigned seconds, double iops,
                      uint64_t cache_bytes)
 {

@@ -5,7 +5,7 @@
 #include "daemon/host/log.h"
 #include "unit.h"
 
-/* Each test runs in a fresh directory, with a place "data" and a file "outside" beside it. */
+/* Each test runs in a fresh directory, with a directory "data" and a file "outside" beside it. */
 struct fixture {
     char top[32];
     struct directory dir;

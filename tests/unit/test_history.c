@@ -34,7 +34,7 @@ static int set_up(void **state)
 {
     struct fixture *f = *state = must(calloc(1, sizeof(*f)));
 
-    snprintf(f->directory, sizeof(f->directory), "/tmp/ckptd-archive.XXXXXX");
+    snprintf(f->directory, sizeof(f->directory), "/tmp/ckptd-history.XXXXXX");
     f->fd = open(must(mkdtemp(f->directory)), O_PATH | O_CLOEXEC);
     return sd_event_new(&f->event) < 0 || history_open(f->event, f->directory, &f->history) < 0;
 }
