@@ -11,26 +11,29 @@ ckptctl - show what ckptd sees, and what it is doing about it
 # DESCRIPTION
 
 *ckptctl* talks to *ckptd*(8) over its socket. Members of the group *ckptd* may
-look; a change takes root. *ckptctl* _COMMAND_ *--help* lists the options that a
+look, and only root may change anything. *ckptctl* _COMMAND_ *--help* lists the options that a
 command takes, with an example.
 
 # COMMANDS
 
 *status*
-	For each cluster: what limits its pace, its commit latency, its checkpoint
-	and its backlog. For each device: its capacity, how sure that is, and its use.
+	Shows each cluster's checkpoint, commit latency and backlog of dirty data, and
+	what limits its pace. Shows each device's capacity, how certain that figure
+	is, and how much of it is in use.
 
 *watch*
-	The same every second, with the trend. Into a pipe, a line a second.
+	Shows the status every second, with its trend. Into a pipe, it writes one line
+	a second.
 
 *files*
-	The files with the most dirty data, and the slowest fsyncs of the last hour.
+	Lists the files with the most dirty data, and those with the slowest fsyncs of
+	the last hour.
 
 *history*
-	A row for each checkpoint. Most of its figures need the module.
+	Prints a row for each checkpoint. Most of the figures need the module.
 
 *stalls*
-	Each period of slow commits, with a verdict and its evidence.
+	Lists each period of slow commits, with its likely cause and the evidence.
 
 *doctor*
 	Checks the kernel, the privileges, the filesystems, the module and the
@@ -41,83 +44,88 @@ command takes, with an example.
 	Prints one self-contained HTML page for a period.
 
 *pause*, *resume*
-	Stop acting at once, and start again. Measuring goes on, and a pause survives
-	a restart.
+	*pause* stops the pacing at once, and *resume* starts it again. ckptd goes on
+	measuring during a pause, and the pause survives a restart.
 
 *reload*
-	Has the daemon read *ckptd.ini*(5) again.
+	Makes the daemon read *ckptd.ini*(5) again.
 
 *clear*
 	Ends the alerts about lost data, and lets ckptd drain those filesystems again.
-	Nothing else ends one.
+	Nothing else ends such an alert.
 
 *check*
-	A Nagios-style check, with performance data.
+	Runs a Nagios-style check, with performance data.
 
 *metrics*
 	Prints Prometheus metrics. *ckptd-exporter*(8) serves the same.
 
 *trace*
-	Records all that the controller sees.
+	Records the measurements and reports on which ckptd bases its decisions.
 
 *replay* _FILE_
-	Runs the controller and the verdicts on a trace; *-* is the standard input.
+	Makes those decisions again from a trace, and shows the pace, the leases and
+	the stalls. If _FILE_ is *-*, it reads the standard input.
 
 # OPTIONS
 
 *--cluster* _NAME_
-	Only that cluster.
+	Apply the command to that cluster only.
 
 *--since* _WHEN_, *--until* _WHEN_
-	A local time such as "2030-01-31 14:00", or a duration, for so long ago.
+	Select a period. _WHEN_ is a local time such as "2030-01-31 14:00", or a
+	duration such as 2h, which means that long ago.
 
 *--limit* _N_
-	At most so many records, the latest, or so many files.
+	Show only the latest _N_ records, or at most _N_ files.
 
 *--count* _N_
-	Stop watching after so many samples.
+	Stop watching after _N_ samples.
 
 *--for* _DURATION_
-	Pause or trace for so long: a number of *ms*, *s*, *min*, *h* or *d*.
+	Pause or trace for that long. A duration is a number with one of the units
+	*ms*, *s*, *min* (or *m*), *h* and *d*, such as 90s or 1.5h.
 
 *--csv*
 	Print the history as CSV.
 
 *-w*, *--warning* _DURATION_, *-c*, *--critical* _DURATION_
-	The check's thresholds for the commit p99: 250ms and 2s.
+	Set the check's thresholds for the 99th percentile of commit latency. The
+	defaults are 250ms and 2s.
 
 *--backlog-warning* _SIZE_, *--backlog-critical* _SIZE_
-	Its thresholds for dirty data, in *kB*, *MB* or *GB*. There are none by default.
+	Set the check's thresholds for dirty data, in *B*, *kB*, *MB* or *GB*. There
+	are none by default.
 
 *--need-module*
-	Have the check warn if the module is not attached.
+	Make the check warn if the module is not attached.
 
 *--json*
 	Print JSON, for programs.
 
 *--socket* _PATH_
-	Instead of _/run/ckptd/ckptd.sock_.
+	Use this socket instead of _/run/ckptd/ckptd.sock_.
 
 *-h*, *--help*, *--version*
-	Print that, and exit.
+	Print the help or the version, and exit.
 
 # EXIT STATUS
 
-0 on success, 1 on a failure, and 2 on a usage error. *doctor* exits with 1 if it
-finds a problem. *check* exits with 0 (OK), 1 (warning), 2 (critical) or 3
+The status is 0 on success, 1 on a failure, and 2 on a usage error. *doctor*
+exits with 1 if it finds a problem. *check* exits with 0 (OK), 1 (warning), 2 (critical) or 3
 (unknown, or a usage error).
 
 # ENVIRONMENT
 
 *NO_COLOR*
-	If it is not empty, no colour is used. None is in a pipe.
+	If it is not empty, no colour is used. Output to a pipe never has colour.
 
 *TZ*
 	The zone of the times that are read and printed.
 
 # EXAMPLES
 
-Was it the checkpoint, last night?
+Find out whether a checkpoint caused last night's slow commits:
 
 	ckptctl stalls --since 12h
 

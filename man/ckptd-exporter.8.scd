@@ -11,7 +11,7 @@ ckptd-exporter - serve ckptd's metrics to Prometheus
 # DESCRIPTION
 
 For each request of _/metrics_, *ckptd-exporter* asks *ckptd*(8) for its status,
-and answers in Prometheus's text format with what *ckptctl metrics* prints. If
+and answers in Prometheus's text format. *ckptctl metrics* prints the same. If
 the daemon does not answer, the only sample is *ckptd_up 0*, and the cause is
 logged once to standard error.
 
@@ -41,7 +41,8 @@ waits 3 seconds for the daemon's answer.
 
 # EXIT STATUS
 
-0 after SIGTERM or SIGINT, 1 if it cannot listen, and 2 on a usage error.
+The status is 0 after SIGTERM or SIGINT, 1 if the exporter cannot listen, and 2
+on a usage error.
 
 # EXAMPLES
 

@@ -15,17 +15,19 @@ can take, and starts the writeback of PostgreSQL's files at that pace. Commits
 then do not queue behind a checkpoint's burst. It finds the running clusters by
 itself, and they need no restart.
 
-If a cluster has *ckptd* in *shared_preload_libraries*, its checkpointer's
-writes and fsyncs are paced too. Should the daemon die or hang, the checkpointer
-is back to its stock behaviour within a second.
+An optional module paces the checkpointer's own writes and fsyncs too. To load
+it, add *ckptd* to *shared_preload_libraries*. If the daemon dies or hangs, the
+checkpointer is back to its stock behaviour within a second. The module also
+makes the server PANIC if ext4 discards pages of its data, so that crash
+recovery restores them.
 
 The daemon never writes to a data file or syncs one. It runs in the foreground,
 normally as _ckptd.service_, and logs to stderr unless systemd started it.
 
 It needs Linux 6.1 or later, and data on ext4 or XFS. The module needs
-PostgreSQL 14 to 18. The probes take CAP_BPF, CAP_PERFMON and a kernel with BTF;
-without those it runs without probes, and says so. Finding and opening the
-clusters' files takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.
+PostgreSQL 14 to 18. The eBPF probes need CAP_BPF, CAP_PERFMON and a kernel with
+BTF. Without those, *ckptd* runs without its probes and says so. To find and
+open the clusters' files, it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.
 
 # OPTIONS
 
@@ -61,8 +63,8 @@ clusters' files takes CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.
 
 # EXIT STATUS
 
-0 on success, 1 if the configuration is refused or the daemon cannot run, and 2
-on a usage error.
+The status is 0 on success, 1 if the configuration is refused or the daemon
+cannot run, and 2 on a usage error.
 
 # FILES
 
@@ -70,10 +72,11 @@ _/etc/ckptd/ckptd.ini_, _/etc/ckptd/ckptd.ini.d/_
 	The configuration: see *ckptd.ini*(5).
 
 _/run/ckptd/ckptd.sock_
-	For *ckptctl*(1) and dashboards. Open to root and the group *ckptd*.
+	The socket for *ckptctl*(1) and dashboards. Root and the group *ckptd* may
+	use it.
 
 _/run/ckptd/pace.sock_
-	For the module.
+	The socket for the module.
 
 _/var/lib/ckptd/_
 	What has been learned about each disk, the history, the pauses, and any alert
@@ -84,4 +87,4 @@ _/var/lib/ckptd/_
 *ckptctl*(1), *ckptd.ini*(5), *ckptd-exporter*(8)
 
 The guides are in _share/doc/ckptd/docs_ under the installation's prefix. Begin
-with _install.md_.
+with _how-it-works.md_ and _install.md_.
