@@ -17,7 +17,7 @@ running cluster. If there is one or more, it watches only those clusters,
 whether they are running or not.
 
 Keys and keywords may be in any letter case. A comment starts with # or ;, at
-the start of a line or after a space. Put a value in double quotes if it
+the start of a line or after a space. Put a value in quotes if it
 contains such a thing, and double any quote inside the quotes. A line may have
 8190 bytes, a path 4095, and a cluster's name 63.
 
