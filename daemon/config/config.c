@@ -1,23 +1,30 @@
+/*
+ * inih is used as upstream builds it. It then holds 200 bytes of a line and 50 of a section's name,
+ * knows no quotes, and reports no empty section. So it gets one line at a time, to recognize the
+ * comments and the keys, and sections and values are taken from the whole line.
+ */
 #include "config.h"
 
 #include <ctype.h>
 #include <fcntl.h>
 #include <ini.h>
-#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
-#include "daemon/host/log.h"
+#include "base/text.h"
 
-#define MAX_LINE_BYTES (2 * PATH_MAX)
-#define BLANKS         " \t"
+/* This leaves room for the longest path, with its key, its quotes and a comment. */
+#define MAX_LINE_BYTES 8190
+
+#define BLANKS          " \t\v\f"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 struct parser {
-    FILE *file;
     const char *path; /* of the main file */
     struct config_origin at;
+    char *line; /* while inih has its start */
     struct config *config;
     struct config_section *section;
     char *error;
@@ -132,44 +139,6 @@ static bool begin_section(struct parser *parser, char *header)
            REFUSE(parser, "unknown section [%s]; use [daemon] or [cluster NAME]", title);
 }
 
-static void skip_line_feed(FILE *file)
-{
-    int byte = getc(file);
-    if (byte != '\n')
-        ungetc(byte, file);
-}
-
-/* inih reports neither line numbers nor empty sections, so the lines pass through here. */
-static char *next_line(char *line, int size, void *stream)
-{
-    struct parser *parser = stream;
-    int length = 0, byte;
-
-    parser->at.line++;
-    while (!parser->error && (byte = getc(parser->file)) != '\n') {
-        if (byte == EOF && length == 0)
-            return NULL;
-        if (byte == '\r')
-            skip_line_feed(parser->file);
-        if (byte == EOF || byte == '\r')
-            break;
-
-        if (byte == '\0')
-            REFUSE(parser, "there is a zero byte; if the file is UTF-16, save it as UTF-8");
-        else if (length == size - 2)
-            REFUSE(parser, "the line is longer than %d bytes", length);
-        line[length++] = (char)byte;
-        if (length == 3 && memcmp(line, "\xef\xbb\xbf", 3) == 0)
-            length = 0;
-    }
-    line[length] = '\0';
-
-    char *text = line + strspn(line, BLANKS);
-    if (!parser->error && text[0] == '[' && begin_section(parser, text))
-        line[0] = '\0';
-    return parser->error ? NULL : line;
-}
-
 static size_t edit_distance(const char *typed, const char *key)
 {
     size_t row[32], length = MIN(strlen(key), LENGTH(row) - 1);
@@ -208,7 +177,7 @@ static const struct setting *find_setting(struct parser *parser, const char *key
     return parser->error ? NULL : nearest;
 }
 
-static int on_value(void *user, const char *unused, const char *key, const char *raw)
+static int on_key(void *user, const char *no_section, const char *key, const char *cut_value)
 {
     struct parser *parser = user;
     if (!parser->section)
@@ -221,34 +190,61 @@ static int on_value(void *user, const char *unused, const char *key, const char 
     if (is_in_this_file(parser, value->origin))
         return REFUSE(parser, "%s is already set on line %d; keep one", setting->key,
                       value->origin.line);
-    free(value->text);
-    *value = (struct config_value){must(strdup(raw)), parser->at};
-    if (!unquote(parser, value->text))
+    char *text = trim(strpbrk(parser->line, "=:") + 1);
+    if (!unquote(parser, text))
         return false;
+    free(value->text);
+    *value = (struct config_value){must(strdup(text)), parser->at};
 
     /* Only a trial, since a later file may replace the value. */
     CLEANUP(settings_free) struct settings trial = {0};
-    const char *expected = setting->parse(value->text, (char *)&trial + setting->offset);
-    return !expected ||
-           REFUSE(parser, "%s must be %s, not \"%s\"", setting->key, expected, value->text);
+    const char *expected = setting->parse(text, (char *)&trial + setting->offset);
+    return !expected || REFUSE(parser, "%s must be %s, not \"%s\"", setting->key, expected, text);
+}
+
+static void parse_line(struct parser *parser, char *line)
+{
+    char start[INI_MAX_LINE - sizeof("\r\n") + 1] = "";
+
+    /* Files that were joined together have a mark on later lines too. */
+    while (strncmp(line = trim(line), BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        line += strlen(BYTE_ORDER_MARK);
+    parser->line = line;
+    memcpy(start, line, strnlen(line, sizeof(start) - 1));
+
+    if (line[0] == '[')
+        begin_section(parser, line);
+    else if (ini_parse_string(start, on_key, parser) != 0)
+        REFUSE(parser, "expected \"key = value\", a [section] or a # comment");
+}
+
+/* A line ends with LF, CRLF or CR. */
+static bool read_line(struct parser *parser, FILE *file, char line[MAX_LINE_BYTES + 1])
+{
+    size_t length = 0;
+    int byte;
+
+    while ((byte = getc(file)) != EOF && byte != '\n' && byte != '\r') {
+        if (byte == '\0')
+            return REFUSE(parser, "there is a zero byte; if the file is UTF-16, save it as UTF-8");
+        if (length == MAX_LINE_BYTES)
+            return REFUSE(parser, "the line is longer than %d bytes", MAX_LINE_BYTES);
+        line[length++] = (char)byte;
+    }
+    line[length] = '\0';
+    if (byte == '\r' && (byte = getc(file)) != '\n')
+        ungetc(byte, file);
+    return !ferror(file) || REFUSE(parser, "cannot read: %s", strerror(errno));
 }
 
 static void parse_file(struct parser *parser, FILE *file, const char *drop_in)
 {
-    parser->file = file;
-    parser->at = (struct config_origin){.drop_in = drop_in};
+    char line[MAX_LINE_BYTES + 1];
+
     parser->section = NULL;
-
-    ini_allow_multiline = false;
-    ini_allow_inline_comments = false; /* inih would cut a quoted value at one */
-    ini_stop_on_first_error = true;
-    ini_use_stack = true;
-    ini_max_line = MAX_LINE_BYTES;
-
-    if (ini_parse_stream(next_line, parser, on_value, parser) != 0)
-        REFUSE(parser, "expected \"key = value\", a [section] or a # comment");
-    if (ferror(file))
-        REFUSE(parser, "cannot read: %s", strerror(errno));
+    parser->at = (struct config_origin){.drop_in = drop_in, .line = 1};
+    for (; !parser->error && !feof(file) && read_line(parser, file, line); parser->at.line++)
+        parse_line(parser, line);
 }
 
 static void parse_drop_in(struct parser *parser, const char *path)

@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "config.h"
-#include "daemon/host/log.h"
 
 static struct config_origin origin_of(const struct config_section *section, size_t offset)
 {

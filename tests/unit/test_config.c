@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/text.h"
 #include "daemon/config/config.h"
-#include "daemon/host/log.h"
 #include "unit.h"
 
 /* The effective settings as INI, or the error. */
@@ -132,6 +132,48 @@ TEST(long_values_are_kept_whole_or_refused)
     assert_gives(endless, "x.ini:2: the line is longer than");
 }
 
+TEST(the_limits_of_inih_do_not_show)
+{
+    CLEANUP(free_memory) char *name = format_message("[cluster %063d]", 7);
+    CLEANUP(free_memory) char *named = format_message("%s\ndata_directory = /a\n", name);
+    CLEANUP(free_memory) char *indented = format_message("[daemon]\n%300sprobes = off\n", "");
+
+    assert_gives(named, name);
+    assert_gives(indented, "probes = off");
+    assert_gives("[daemon]\npolicy = observe\n  probes = off\n", "observe\nprobes = off");
+    assert_gives("[cluster a]\ndata_directory = '/a ;b=c' ; d\n", "= \"/a ;b=c\"\n");
+    assert_gives("[daemon]\n\xef\xbb\xbf\f[cluster a]\n", "x.ini:2: [cluster a] needs a");
+    assert_gives("[daemon]\nnonsense\npolcy = observe\n", "x.ini:2: expected");
+
+    /* No part of a long line is lost, or is taken for a line of its own. */
+    for (int length = 170; length < 210; length++) {
+        CLEANUP(free_memory) char *path = format_message("= /%0*d\n", length, 7);
+        CLEANUP(free_memory)
+        char *text = format_message("#%0*d\n[cluster a]\ndata_directory %s", length, 7, path);
+        assert_gives(text, path);
+    }
+}
+
+TEST(each_limit_is_where_the_manual_says)
+{
+    const struct {
+        const char *before, *after;
+        int most;
+        const char *refusal;
+    } limits[] = {
+        {"#", "\r\n", 8189, "x.ini:1: the line is longer than 8190 bytes"},
+        {"[daemon]\nstate_dir = /", "", 4094, "x.ini:2: state_dir must be a path of at most 4095"},
+        {"[cluster ", "]\ndata_directory = /a", 63, "x.ini:1: a cluster's name has at most 63"},
+    };
+    for (size_t i = 0; i < LENGTH(limits); i++)
+        for (int excess = 0; excess <= 1; excess++) {
+            CLEANUP(free_memory)
+            char *text = format_message("%s%0*d%s", limits[i].before, limits[i].most + excess, 7,
+                                        limits[i].after);
+            assert_gives(text, excess ? limits[i].refusal : "policy = adaptive");
+        }
+}
+
 TEST(utf16_is_named_as_the_cause)
 {
     CLEANUP(free_memory) char *result = read_back("\xff\xfe[\0d\0", 6);
@@ -146,6 +188,8 @@ int main(void)
         cmocka_unit_test(a_unit_is_read_as_meant_or_named_as_the_cause),
         cmocka_unit_test(each_mistake_is_refused_with_its_line_and_cause),
         cmocka_unit_test(long_values_are_kept_whole_or_refused),
+        cmocka_unit_test(the_limits_of_inih_do_not_show),
+        cmocka_unit_test(each_limit_is_where_the_manual_says),
         cmocka_unit_test(utf16_is_named_as_the_cause),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

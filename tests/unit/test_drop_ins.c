@@ -2,8 +2,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/text.h"
 #include "daemon/config/config.h"
-#include "daemon/host/log.h"
 #include "unit.h"
 
 static void put(const char *path, const char *text)
