@@ -1,99 +1,44 @@
 #include "units.h"
 
 #include <math.h>
-#include <stdint.h>
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "cleanup.h"
+struct unit {
+    const char *name;
+    double factor;
+};
 
-static struct figure with_unit(double value, int decimals_below_ten, const char *unit)
+static double parse(const char *text, const struct unit *units)
 {
-    struct figure figure;
-    snprintf(figure.text, sizeof(figure.text), "%.*f %s", value < 9.95 ? decimals_below_ten : 0,
-             value, unit);
-    return figure;
+    /* By itself, strtod would also take a sign, an exponent, hexadecimal and "nan". */
+    size_t digits = strspn(text, "0123456789.");
+    char *end;
+    double number = strtod(text, &end);
+
+    if (digits == 0 || end != text + digits)
+        return -1;
+    for (; units->name; units++)
+        if (strcasecmp(units->name, end + strspn(end, " \t")) == 0)
+            return number * units->factor;
+    return -1;
 }
 
-struct figure as_bytes(double bytes)
+double units_parse_number(const char *text)
 {
-    static const char *const units[] = {"B", "kB", "MB", "GB", "TB"};
-    size_t power = 0;
-
-    for (; bytes >= 1000 && power < LENGTH(units) - 1; power++)
-        bytes /= 1024;
-    return with_unit(bytes, power > 0, units[power]);
+    return parse(text, (const struct unit[]){{"", 1}, {0}});
 }
 
-struct figure as_requests(double count)
+double units_parse_bytes(const char *text)
 {
-    struct figure figure;
-
-    snprintf(figure.text, sizeof(figure.text), "%.0f request%s", count,
-             rint(count) == 1 ? "" : "s");
-    return figure;
+    static const struct unit units[] = {
+        {"B", 1}, {"kB", 0x1p10}, {"MB", 0x1p20}, {"GB", 0x1p30}, {0}};
+    return round(parse(text, units));
 }
 
-struct figure as_duration(double usec)
+double units_parse_usec(const char *text)
 {
-    if (usec < 999.5e3)
-        return with_unit(usec / 1e3, usec > 0, "ms");
-    if (usec < 600e6)
-        return with_unit(usec / 1e6, 1, "s");
-    return usec < 7200e6 ? with_unit(usec / 60e6, 0, "min") : with_unit(usec / 3600e6, 1, "h");
-}
-
-struct figure as_short_duration(double usec)
-{
-    struct figure figure = as_duration(usec);
-    char *space = strchr(figure.text, ' ');
-
-    memmove(space, space + 1, strlen(space));
-    return figure;
-}
-
-#define DATE_BYTES 10
-
-static struct figure as_calendar(double usec, struct tm *(*split)(const time_t *, struct tm *))
-{
-    struct figure figure = {""};
-    time_t seconds = (time_t)(usec / 1e6);
-    struct tm parts;
-
-    if (split(&seconds, &parts))
-        strftime(figure.text, sizeof(figure.text), "%F %T", &parts);
-    return figure;
-}
-
-struct figure as_time(double usec)
-{
-    return as_calendar(usec, localtime_r);
-}
-
-struct figure as_date(double usec)
-{
-    struct figure figure = as_time(usec);
-
-    figure.text[DATE_BYTES] = '\0';
-    return figure;
-}
-
-struct figure as_clock(double usec)
-{
-    struct figure figure;
-
-    snprintf(figure.text, sizeof(figure.text), "%s", as_time(usec).text + DATE_BYTES + 1);
-    return figure;
-}
-
-struct figure as_utc(double usec)
-{
-    struct figure figure = as_calendar(usec, gmtime_r);
-    size_t length = strlen(figure.text);
-
-    figure.text[DATE_BYTES] = 'T';
-    snprintf(figure.text + length, sizeof(figure.text) - length, ".%03uZ",
-             (unsigned)((uint64_t)usec / 1000 % 1000));
-    return figure;
+    static const struct unit units[] = {{"ms", 1e3},   {"s", 1e6},     {"m", 60e6}, {"min", 60e6},
+                                        {"h", 3600e6}, {"d", 86400e6}, {0}};
+    return round(parse(text, units));
 }

@@ -1,22 +1,15 @@
-/* Figures for people. Each result lives until the end of the expression that made it. */
+/*
+ * Reads numbers, sizes and times, for ckptd.ini and for ckptctl's options alike. A number has
+ * digits and perhaps a decimal point. Blanks may follow it, and a unit may be in any letter case.
+ * Each function returns a negative number for any other text, and leaves the range to its caller.
+ */
 #pragma once
 
-struct figure {
-    char text[32];
-};
+/* It has no unit. */
+double units_parse_number(const char *text);
 
-/* In PostgreSQL's units, where a kB is 1024 bytes. */
-struct figure as_bytes(double bytes);
-struct figure as_duration(double usec);
-struct figure as_requests(double count);
+/* Reads B, kB, MB or GB, to the nearest byte. As in postgresql.conf, a kB is 1024 bytes. */
+double units_parse_bytes(const char *text);
 
-/* With no space, for a narrow column. */
-struct figure as_short_duration(double usec);
-
-/* Of microseconds since 1970, in local time: the date and the time, and each by itself. */
-struct figure as_time(double usec);
-struct figure as_date(double usec);
-struct figure as_clock(double usec);
-
-/* ISO 8601, to the millisecond. */
-struct figure as_utc(double usec);
+/* Reads ms, s, min (or m), h or d, to the nearest microsecond. */
+double units_parse_usec(const char *text);

@@ -1,25 +1,12 @@
 #include "settings.h"
 
-#include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/un.h>
 
 #include "base/cleanup.h"
-
-static const char *const probes_modes[] = {"auto", "on", "off", NULL};
-
-/* Each is 1024 times the one before, as in postgresql.conf. */
-static const char *const units[] = {"B", "kB", "MB", "GB", NULL};
-
-static int find_word(const char *const *words, const char *text)
-{
-    for (int i = 0; words[i]; i++)
-        if (strcasecmp(words[i], text) == 0)
-            return i;
-    return -1;
-}
+#include "base/units.h"
 
 static const char *parse_path(const char *text, void *field)
 {
@@ -105,12 +92,14 @@ static void print_policy(FILE *out, const void *field)
 
 static const char *parse_boolean(const char *text, void *field)
 {
-    int index = find_word(
-        (const char *const[]){"no", "yes", "off", "on", "false", "true", "0", "1", NULL}, text);
-    if (index < 0)
-        return "yes or no";
-    *(bool *)field = index % 2;
-    return NULL;
+    static const char *const words[] = {"no", "yes", "off", "on", "false", "true", "0", "1"};
+
+    for (size_t i = 0; i < LENGTH(words); i++)
+        if (strcasecmp(words[i], text) == 0) {
+            *(bool *)field = i % 2;
+            return NULL;
+        }
+    return "yes or no";
 }
 
 static void print_boolean(FILE *out, const void *field)
@@ -121,7 +110,7 @@ static void print_boolean(FILE *out, const void *field)
 static const char *parse_probes(const char *text, void *field)
 {
     bool on = false;
-    if (strcasecmp(text, probes_modes[PROBES_AUTO]) == 0)
+    if (strcasecmp(text, probes_mode_name(PROBES_AUTO)) == 0)
         *(enum probes_mode *)field = PROBES_AUTO;
     else if (parse_boolean(text, &on) == NULL)
         *(enum probes_mode *)field = on ? PROBES_ON : PROBES_OFF;
@@ -132,7 +121,7 @@ static const char *parse_probes(const char *text, void *field)
 
 const char *probes_mode_name(enum probes_mode mode)
 {
-    return probes_modes[mode];
+    return mode == PROBES_AUTO ? "auto" : mode == PROBES_ON ? "on" : "off";
 }
 
 static void print_probes(FILE *out, const void *field)
@@ -147,27 +136,27 @@ static const char *parse_rate(const char *text, void *field)
         return NULL;
     }
 
-    char *rest, unit[8];
-    uint64_t number = strtoull(text, &rest, 10);
-    size_t length = (size_t)snprintf(unit, sizeof(unit), "%s", rest + strspn(rest, " \t"));
-    if (length > 2 && length < sizeof(unit) && strcasecmp(unit + length - 2, "/s") == 0)
-        unit[length - 2] = '\0';
+    size_t length = strlen(text);
+    if (length > 2 && strcasecmp(text + length - 2, "/s") == 0)
+        length -= 2;
+    CLEANUP(free_memory) char *size = must(strndup(text, length));
+    double bytes = units_parse_bytes(size);
 
-    int power = find_word(units, unit);
-    if (!isdigit((unsigned char)text[0]) || power < 0)
-        return "none, or a whole number of kB, MB or GB a second, such as 64MB";
-    if (number > UINT64_C(1) << (40 - 10 * power) || number << (10 * power) < 8192)
+    if (bytes < 0)
+        return "none, or a number of kB, MB or GB a second, such as 64MB";
+    if (bytes < 8192 || bytes > 0x1p40)
         return "between 8kB and 1024GB a second";
-    *(uint64_t *)field = number << (10 * power);
+    *(uint64_t *)field = (uint64_t)bytes;
     return NULL;
 }
 
 static void print_rate(FILE *out, const void *field)
 {
+    static const char *const units[] = {"B", "kB", "MB", "GB"};
     uint64_t number = *(const uint64_t *)field;
     size_t power = 0;
 
-    for (; number > 0 && number % 1024 == 0 && units[power + 1]; power++)
+    for (; number > 0 && number % 1024 == 0 && power < LENGTH(units) - 1; power++)
         number /= 1024;
     if (number > 0)
         fprintf(out, "%" PRIu64 "%s", number, units[power]);
@@ -177,30 +166,31 @@ static void print_rate(FILE *out, const void *field)
 
 static const char *parse_duration(const char *text, void *field)
 {
-    char *rest;
-    uint64_t number = strtoull(text, &rest, 10);
-    int unit = find_word((const char *const[]){"ms", "s", NULL}, rest + strspn(rest, " \t"));
+    double usec = units_parse_usec(text);
 
-    if (!isdigit((unsigned char)text[0]) || unit < 0)
-        return "a whole number of ms or s, such as 20ms";
-    if (number == 0 || number > (unit ? 60 : 60000))
+    if (usec < 0)
+        return "a number of ms or s, such as 20ms";
+    if (usec < 1e3 || usec > 60e6)
         return "between 1ms and 60s";
-    *(uint64_t *)field = number * (unit ? USEC_PER_SEC : USEC_PER_MSEC);
+    *(uint64_t *)field = (uint64_t)usec;
     return NULL;
 }
 
 static void print_duration(FILE *out, const void *field)
 {
-    uint64_t msec = *(const uint64_t *)field / USEC_PER_MSEC;
-    fprintf(out, "%" PRIu64 "%s", msec % 1000 ? msec : msec / 1000, msec % 1000 ? "ms" : "s");
+    uint64_t usec = *(const uint64_t *)field;
+
+    if (usec % USEC_PER_SEC == 0)
+        fprintf(out, "%" PRIu64 "s", usec / USEC_PER_SEC);
+    else
+        fprintf(out, "%.8gms", (double)usec / 1e3);
 }
 
 static const char *parse_ratio(const char *text, void *field)
 {
-    char *rest;
-    double ratio = strtod(text, &rest);
+    double ratio = units_parse_number(text);
 
-    if (!*text || *rest || text[strspn(text, "0123456789.")] || ratio > 2)
+    if (ratio < 0 || ratio > 2)
         return "a number from 0 to 2, such as 0.5";
     *(double *)field = ratio;
     return NULL;

@@ -73,11 +73,18 @@ TEST(a_unit_is_read_as_meant_or_named_as_the_cause)
     const char *cases[][2] = {
         {"commit_latency_target = 50ms", "commit_latency_target = 50ms\n"},
         {"commit_latency_target = \"2 s\" # slow", "commit_latency_target = 2s\n"},
-        {"commit_latency_target = 1.5s", "a whole number of ms or s, such as 20ms, not \"1.5s\""},
-        {"commit_latency_target = 1min", "a whole number of ms or s, such as 20ms, not \"1min\""},
+        {"commit_latency_target = 1.5s", "commit_latency_target = 1500ms\n"},
+        {"commit_latency_target = 59999.999ms", "commit_latency_target = 59999.999ms\n"},
+        {"commit_latency_target = 1min", "commit_latency_target = 60s\n"},
+        {"commit_latency_target = 50m", "between 1ms and 60s, not \"50m\""},
+        {"commit_latency_target = 1,5s", "a number of ms or s, such as 20ms, not \"1,5s\""},
+        {"max_rate = 1.5GB/s", "max_rate = 1536MB\n"},
+        {"max_rate = 1024GB", "max_rate = 1024GB\n"},
+        {"max_rate = 8193B", "max_rate = 8193B\n"},
+        {"max_rate = 8191B", "between 8kB and 1024GB a second"},
         {"max_rate = '64 mb'", "max_rate = 64MB\n"},
-        {"max_rate = 1,000kB", "a whole number of kB, MB or GB a second"},
-        {"max_rate = 64Mbit/s", "a whole number of kB, MB or GB a second"},
+        {"max_rate = 1,000kB", "a number of kB, MB or GB a second"},
+        {"max_rate = 64Mbit/s", "a number of kB, MB or GB a second"},
         {"fsync_ratio = 0,5", "such as 0.5, not \"0,5\""},
     };
     for (size_t i = 0; i < LENGTH(cases); i++) {
@@ -98,7 +105,7 @@ TEST(each_mistake_is_refused_with_its_line_and_cause)
         {"[daemon]\npolicy = adaptive,\n", "x.ini:2: policy must be"},
         {"[daemon]\nfsync_ratio = 2.5\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
         {"[daemon]\nfsync_ratio = nan\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
-        {"[daemon]\nfsync_pause = 3\n", "x.ini:2: fsync_pause must be a whole number of ms or s"},
+        {"[daemon]\nfsync_pause = 3\n", "x.ini:2: fsync_pause must be a number of ms or s"},
         {"[daemon]\ncommit_latency_target = 0ms\n", "must be between 1ms and 60s"},
         {"[daemon]\npolicy =\n", "x.ini:2: policy must be"},
         {"[daemon]\npolicy\n", "x.ini:2: expected \"key = value\""},
@@ -112,8 +119,8 @@ TEST(each_mistake_is_refused_with_its_line_and_cause)
         {"[cluster a]\ndata_directory = data\n", "x.ini:2: data_directory must be an absolute"},
         {"[cluster a]\ndata_directory = \"/a\n", "x.ini:2: the closing quote is missing"},
         {"[daemon]\nprobes = on\nprobes = off\n", "x.ini:3: probes is already set on line 2"},
-        {"[daemon]\nmax_rate = 64\n", "x.ini:2: max_rate must be none, or a whole number"},
-        {"[daemon]\nmax_rate = -1MB\n", "x.ini:2: max_rate must be none, or a whole number"},
+        {"[daemon]\nmax_rate = 64\n", "x.ini:2: max_rate must be none, or a number"},
+        {"[daemon]\nmax_rate = -1MB\n", "x.ini:2: max_rate must be none, or a number"},
         {"[daemon]\nmax_rate = 99999999999999999999GB\n", "x.ini:2: max_rate must be between"},
     };
     for (size_t i = 0; i < LENGTH(cases); i++)

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "figures.h"
 #include "findings.h"
 #include "pg_settings.h"
 #include "tools/client/values.h"

@@ -2,6 +2,7 @@
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "figures.h"
 #include "findings.h"
 #include "tools/client/values.h"
 

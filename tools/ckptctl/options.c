@@ -1,37 +1,23 @@
 #include "options.h"
 
-#include <ctype.h>
 #include <getopt.h>
-#include <math.h>
 #include <stddef.h>
 #include <string.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "tools/client/client.h"
 
 /* Well within what a double holds exactly. */
 #define MAX_AMOUNT 1e15
 
-struct unit {
-    const char *name;
-    double factor;
-};
-
-static bool read_amount(const char *text, const struct unit *units, uint64_t *amount)
+static bool store_amount(double amount, uint64_t *field)
 {
-    size_t digits = strspn(text, "0123456789.");
-    char *end;
-    double number = strtod(text, &end);
-    const char *name = end + strspn(end, " ");
-
-    while (units->name && strcasecmp(units->name, name) != 0)
-        units++;
-    number = round(number * units->factor);
-    if (digits == 0 || end != text + digits || number < 1 || number > MAX_AMOUNT)
+    if (amount < 1 || amount > MAX_AMOUNT)
         return false;
-    *amount = (uint64_t)number;
+    *field = (uint64_t)amount;
     return true;
 }
 
@@ -51,22 +37,22 @@ static const char *parse_text(const char *text, void *field)
 
 static const char *parse_count(const char *text, void *field)
 {
-    return !strchr(text, '.') && read_amount(text, (const struct unit[]){{"", 1}, {0}}, field)
-               ? NULL
-               : "a whole number from 1 up";
+    bool is_whole = !strchr(text, '.');
+    return is_whole && store_amount(units_parse_number(text), field) ? NULL
+                                                                     : "a whole number from 1 up";
 }
 
 static const char *parse_duration(const char *text, void *field)
 {
-    static const struct unit units[] = {{"ms", 1e3},   {"s", 1e6},     {"m", 60e6}, {"min", 60e6},
-                                        {"h", 3600e6}, {"d", 86400e6}, {0}};
-    return read_amount(text, units, field) ? NULL : "a number of ms, s, min, h or d, such as 2h";
+    return store_amount(units_parse_usec(text), field)
+               ? NULL
+               : "a number of ms, s, min, h or d, such as 2h";
 }
 
 static const char *parse_size(const char *text, void *field)
 {
-    static const struct unit units[] = {{"kB", 0x1p10}, {"MB", 0x1p20}, {"GB", 0x1p30}, {0}};
-    return read_amount(text, units, field) ? NULL : "a number of kB, MB or GB, such as 512MB";
+    return store_amount(units_parse_bytes(text), field) ? NULL
+                                                        : "a number of kB, MB or GB, such as 512MB";
 }
 
 static bool read_calendar(const char *text, const char *format, uint64_t *usec)
@@ -80,7 +66,7 @@ static bool read_calendar(const char *text, const char *format, uint64_t *usec)
     if (!rest || (*rest && strcmp(rest, "Z") != 0))
         return false;
     time_t seconds = *rest ? timegm(&parts) : mktime(&parts);
-    *usec = (uint64_t)seconds * 1000000;
+    *usec = (uint64_t)seconds * USEC_PER_SEC;
     return seconds > 0 && parts.tm_mday == day;
 }
 

@@ -4,6 +4,8 @@
 #include <jansson.h>
 #include <stdbool.h>
 
+#include "figures.h"
+
 enum tone {
     TONE_PLAIN,
     TONE_GOOD,

@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "base/units.h"
+#include "figures.h"
 
 __attribute__((format(printf, 1, 2))) void html_text(const char *format, ...);
 

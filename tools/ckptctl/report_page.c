@@ -1,7 +1,6 @@
 #include "report_page.h"
 
 #include <sys/param.h>
-#include <time.h>
 
 #include "base/cleanup.h"
 #include "base/text.h"
@@ -250,17 +249,6 @@ static void print_cluster(const json_t *head, const struct report_cluster *clust
     print_comparison(cluster);
     print_stalls(cluster);
     print_checkpoints(&cluster->checkpoints);
-}
-
-static struct figure as_zone(double usec)
-{
-    struct figure figure = {""};
-    time_t seconds = (time_t)(usec / 1e6);
-    struct tm parts;
-
-    if (localtime_r(&seconds, &parts))
-        strftime(figure.text, sizeof(figure.text), "%Z (UTC%z)", &parts);
-    return figure;
 }
 
 void page_print(const struct report *report)

@@ -2,6 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "figures.h"
 #include "tools/client/values.h"
 
 /* A smaller share of the device's time is not worth a mention. */

@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <string.h>
 
-#include "base/units.h"
-
 static inline const char *string_at(const json_t *object, const char *key)
 {
     return json_string_value(json_object_get(object, key)) ?: "";
@@ -32,6 +30,3 @@ static inline bool has(const json_t *object, const char *key)
 {
     return json_object_get(object, key) && !json_is_null(json_object_get(object, key));
 }
-
-#define BYTES_AT(object, key)    as_bytes(number_at(object, key)).text
-#define DURATION_AT(object, key) as_duration(number_at(object, key)).text
