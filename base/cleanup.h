@@ -42,12 +42,16 @@ static inline int take_fd(int *fd)
     return taken;
 }
 
+/* A program may change how must() ends it. These are weak, so that no source file is needed. */
+__attribute__((weak)) int out_of_memory_status = EXIT_FAILURE;
+__attribute__((weak)) const char *out_of_memory_hint = "";
+
 /* PostgreSQL carries on without the daemon, so with no memory left it is best to go. */
 static inline void *must(void *allocated)
 {
     if (!allocated) {
-        fprintf(stderr, "%s: out of memory\n", program_invocation_short_name);
-        _exit(EXIT_FAILURE);
+        fprintf(stderr, "%s: out of memory%s\n", program_invocation_short_name, out_of_memory_hint);
+        _exit(out_of_memory_status);
     }
     return allocated;
 }

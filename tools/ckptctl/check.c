@@ -6,7 +6,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "commands.h"
-#include "memory.h"
 #include "output.h"
 #include "protocol/json.h"
 #include "tools/client/values.h"
@@ -227,8 +226,6 @@ static void print_line(const char *state, const struct result *result)
 
 static int run(const struct options *options)
 {
-    memory_guard(STATE_UNKNOWN);
-
     static const char *const states[] = {"OK", "WARNING", "CRITICAL", "UNKNOWN"};
     json_auto_t *reasons = json_array(), *performance = json_array();
     struct result result = {.reasons = reasons, .performance = performance};
@@ -268,5 +265,5 @@ const struct command check_command = {
                TAKES(OPTION_CRITICAL) | TAKES(OPTION_BACKLOG_WARNING) |
                TAKES(OPTION_BACKLOG_CRITICAL) | TAKES(OPTION_NEED_MODULE),
     .run = run,
-    .misuse_status = STATE_UNKNOWN,
+    .trouble_status = STATE_UNKNOWN,
 };

@@ -11,7 +11,7 @@ struct command {
     const char *summary, *details, *example;
     unsigned options;                          /* besides those that every command takes */
     int (*run)(const struct options *options); /* returns the exit status */
-    int misuse_status;                         /* if it is not the usual 2 */
+    int trouble_status;                        /* if set, for misuse and for a lack of memory */
 };
 
 extern const struct command status_command, watch_command, files_command, history_command,

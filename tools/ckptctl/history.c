@@ -3,7 +3,6 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "commands.h"
-#include "memory.h"
 #include "output.h"
 #include "protocol/json.h"
 #include "tools/client/values.h"
@@ -198,8 +197,6 @@ static void print_csv(const json_t *records)
 
 static int run(const struct options *options)
 {
-    memory_guard(EXIT_FAILURE);
-
     json_auto_t *records = ask_records(options, "history", "checkpoints");
 
     if (!records)

@@ -66,6 +66,12 @@ static char *find_misuse(const struct command *command, char **words, const stru
                  : NULL;
 }
 
+/* Left to itself, Jansson silently drops the values that it has no memory for. */
+static void *allocate(size_t bytes)
+{
+    return must(malloc(bytes));
+}
+
 int main(int argc, char **argv)
 {
     struct options options;
@@ -82,8 +88,12 @@ int main(int argc, char **argv)
     } else if (mistake || (mistake = find_misuse(command, &argv[optind], &options))) {
         complain("%s; try ckptctl %s%s--help", mistake, command ? command->name : "",
                  command ? " " : "");
-        return command && command->misuse_status ? command->misuse_status : EXIT_USAGE;
+        return command && command->trouble_status ? command->trouble_status : EXIT_USAGE;
     } else {
+        out_of_memory_status = command->trouble_status ?: EXIT_FAILURE;
+        if (takes(command, OPTION_SINCE))
+            out_of_memory_hint = "; ask for less, with --since or --cluster";
+        json_set_alloc_funcs(allocate, free);
         options.operand = argv[optind + 1];
         status = command->run(&options);
     }

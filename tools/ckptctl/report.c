@@ -5,7 +5,6 @@
 
 #include "base/cleanup.h"
 #include "commands.h"
-#include "memory.h"
 #include "output.h"
 #include "protocol/json.h"
 #include "report_comparison.h"
@@ -41,8 +40,7 @@ static struct report_cluster *find_or_add(struct gathering *gathering, const cha
         return &report->clusters[json_integer_value(index)];
     json_object_set_new_nocheck(gathering->indexes, name, field_count(report->cluster_count));
     report->clusters = grow(report->clusters, report->cluster_count, sizeof(*report->clusters));
-    report->clusters[report->cluster_count] =
-        (struct report_cluster){.name = memory_or_exit(strdup(name))};
+    report->clusters[report->cluster_count] = (struct report_cluster){.name = must(strdup(name))};
     return &report->clusters[report->cluster_count++];
 }
 
@@ -183,7 +181,6 @@ static int run(const struct options *options)
 {
     if (!options->json && isatty(STDOUT_FILENO))
         return complain("the report is a page of HTML; redirect it: ckptctl report > report.html");
-    memory_guard(EXIT_FAILURE);
 
     CLEANUP(free_report) struct report report = {0};
     json_auto_t *status = ask_status(&(struct options){.socket = options->socket});

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/cleanup.h"
-#include "memory.h"
 #include "protocol/json.h"
 #include "tools/client/values.h"
 
@@ -62,7 +61,7 @@ static int compare_numbers(const void *a, const void *b)
 static json_t *median_of(const struct records *records, const char *key)
 {
     CLEANUP(free_memory)
-    double *values = memory_or_exit(calloc(records->count + 1, sizeof(double)));
+    double *values = must(calloc(records->count + 1, sizeof(double)));
     size_t count = 0;
 
     for (size_t i = 0; i < records->count; i++)

@@ -4,7 +4,6 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
-#include "memory.h"
 
 /* NOLINTNEXTLINE(misc-no-recursion): Jansson's parser bounds the depth. */
 static json_t *collect_numbers(json_t *object, json_t *numbers)
@@ -23,8 +22,8 @@ static json_t *collect_numbers(json_t *object, json_t *numbers)
 struct record *record_pack(json_t *object, json_t *forms)
 {
     json_auto_t *numbers = collect_numbers(object, json_array());
-    struct record *record = memory_or_exit(
-        malloc(sizeof(*record) + json_array_size(numbers) * sizeof(record->numbers[0])));
+    struct record *record =
+        must(malloc(sizeof(*record) + json_array_size(numbers) * sizeof(record->numbers[0])));
     json_t *number;
     size_t i;
 
@@ -37,8 +36,7 @@ struct record *record_pack(json_t *object, json_t *forms)
             json_real_set(number, (double)i);
         }
 
-    CLEANUP(free_memory)
-    char *text = memory_or_exit(json_dumps(object, JSON_COMPACT | JSON_ENCODE_ANY));
+    CLEANUP(free_memory) char *text = must(json_dumps(object, JSON_COMPACT | JSON_ENCODE_ANY));
     if (!json_object_get(forms, text))
         json_object_set(forms, text, object);
     record->form = json_incref(json_object_get(forms, text));
@@ -68,12 +66,9 @@ double record_number(const struct record *record, const char *key)
                                   : 0;
 }
 
-/* The room doubles whenever the count reaches a power of two. */
 void records_add(struct records *records, struct record *record)
 {
-    if ((records->count & (records->count - 1)) == 0)
-        records->at = memory_or_exit(
-            reallocarray(records->at, MAX(1, 2 * records->count), sizeof(struct record *)));
+    records->at = grow(records->at, records->count, sizeof(struct record *));
     records->at[records->count++] = record;
 }
 

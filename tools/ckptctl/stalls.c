@@ -2,7 +2,6 @@
 
 #include "base/cleanup.h"
 #include "commands.h"
-#include "memory.h"
 #include "output.h"
 #include "protocol/json.h"
 #include "tools/client/values.h"
@@ -73,8 +72,6 @@ static void print_stalls(const json_t *stalls, const json_t *status)
 
 static int run(const struct options *options)
 {
-    memory_guard(EXIT_FAILURE);
-
     json_auto_t *stalls = ask_records(options, "stalls", "stalls");
     json_auto_t *status = stalls ? ask_status(&(struct options){.socket = options->socket}) : NULL;
 
