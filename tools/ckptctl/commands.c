@@ -9,7 +9,9 @@
 #include "tools/client/client.h"
 #include "tools/client/values.h"
 
-#define PAGE_RECORDS      1000
+/* The most that the daemon gives at once. */
+#define PAGE_RECORDS 1000
+
 #define SCREENFUL_RECORDS 20
 
 json_t *request_about(const struct options *options, const char *method)
@@ -56,33 +58,48 @@ json_t *fetch_status(const struct options *options, char **error)
     return status && !(*error = narrow_status(options, status)) ? json_incref(status) : NULL;
 }
 
+char *fetch_pages(const struct options *options, const char *method, const char *key,
+                  uint64_t limit, page_handler *handle, void *context)
+{
+    json_int_t before_id = 0;
+    char *error = NULL;
+
+    for (uint64_t count = 0, most = limit ?: UINT64_MAX; count < most;) {
+        json_t *request = request_about(options, method);
+        json_object_set_new(request, "limit", field_count(MIN(most - count, PAGE_RECORDS)));
+        json_object_set_new(request, "since_usec", field_count(options->since_usec));
+        if (options->until_usec)
+            json_object_set_new(request, "until_usec", field_count(options->until_usec));
+        if (count > 0)
+            json_object_set_new(request, "before_id", json_integer(before_id));
+
+        json_auto_t *reply = client_call(options->socket, request, &error);
+        json_t *page = json_object_get(reply, key);
+        if (json_array_size(page) == 0)
+            break;
+        count += json_array_size(page);
+        before_id = json_integer_value(json_object_get(json_array_get(page, 0), "id"));
+        handle(page, context);
+        if (!is_true(reply, "more"))
+            break;
+    }
+    return error;
+}
+
+static void prepend_page(json_t *page, void *records)
+{
+    json_array_extend(page, records);
+    json_array_clear(records);
+    json_array_extend(records, page);
+}
+
 json_t *fetch_records(const struct options *options, const char *method, const char *key,
                       uint64_t limit, char **error)
 {
     json_auto_t *records = json_array();
 
-    for (bool more = true; more && (!limit || json_array_size(records) < limit);) {
-        json_t *request = request_about(options, method);
-        uint64_t wanted =
-            limit ? MIN(limit - json_array_size(records), PAGE_RECORDS) : PAGE_RECORDS;
-        json_object_set_new(request, "limit", field_count(wanted));
-        json_object_set_new(request, "since_usec", field_count(options->since_usec));
-        if (options->until_usec)
-            json_object_set_new(request, "until_usec", field_count(options->until_usec));
-        if (json_array_size(records) > 0)
-            json_object_set(request, "before_id",
-                            json_object_get(json_array_get(records, 0), "id"));
-
-        json_auto_t *reply = client_call(options->socket, request, error);
-        if (!reply)
-            return NULL;
-        json_t *earlier = json_copy(json_object_get(reply, key)) ?: json_array();
-        more = is_true(reply, "more") && json_array_size(earlier) > 0;
-        json_array_extend(earlier, records);
-        json_decref(records);
-        records = earlier;
-    }
-    return json_incref(records);
+    *error = fetch_pages(options, method, key, limit, prepend_page, records);
+    return *error ? NULL : json_incref(records);
 }
 
 static json_t *or_complain(json_t *result, char **error)

@@ -26,10 +26,20 @@ json_t *request_about(const struct options *options, const char *method);
 /* Leaves only the given cluster and its devices. Returns NULL, or a new string if it is absent. */
 char *narrow_status(const struct options *options, json_t *status);
 
+/* It may change the page, an array of records with the oldest first. */
+typedef void page_handler(json_t *page, void *context);
+
+/*
+ * Hands over the latest `limit` of the period's records, or all if that is zero. The latest page
+ * comes first. Returns NULL, or a new string that says what failed.
+ */
+char *fetch_pages(const struct options *options, const char *method, const char *key,
+                  uint64_t limit, page_handler *handle, void *context);
+
 /* These return NULL on failure, and set `*error` to a new string. */
 json_t *fetch_status(const struct options *options, char **error);
 
-/* The latest `limit` of the period's, or all if that is zero; the oldest first. */
+/* All that fetch_pages gives, in one array with the oldest first. */
 json_t *fetch_records(const struct options *options, const char *method, const char *key,
                       uint64_t limit, char **error);
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "base/text.h"
 #include "commands.h"
 #include "output.h"
 #include "protocol/json.h"
@@ -13,9 +14,6 @@
 #include "tools/client/values.h"
 
 #define DEFAULT_PERIOD_USEC 86400000000ULL
-
-/* The most that the daemon gives at once. */
-#define PAGE_RECORDS 1000
 
 static const struct kind {
     const char *method, *key;
@@ -28,6 +26,7 @@ struct gathering {
     struct report *report;
     json_t *indexes; /* of the clusters, by name */
     json_t *forms;
+    struct records fetched; /* of one kind, the latest first */
 };
 
 /* The pointer holds until the next cluster is added. */
@@ -44,49 +43,31 @@ static struct report_cluster *find_or_add(struct gathering *gathering, const cha
     return &report->clusters[report->cluster_count++];
 }
 
-/* The latest first. Unlike fetch_records, it packs each page before it asks for the next. */
-static bool fetch_packed(const struct options *query, const struct kind *kind, json_t *forms,
-                         struct records *records)
+static void pack_page(json_t *page, void *context)
 {
-    json_int_t before_id = 0;
+    struct gathering *gathering = context;
 
-    for (bool more = true; more;) {
-        json_t *request = request_about(query, kind->method);
-        json_object_update_new(request, OBJECT({"limit", field_count(PAGE_RECORDS)},
-                                               {"since_usec", field_count(query->since_usec)},
-                                               {"until_usec", field_count(query->until_usec)}));
-        if (records->count > 0)
-            json_object_set_new(request, "before_id", json_integer(before_id));
-
-        json_auto_t *reply = ask(query, request);
-        if (!reply)
-            return false;
-        const json_t *page = json_object_get(reply, kind->key);
-        more = is_true(reply, "more") && json_array_size(page) > 0;
-        before_id = json_integer_value(json_object_get(json_array_get(page, 0), "id"));
-        for (size_t i = json_array_size(page); i-- > 0;)
-            records_add(records, record_pack(json_array_get(page, i), forms));
-    }
-    return true;
+    for (size_t i = json_array_size(page); i-- > 0;)
+        records_add(&gathering->fetched, record_pack(json_array_get(page, i), gathering->forms));
 }
 
-static bool add_records(struct gathering *gathering, const struct options *query)
+/* This and the others that can fail return NULL, or a new string that says why. */
+static char *add_records(struct gathering *gathering, const struct options *query)
 {
-    for (const struct kind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
-        struct records fetched = {0};
+    struct records *fetched = &gathering->fetched;
+    char *error = NULL;
 
-        if (!fetch_packed(query, kind, gathering->forms, &fetched)) {
-            records_free(&fetched);
-            return false;
-        }
-        for (size_t i = fetched.count; i-- > 0;) {
+    for (const struct kind *kind = kinds; !error && kind < kinds + LENGTH(kinds); kind++) {
+        *fetched = (struct records){0};
+        error = fetch_pages(query, kind->method, kind->key, 0, pack_page, gathering);
+        for (size_t i = fetched->count; i-- > 0;) {
             struct report_cluster *cluster =
-                find_or_add(gathering, string_at(fetched.at[i]->form, "cluster"));
-            records_add((struct records *)((char *)cluster + kind->offset), fetched.at[i]);
+                find_or_add(gathering, string_at(fetched->at[i]->form, "cluster"));
+            records_add((struct records *)((char *)cluster + kind->offset), fetched->at[i]);
         }
-        records_release(&fetched);
+        records_release(fetched);
     }
-    return true;
+    return error;
 }
 
 static void add_watched(struct gathering *gathering, const json_t *status,
@@ -111,45 +92,43 @@ static void add_watched(struct gathering *gathering, const json_t *status,
 }
 
 /* A cluster that has gone may have no record in the period, but a misspelt name has none at all. */
-static bool add_if_ever_seen(struct gathering *gathering, const struct options *options)
+static char *add_if_ever_seen(struct gathering *gathering, const struct options *options)
 {
     const struct options ever = {.socket = options->socket, .cluster = options->cluster};
 
     for (const struct kind *kind = kinds; kind < kinds + LENGTH(kinds); kind++) {
-        CLEANUP(free_memory) char *error = NULL;
+        char *error;
         json_auto_t *records = fetch_records(&ever, kind->method, kind->key, 1, &error);
 
-        if (!records) {
-            complain("%s", error);
-            return false;
-        }
         if (json_array_size(records) > 0)
-            return find_or_add(gathering, string_at(json_array_get(records, 0), "cluster"));
+            find_or_add(gathering, string_at(json_array_get(records, 0), "cluster"));
+        if (error || gathering->report->cluster_count > 0)
+            return error;
     }
-    complain("no cluster \"%s\" is watched or has a history; status lists those that are watched",
-             options->cluster);
-    return false;
+    return format_message(
+        "no cluster \"%s\" is watched or has a history; status lists those that are watched",
+        options->cluster);
 }
 
-/* Prints the error, if it fails. */
-static bool gather(struct report *report, const struct options *options, const json_t *status)
+static char *gather(struct report *report, const struct options *options, const json_t *status)
 {
     json_auto_t *indexes = json_object(), *forms = json_object();
-    struct gathering gathering = {report, indexes, forms};
+    struct gathering gathering = {.report = report, .indexes = indexes, .forms = forms};
     struct options query = *options;
 
     query.until_usec = options->until_usec ?: (uint64_t)number_at(status, "time_usec");
     query.since_usec =
         options->since_usec ?: query.until_usec - MIN(query.until_usec, DEFAULT_PERIOD_USEC);
-    if (query.since_usec > query.until_usec) {
-        complain("--since is in the future; give an earlier time");
-        return false;
-    }
-    if (!add_records(&gathering, &query))
-        return false;
+    if (query.since_usec > query.until_usec)
+        return format_message("--since is in the future; give an earlier time");
+
+    char *error = add_records(&gathering, &query);
+    if (error)
+        return error;
     add_watched(&gathering, status, options);
-    if (options->cluster && report->cluster_count == 0 && !add_if_ever_seen(&gathering, options))
-        return false;
+    if (options->cluster && report->cluster_count == 0 &&
+        (error = add_if_ever_seen(&gathering, options)))
+        return error;
     for (size_t i = 0; i < report->cluster_count; i++)
         comparison_add(&report->clusters[i], forms);
     report->head = OBJECT({"protocol", field_count(API_PROTOCOL)},
@@ -158,7 +137,7 @@ static bool gather(struct report *report, const struct options *options, const j
                           {"commit_latency_target_usec",
                            json_incref(json_object_get(status, "commit_latency_target_usec"))},
                           {"probes", json_incref(json_object_get(status, "probes"))});
-    return true;
+    return NULL;
 }
 
 static void free_report(struct report *report)
@@ -183,9 +162,10 @@ static int run(const struct options *options)
         return complain("the report is a page of HTML; redirect it: ckptctl report > report.html");
 
     CLEANUP(free_report) struct report report = {0};
-    json_auto_t *status = ask_status(&(struct options){.socket = options->socket});
-    if (!status || !gather(&report, options, status))
-        return EXIT_FAILURE;
+    CLEANUP(free_memory) char *error = NULL;
+    json_auto_t *status = fetch_status(&(struct options){.socket = options->socket}, &error);
+    if (!status || (error = gather(&report, options, status)))
+        return complain("%s", error);
     if (options->json)
         report_print_json(&report);
     else
