@@ -1,5 +1,7 @@
 #include "base/cleanup.h"
 #include "commands.h"
+#include "doctor_cluster.h"
+#include "doctor_host.h"
 #include "findings.h"
 #include "output.h"
 #include "protocol/json.h"
@@ -7,30 +9,6 @@
 
 /* So many show what drives a cluster's checkpoints now. */
 #define RECENT_CHECKPOINTS 10
-
-static void add(json_t *findings, const char *level, const char *subject, char *message, char *fix)
-{
-    json_array_append_new(findings,
-                          OBJECT({"level", field_text(level)}, {"subject", field_text(subject)},
-                                 {"message", field_text(message)}, {"fix", field_text(fix)}));
-    free(message);
-    free(fix);
-}
-
-void found_fine(json_t *findings, const char *subject, char *message)
-{
-    add(findings, "ok", subject, message, NULL);
-}
-
-void found_advice(json_t *findings, const char *subject, char *message, char *fix)
-{
-    add(findings, "advice", subject, message, fix);
-}
-
-void found_problem(json_t *findings, const char *subject, char *message, char *fix)
-{
-    add(findings, "problem", subject, message, fix);
-}
 
 static void add_section(json_t *all, json_t *findings, json_t *cluster_name)
 {

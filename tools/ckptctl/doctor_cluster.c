@@ -1,4 +1,5 @@
-/* The checks of one cluster: its filesystems, its module and its settings. */
+#include "doctor_cluster.h"
+
 #include <math.h>
 #include <unistd.h>
 

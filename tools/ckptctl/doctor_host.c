@@ -1,4 +1,5 @@
-/* The checks of the kernel, the daemon and the devices. */
+#include "doctor_host.h"
+
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"

@@ -13,9 +13,3 @@ void found_problem(json_t *findings, const char *subject, char *message, char *f
 
 /* The three above take over their strings, which this makes. */
 #define SAY format_message
-
-/* `status` is NULL if the daemon does not answer. */
-void doctor_host(json_t *findings, const json_t *status);
-
-/* `checkpoints` are its latest, the oldest first. */
-void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints);

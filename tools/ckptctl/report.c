@@ -1,6 +1,4 @@
 /* Gathers a period's records by cluster. The page is made from just what --json prints. */
-#include "report.h"
-
 #include <sys/param.h>
 
 #include "base/cleanup.h"
@@ -9,6 +7,7 @@
 #include "output.h"
 #include "protocol/json.h"
 #include "report_comparison.h"
+#include "report_data.h"
 #include "report_json.h"
 #include "report_page.h"
 #include "tools/client/values.h"

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "report.h"
+#include "report_data.h"
 
 /* From a cluster's records, sets its total, stretches and verdicts. `forms` is record_pack's. */
 void comparison_add(struct report_cluster *cluster, json_t *forms);

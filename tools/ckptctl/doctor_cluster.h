@@ -1,0 +1,7 @@
+/* The checks of one cluster: its filesystems, its module and its settings. */
+#pragma once
+
+#include <jansson.h>
+
+/* `checkpoints` are its latest, the oldest first. */
+void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints);

@@ -1,0 +1,7 @@
+/* The checks of the kernel, the daemon and the devices. */
+#pragma once
+
+#include <jansson.h>
+
+/* `status` is NULL if the daemon does not answer. */
+void doctor_host(json_t *findings, const json_t *status);
