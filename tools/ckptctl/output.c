@@ -93,7 +93,7 @@ void toned_row(enum tone tone, const char *label, const char *format, ...)
 
 void print_json(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, PRINTED_JSON);
     putchar('\n');
 }
 

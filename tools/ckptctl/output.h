@@ -23,6 +23,7 @@ __attribute__((format(printf, 3, 4))) void toned_row(enum tone tone, const char 
                                                      const char *format, ...);
 
 /* On one line, in ASCII. */
+#define PRINTED_JSON (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
 void print_json(const json_t *value);
 
 /* To stderr. Returns EXIT_FAILURE. */

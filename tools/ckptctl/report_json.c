@@ -1,15 +1,13 @@
 #include "report_json.h"
 
+#include "output.h"
 #include "protocol/json.h"
-
-/* As in print_json. */
-#define FORMAT (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6))
 
 /* Takes over `object`, and leaves out its braces. */
 static void print_members(const char *before, json_t *object)
 {
     fputs(before, stdout);
-    json_dumpf(object, stdout, FORMAT | JSON_EMBED);
+    json_dumpf(object, stdout, PRINTED_JSON | JSON_EMBED);
     json_decref(object);
 }
 

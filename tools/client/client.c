@@ -9,16 +9,7 @@
 #include "base/text.h"
 #include "protocol/json.h"
 
-#define TIMEOUT_SECONDS 10
-
-static void *fail(char **error, const char *socket_path, const char *cause)
-{
-    int saved = errno;
-
-    *error = format_message("%s: %s", socket_path, cause);
-    errno = saved;
-    return NULL;
-}
+int client_timeout_seconds = 10;
 
 static const char *explain(int error)
 {
@@ -33,11 +24,24 @@ static const char *explain(int error)
         return "this socket is not for ckptctl; use the ckptd.sock beside it";
     case ENOMEM:
         return "out of memory for ckptd's answer";
-    case EAGAIN:
-        return "ckptd did not answer within 10 s; see \"systemctl status ckptd\"";
     default:
         return strerror(error);
     }
+}
+
+/* With no `cause`, errno is explained. */
+static void *fail(char **error, const char *socket_path, const char *cause)
+{
+    int saved = errno;
+
+    if (!cause && saved == EAGAIN)
+        *error =
+            format_message("%s: ckptd did not answer within %d s; see \"systemctl status ckptd\"",
+                           socket_path, client_timeout_seconds);
+    else
+        *error = format_message("%s: %s", socket_path, cause ?: explain(saved));
+    errno = saved;
+    return NULL;
 }
 
 json_t *request_for(const char *method)
@@ -48,7 +52,7 @@ json_t *request_for(const char *method)
 FILE *client_open(const char *socket_path, json_t *request, char **error)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
-    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
+    struct timeval timeout = {.tv_sec = client_timeout_seconds};
     CLEANUP(free_memory) char *line = object_as_line(request);
 
     json_decref(request);
@@ -66,7 +70,7 @@ FILE *client_open(const char *socket_path, json_t *request, char **error)
         setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) < 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         send(fd, line, strlen(line), MSG_NOSIGNAL) < 0)
-        return fail(error, socket_path, explain(errno));
+        return fail(error, socket_path, NULL);
     return must(fdopen(take_fd(&fd), "r"));
 }
 
@@ -79,7 +83,7 @@ json_t *client_read(const char *socket_path, FILE *stream, char **error)
     errno = 0;
     ssize_t length = getline(&line, &room, stream);
     if (ferror(stream) || (length < 0 && errno == ENOMEM))
-        return fail(error, socket_path, explain(errno));
+        return fail(error, socket_path, NULL);
     if (length <= 0 || line[length - 1] != '\n')
         return fail(error, socket_path,
                     "ckptd has stopped, or closed the connection because this end fell behind");
@@ -88,7 +92,7 @@ json_t *client_read(const char *socket_path, FILE *stream, char **error)
     errno = 0;
     json_auto_t *reply = json_loads(line, 0, NULL);
     if (!reply && errno == ENOMEM)
-        return fail(error, socket_path, explain(errno));
+        return fail(error, socket_path, NULL);
     if (!json_is_object(reply))
         return fail(error, socket_path, "the answer is not ckptd's");
 

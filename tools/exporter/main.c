@@ -87,6 +87,7 @@ static int serve(struct options *options)
     pthread_sigmask(SIG_BLOCK, &endings, NULL);
     signal(SIGPIPE, SIG_IGN);
     json_object_seed(0);
+    client_timeout_seconds = SCRAPE_SECONDS;
 
     int listener = address_listen(&options->address);
     CLEANUP(free_memory) char *where = address_as_text(&options->address);
