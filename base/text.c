@@ -4,8 +4,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "cleanup.h"
-
 /* Returns the length of the character, or zero if it is not well-formed. */
 static size_t decode(const unsigned char *bytes, uint32_t *code)
 {

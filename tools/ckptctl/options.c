@@ -13,14 +13,6 @@
 /* Well within what a double holds exactly. */
 #define MAX_AMOUNT 1e15
 
-static bool store_amount(double amount, uint64_t *field)
-{
-    if (amount < 1 || amount > MAX_AMOUNT)
-        return false;
-    *field = (uint64_t)amount;
-    return true;
-}
-
 /* Each parser returns NULL, or what the value should have been. */
 
 static const char *parse_flag(const char *text, void *field)
@@ -35,24 +27,29 @@ static const char *parse_text(const char *text, void *field)
     return *text ? NULL : "a name";
 }
 
+static const char *store_amount(double amount, uint64_t *field, const char *expected)
+{
+    if (amount < 1 || amount > MAX_AMOUNT)
+        return expected;
+    *field = (uint64_t)amount;
+    return NULL;
+}
+
 static const char *parse_count(const char *text, void *field)
 {
-    bool is_whole = !strchr(text, '.');
-    return is_whole && store_amount(units_parse_number(text), field) ? NULL
-                                                                     : "a whole number from 1 up";
+    double count = strchr(text, '.') ? 0 : units_parse_number(text);
+    return store_amount(count, field, "a whole number from 1 up");
 }
 
 static const char *parse_duration(const char *text, void *field)
 {
-    return store_amount(units_parse_usec(text), field)
-               ? NULL
-               : "a number of ms, s, min, h or d, such as 2h";
+    return store_amount(units_parse_usec(text), field,
+                        "a number of ms, s, min, h or d, such as 2h");
 }
 
 static const char *parse_size(const char *text, void *field)
 {
-    return store_amount(units_parse_bytes(text), field) ? NULL
-                                                        : "a number of kB, MB or GB, such as 512MB";
+    return store_amount(units_parse_bytes(text), field, "a number of kB, MB or GB, such as 512MB");
 }
 
 static bool read_calendar(const char *text, const char *format, uint64_t *usec)

@@ -3,18 +3,10 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/cleanup.h"
 #include "base/text.h"
 
 #define COLUMNS 79
 #define INDENT  14
-
-#define PRINTABLE(text, format)                                                                    \
-    va_list list;                                                                                  \
-    va_start(list, format);                                                                        \
-    CLEANUP(free_memory) char *raw = text_format(format, list);                                    \
-    va_end(list);                                                                                  \
-    CLEANUP(free_memory) char *(text) = text_as_printable(raw)
 
 bool output_is_screen(void)
 {

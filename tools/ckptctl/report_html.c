@@ -1,6 +1,5 @@
 #include "report_html.h"
 
-#include "base/cleanup.h"
 #include "base/text.h"
 #include "tools/client/values.h"
 
@@ -41,11 +40,8 @@ static const char style[] =
     "@media print{body{font-size:10pt;max-width:none;padding:0}table{font-size:8pt}"
     "th,td{padding:.15rem .3rem}.scroll{overflow:visible}.answers{background:none;padding:0}}\n";
 
-static void escape(const char *format, va_list list)
+static void escape(const char *text)
 {
-    CLEANUP(free_memory) char *raw = text_format(format, list);
-    CLEANUP(free_memory) char *text = text_as_printable(raw);
-
     for (const char *c = text; *c; c++)
         if (strchr("<>&\"", *c))
             printf("&#%d;", *c);
@@ -55,21 +51,15 @@ static void escape(const char *format, va_list list)
 
 void html_text(const char *format, ...)
 {
-    va_list list;
-
-    va_start(list, format);
-    escape(format, list);
-    va_end(list);
+    PRINTABLE(text, format);
+    escape(text);
 }
 
 void html_element(const char *tag, const char *format, ...)
 {
-    va_list list;
-
+    PRINTABLE(text, format);
     printf("<%s>", tag);
-    va_start(list, format);
-    escape(format, list);
-    va_end(list);
+    escape(text);
     printf("</%.*s>\n", (int)strcspn(tag, " "), tag);
 }
 
