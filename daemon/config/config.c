@@ -24,7 +24,7 @@
 struct parser {
     const char *path; /* of the main file */
     struct config_origin at;
-    char *line; /* while inih has its start */
+    char line[MAX_LINE_BYTES + 1];
     struct config *config;
     struct config_section *section;
     char *error;
@@ -202,14 +202,14 @@ static int on_key(void *user, const char *no_section, const char *key, const cha
     return !expected || REFUSE(parser, "%s must be %s, not \"%s\"", setting->key, expected, text);
 }
 
-static void parse_line(struct parser *parser, char *line)
+static void parse_line(struct parser *parser)
 {
-    char start[INI_MAX_LINE - sizeof("\r\n") + 1] = "";
+    char *line = parser->line;
+    char start[INI_MAX_LINE - 2] = ""; /* inih wants room for a CRLF */
 
     /* Files that were joined together have a mark on later lines too. */
     while (strncmp(line = trim(line), BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         line += strlen(BYTE_ORDER_MARK);
-    parser->line = line;
     memcpy(start, line, strnlen(line, sizeof(start) - 1));
 
     if (line[0] == '[')
@@ -219,7 +219,7 @@ static void parse_line(struct parser *parser, char *line)
 }
 
 /* A line ends with LF, CRLF or CR. */
-static bool read_line(struct parser *parser, FILE *file, char line[MAX_LINE_BYTES + 1])
+static bool read_line(struct parser *parser, FILE *file)
 {
     size_t length = 0;
     int byte;
@@ -229,9 +229,9 @@ static bool read_line(struct parser *parser, FILE *file, char line[MAX_LINE_BYTE
             return REFUSE(parser, "there is a zero byte; if the file is UTF-16, save it as UTF-8");
         if (length == MAX_LINE_BYTES)
             return REFUSE(parser, "the line is longer than %d bytes", MAX_LINE_BYTES);
-        line[length++] = (char)byte;
+        parser->line[length++] = (char)byte;
     }
-    line[length] = '\0';
+    parser->line[length] = '\0';
     if (byte == '\r' && (byte = getc(file)) != '\n')
         ungetc(byte, file);
     return !ferror(file) || REFUSE(parser, "cannot read: %s", strerror(errno));
@@ -239,12 +239,10 @@ static bool read_line(struct parser *parser, FILE *file, char line[MAX_LINE_BYTE
 
 static void parse_file(struct parser *parser, FILE *file, const char *drop_in)
 {
-    char line[MAX_LINE_BYTES + 1];
-
     parser->section = NULL;
     parser->at = (struct config_origin){.drop_in = drop_in, .line = 1};
-    for (; !parser->error && !feof(file) && read_line(parser, file, line); parser->at.line++)
-        parse_line(parser, line);
+    for (; !parser->error && !feof(file) && read_line(parser, file); parser->at.line++)
+        parse_line(parser);
 }
 
 static void parse_drop_in(struct parser *parser, const char *path)
