@@ -1,8 +1,10 @@
-/* The checks of one cluster: its filesystems, its module and its settings. */
+#include "doctor_cluster.h"
+
 #include <math.h>
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "figures.h"
 #include "findings.h"
 #include "pg_settings.h"
 #include "tools/client/values.h"

@@ -1,7 +1,9 @@
-/* The checks of the kernel, the daemon and the devices. */
+#include "doctor_host.h"
+
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
+#include "figures.h"
 #include "findings.h"
 #include "tools/client/values.h"
 

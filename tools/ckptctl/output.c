@@ -3,18 +3,10 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "base/cleanup.h"
 #include "base/text.h"
 
 #define COLUMNS 79
 #define INDENT  14
-
-#define PRINTABLE(text, format)                                                                    \
-    va_list list;                                                                                  \
-    va_start(list, format);                                                                        \
-    CLEANUP(free_memory) char *raw = text_format(format, list);                                    \
-    va_end(list);                                                                                  \
-    CLEANUP(free_memory) char *(text) = text_as_printable(raw)
 
 bool output_is_screen(void)
 {
@@ -93,7 +85,7 @@ void toned_row(enum tone tone, const char *label, const char *format, ...)
 
 void print_json(const json_t *value)
 {
-    json_dumpf(value, stdout, JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, PRINTED_JSON);
     putchar('\n');
 }
 
