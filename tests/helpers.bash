@@ -13,8 +13,10 @@ teardown() {
     lab_close
 }
 
-# holds EXPRESSION: of arithmetic, in floating point.
+# holds EXPRESSION: of arithmetic, in floating point. To awk, a null or a gap would be a zero.
 holds() {
+    local missing='null|(^|[&|(<>=]) *[-+] '
+    [[ ! $1 =~ $missing ]] || fail "a figure is missing in: $1" || return
     awk "BEGIN { exit !($1) }" || fail "not true: $1"
 }
 
@@ -25,6 +27,21 @@ within() {
 
 contains() {
     [[ $1 == *"$2"* ]] || fail "\"$2\" is not in: $1"
+}
+
+# json_is JQ_ARGUMENT...: jq prints true. Its --exit-status would also pass if there were no input.
+json_is() {
+    local answer
+    answer=$(jq "$@") || return
+    [[ $answer == true ]] || fail "${answer:-nothing}, and not true, from: jq $*"
+}
+
+# same_lines FILE FILE: they are alike, and not because both are empty.
+same_lines() {
+    local first
+    first=$(cat "$1" && echo .) || return
+    [[ $first != . ]] || fail "there is nothing to compare" || return
+    diff <(printf %s "${first%.}") "$2"
 }
 
 # refused TEXT COMMAND...: it fails with one message, which has the text in it.
@@ -76,6 +93,7 @@ need_block_device() {
 
 # trace PID OPTION...: attaches strace, with its output in $LAB/trace.
 trace() {
+    rm -f "$LAB/strace.log" "$LAB/trace" # or an earlier trace would answer for this one
     spawn strace strace --follow-forks --decode-fds=path --output="$LAB/trace" --attach="$1" "${@:2}"
     wait_for 20 grep -q attached "$LAB/strace.log"
 }

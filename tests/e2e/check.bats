@@ -22,9 +22,10 @@ labels_are() {
     daemon_start
     wait_for 20 status_is ".clusters | length == ${#expected[@]}"
     run ctl check
+    [[ "$status $output" == "0 CKPTD OK"* || "$status $output" == "1 CKPTD WARNING"* ]]
     [[ $output =~ ^CKPTD\ [^|]*\ \|(\ \'[^\'=|]+\'=[0-9]+B\;\;\;0)+$ ]]
-    diff <(grep -oP " '\K[^']+(?='=)" <<<"$output") <(printf '%s\n' "${expected[@]}")
-    diff <(ctl check --json | jq --raw-output '.performance[].label') <(printf '%s\n' "${expected[@]}")
+    same_lines <(grep -oP " '\K[^']+(?='=)" <<<"$output") <(printf '%s\n' "${expected[@]}")
+    same_lines <(ctl check --json | jq --raw-output '.performance[].label') <(printf '%s\n' "${expected[@]}")
 }
 
 @test "check: names that differ in a reserved character get different labels" {

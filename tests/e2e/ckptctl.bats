@@ -41,7 +41,8 @@ on_terminal() {
             grep -qF -- "*$word*" "$LAB_TREE/man/ckptctl.1.scd"
         done
     done
-    ctl --help | fits
+    ctl --help >"$LAB/help"
+    fits <"$LAB/help"
     [[ $(ctl --version) == "ckptctl $("$CKPTD" --version | cut -d ' ' -f 2)" ]]
 }
 
@@ -74,8 +75,9 @@ END
     daemon_start
     for words in status "watch --count 1" history stalls doctor pause resume reload clear; do
         read -r -a arguments <<<"$words"
-        { ctl "${arguments[@]}" --json || [[ $words == doctor ]]; } | jq --exit-status 'type == "object"'
+        { ctl "${arguments[@]}" --json || [[ $words == doctor ]]; } | json_is 'type == "object"'
         run ctl "${arguments[@]}"
+        [[ $status == 0 || "$words $status" == "doctor 1" ]]
         [[ -n $output && $output != *$'\e'* ]]
         fits <<<"$output"
     done
@@ -85,7 +87,7 @@ END
     for command in status watch history stalls pause; do
         refused 'no cluster "nope"' ctl "$command" --cluster nope
     done
-    ctl status --cluster two --json | jq --exit-status '.clusters | map(.name) == ["two"]'
+    ctl status --cluster two --json | json_is '.clusters | map(.name) == ["two"]'
     refused "cannot write the output" bash -c "$CKPTCTL --socket $LAB/run/ckptd.sock status >/dev/full"
     daemon_stop
 }
@@ -148,7 +150,7 @@ END
     done
     printf '{"method":"pause",%s}\n' '"clutser":"two"' '"cluster":null' '"duration_usec":-1' '"duration_usec":"1h"' |
         socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" |
-        jq --slurp --exit-status 'map(has("error")) == [true, true, true, true]'
+        json_is --slurp 'map(has("error")) == [true, true, true, true]'
     paused_are '[false, false]'
     daemon_stop
 }
@@ -170,7 +172,7 @@ END
     from_docs() {
         grep "^echo .*$1.* socat" "$LAB_TREE/docs/socket.md" | sed "s|sudo ||; s|/run/ckptd|$LAB/run|"
     }
-    bash -c "$(from_docs status)" | jq --exit-status '.clusters[0].name == "lab"'
+    bash -c "$(from_docs status)" | json_is '.clusters[0].name == "lab"'
     spawn stream bash -c "$(from_docs subscribe)"
     wait_for 20 grep -q sample "$LAB/stream.log"
     ctl pause --cluster two
@@ -179,7 +181,7 @@ END
     wait_for 20 has_samples
     daemon_stop
     wait_for 20 has_exited "$(pid_of stream)"
-    jq --slurp --exit-status 'all(.protocol == 1) and (map(.event) - ["sample"] == ["pauses", "reload"]) and
+    json_is --slurp 'all(.protocol == 1) and (map(.event) - ["sample"] == ["pauses", "reload"]) and
         (map(select(.event == "sample").data.clusters[1].paused) | first == false and last)' "$LAB/stream.log"
 }
 
@@ -191,7 +193,7 @@ END
     [[ $output =~ ^"CKPTD OK - "[^|]*" | 'lab_backlog'="[0-9]+"B;;;0 'two_backlog'=" ]]
     run -3 ctl check --warning 10ms
     run -1 ctl check --need-module --json
-    jq --exit-status '.state == "WARNING" and (.reasons[0] | test("not attached"))' <<<"$output"
+    json_is '.state == "WARNING" and (.reasons[0] | test("not attached"))' <<<"$output"
     ctl pause
     dirty_pages "$PGDATA/base/5/1" 400 1
     wait_for 20 status_is '.clusters[0].dirty_bytes > 2048'
@@ -210,6 +212,6 @@ END
     }
     [[ $(completed re) == "report resume reload replay" ]]
     [[ $(completed history --c) == "--cluster --csv" ]]
-    [[ $(completed pause --for "") == "" ]]
+    [[ $(completed pause --for "" && echo .) == $'\n.' ]]
     [[ $(completed --socket "$LAB/run/ckptd.sock" pause --cluster t) == two ]]
 }

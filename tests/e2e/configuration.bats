@@ -34,10 +34,10 @@ setup() {
 
 @test "the manual pages have each key with its default, each option, and no others" {
     manual=$LAB_TREE/man/ckptd.ini.5.scd
-    diff <("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+' | sort -u) \
+    same_lines <("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+' | sort -u) \
         <(grep -oP '^\*\K[a-z_]+(?=\* = )' "$manual" | sort)
-    diff <("$CKPTD" --dump-config --config /dev/null | grep ' = ' | sort) \
+    same_lines <("$CKPTD" --dump-config --config /dev/null | grep ' = ' | sort) \
         <(sed -nE 's/^\*([a-z_]+)\* = .* \(default: (.*)\)$/\1 = \2/p' "$manual" | sort)
-    diff <("$CKPTD" --help | grep -oE -- '--[a-z-]+' | sort -u) \
+    same_lines <("$CKPTD" --help | grep -oE -- '--[a-z-]+' | sort -u) \
         <(grep -oP '^\*\K--[a-z-]+' "$LAB_TREE/man/ckptd.8.scd" | sort)
 }

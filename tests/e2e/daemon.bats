@@ -22,8 +22,9 @@ as_nobody() {
 @test "the shipped configuration is valid, shows the defaults, and the docs have every key" {
     "$CKPTD" --check-config --config "$LAB_TREE/conf/ckptd.ini"
     sed -E '/^#\[cluster/,$d; s/^#([a-z_]+ = )/\1/' "$LAB_TREE/conf/ckptd.ini" >"$LAB/shown.ini"
-    diff <("$CKPTD" --dump-config --config /dev/null | sort) <(grep -E '^[a-z[]' "$LAB/shown.ini" | sort)
-    for key in $("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+'); do
+    same_lines <("$CKPTD" --dump-config --config /dev/null | sort) <(grep -E '^[a-z[]' "$LAB/shown.ini" | sort)
+    keys=$("$CKPTD" --dump-config --config "$LAB/ckptd.ini" | grep -oE '^[a-z_]+')
+    for key in $keys; do
         grep -q "^| \`$key\`" "$LAB_TREE/docs/configuration.md"
     done
 }
@@ -129,9 +130,9 @@ as_nobody() {
     status_is ".clusters == [.clusters[0] + {name: \"lab\", data_directory: \"$PGDATA\",
         policy: \"adaptive\", module: \"absent\", phase: \"unknown\", wal_flushes: null}]"
     status_is '.clusters[0].dirty_bytes >= 0 and (.devices[0] | has("capacity") and .name != "")'
-    status_is '.probes | .state == "off" and (.signals | all(. == "missing"))'
+    status_is '.probes | .state == "off" and (.signals | length > 0 and all(. == "missing"))'
     contains "$(ctl status)" "Missing"
-    diff <(ctl status --json | jq -c '[paths] | map(.[0:3]) | unique') \
+    same_lines <(ctl status --json | jq -c '[paths] | map(.[0:3]) | unique') \
         <(echo '{"method":"status"}' | ask | jq -c '[paths] | map(.[0:3]) | unique')
     daemon_stop
 }
@@ -180,14 +181,15 @@ as_nobody() {
     daemon_start
     [[ $(status '.clusters[0].data_directory') == "$LAB/"$'d\e[2J"\\xe9' ]]
     contains "$(ctl status)" 'd\x1b[2J"\xe9'
-    run ! grep $'\e' "$LAB/ckptd.log" <(ctl status --json)
+    ctl status --json >"$LAB/status"
+    run -1 grep $'\e' "$LAB/ckptd.log" "$LAB/status"
     daemon_stop
 }
 
 @test "each request gets its answer in order, and a bad one an error" {
     daemon_start
     printf '%s\n%s\n%s\r\n%s' nonsense '{"method":"fly"}' '{"method":"status"}' '{"method":"status"}' |
-        ask | jq --slurp --exit-status 'map(has("error")) == [true, true, false, false]'
+        ask | json_is --slurp 'map(has("error")) == [true, true, false, false]'
     contains "$(printf '%04096d' 0 | ask)" "at most 4096 bytes"
     daemon_stop
 }

@@ -24,7 +24,7 @@ history_is() {
 }
 
 finding() {
-    { ctl doctor --json || true; } | jq --exit-status ".findings | any(.subject == \"$1\" and ($2))"
+    { ctl doctor --json || true; } | json_is ".findings | any(.subject == \"$1\" and ($2))"
 }
 
 @test "the history agrees with log_checkpoints, for each cause and through a restart of the daemon" {
@@ -43,7 +43,7 @@ finding() {
     wait_for 20 history_is 'last.cause == "shutdown"'
 
     # The log rounds up to the millisecond.
-    diff <(ctl history --json | jq --raw-output '.checkpoints[] | [.buffers, .segments_added,
+    same_lines <(ctl history --json | jq --raw-output '.checkpoints[] | [.buffers, .segments_added,
             .segments_removed, .segments_recycled, (.write_usec, .sync_usec, .total_usec | . / 1000 | ceil),
             .files, (.longest_fsync_usec / 1000 | ceil)] | join(" ")') \
         <(perl -ne 'print join(" ", map { s/\.//r + 0 } @{^CAPTURE}), "\n" if /complete: wrote (\d+) .* (\d+) WAL.* (\d+) removed, (\d+) recycled; write=(\S+) s, sync=(\S+) s, total=(\S+) s; sync files=(\d+), longest=(\S+) s/' "$PGHOST/server.log")
@@ -100,7 +100,7 @@ for row, record in zip(rows, records):
     sql "ALTER SYSTEM SET checkpoint_flush_after = 0"
     daemon_start
     run -1 ctl doctor --json
-    jq --exit-status '.findings | all((.level == "ok") == (.fix == null)) and
+    json_is '.findings | all((.level == "ok") == (.fix == null)) and
         (map(select(.cluster == "lab" and .level != "ok") | .subject) == ["module", "fsync",
             "checkpoint_flush_after", "backend_flush_after", "checkpoint_completion_target"])' <<<"$output"
     finding probes '.level == "advice"'
@@ -138,7 +138,7 @@ for row, record in zip(rows, records):
     }
     resting_kb=$(memory_kb)
     for _ in 1 2 3; do
-        ctl history --json --since 1970-01-02T00:00:00Z | jq --exit-status '.checkpoints | length == 1000'
+        ctl history --json --since 1970-01-02T00:00:00Z | json_is '.checkpoints | length == 1000'
     done
     wait_for 20 is_back || fail "from $resting_kb kB to $(memory_kb)"
 }
@@ -147,15 +147,15 @@ for row, record in zip(rows, records):
     mkdir "$LAB/state"
     cp -r "$LAB_TREE/tests/data/history-format-1" "$LAB/state/history"
     daemon_start
-    diff <(ctl history --json | jq -c '.checkpoints[]') <(jq -c . "$LAB/state/history/checkpoints.jsonl")
-    diff <(ctl stalls --json | jq -c '.stalls[]') <(jq -c . "$LAB/state/history/stalls.jsonl")
-    diff <(echo '{"method":"timeline"}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" | jq -c '.points[]') \
+    same_lines <(ctl history --json | jq -c '.checkpoints[]') <(jq -c . "$LAB/state/history/checkpoints.jsonl")
+    same_lines <(ctl stalls --json | jq -c '.stalls[]') <(jq -c . "$LAB/state/history/stalls.jsonl")
+    same_lines <(echo '{"method":"timeline"}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" | jq -c '.points[]') \
         <(jq -c . "$LAB/state/history/points.jsonl")
     contains "$(ctl stalls)" "another process's I/O (fio)"
 
     jq -c --null-input 'range(1; 2501) | {id: ., time_usec: (. * 1e6), cluster: "=gone"}' \
         >"$LAB/state/history/checkpoints.old.jsonl"
-    ctl history --json --cluster =gone | jq --exit-status '.checkpoints | map(.id) == [range(1; 2501)]'
+    ctl history --json --cluster =gone | json_is '.checkpoints | map(.id) == [range(1; 2501)]'
     ctl history --csv --since 1970-01-01T00:01:40Z --until "1970-01-01 00:01:41Z" >"$LAB/csv"
     [[ $(cut -d , -f 2,3 "$LAB/csv" | tail -n +2) == \
         $'1970-01-01T00:01:40.000Z,"\'=gone"\n1970-01-01T00:01:41.000Z,"\'=gone"' ]]
@@ -171,9 +171,9 @@ for row, record in zip(rows, records):
     }
     daemon_start
     (($(ctl history --limit 1 | grep -cE '^[0-9:]{8} ') == 1))
-    diff <(ctl history --limit 1 --json | jq -c .checkpoints) <(last_whole checkpoints)
-    diff <(ctl stalls --limit 1 --json | jq -c .stalls) <(last_whole stalls)
-    diff <(echo '{"method":"timeline","limit":1}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" |
+    same_lines <(ctl history --limit 1 --json | jq -c .checkpoints) <(last_whole checkpoints)
+    same_lines <(ctl stalls --limit 1 --json | jq -c .stalls) <(last_whole stalls)
+    same_lines <(echo '{"method":"timeline","limit":1}' | socat -t 20 - "UNIX-CONNECT:$LAB/run/ckptd.sock" |
         jq -c .points) <(last_whole points)
     daemon_stop
 }

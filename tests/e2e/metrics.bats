@@ -55,7 +55,7 @@ is_up() {
 }
 
 serves() {
-    diff "$1" <(scrape)
+    same_lines "$1" <(scrape)
 }
 
 is_down() {
@@ -69,7 +69,7 @@ is_down_because() {
 
 # has_lines FILE: each line of the input is a line of that file.
 has_lines() {
-    ! grep --invert-match --line-regexp --fixed-strings --file="$1" || fail "those are not in $1"
+    run -1 grep --invert-match --line-regexp --fixed-strings --file="$1" || fail "not in $1: $output"
 }
 
 # socket_protocols PID
@@ -116,7 +116,7 @@ END
     [[ $(grep -c '^ckptd_checkpoint_deadline' "$LAB/text") == 1 ]]
     run -1 grep -E '^ckptd_checkpoint_(progress|elapsed).*"idle"' "$LAB/text"
 
-    diff <(grep -v '^#' "$LAB/text") <(ctl metrics --json | jq --raw-output '.metrics[].samples[] |
+    same_lines <(grep -v '^#' "$LAB/text") <(ctl metrics --json | jq --raw-output '.metrics[].samples[] |
         (.labels | to_entries | map("\(.key)=\(.value | tojson)") | join(",")) as $labels |
         "\(.name)\(if $labels == "" then "" else "{\($labels)}" end) \(.value)"')
 
@@ -128,13 +128,13 @@ END
 @test "the docs list each metric with its type and labels, and each alert, and no others" {
     pretend_daemon "$BATS_TEST_DIRNAME/metrics_status.json"
     ctl metrics --json >"$LAB/json"
-    diff <(grep -oP '"\Kckptd_\w+' "$LAB_TREE/tools/ckptctl/metrics_table.c") \
+    same_lines <(grep -oP '"\Kckptd_\w+' "$LAB_TREE/tools/metrics/table.c") \
         <(jq --raw-output '.metrics[].name' "$LAB/json")
-    diff <(jq --raw-output '.metrics[] | [.name, .type] + (.samples[0].labels | keys_unsorted |
+    same_lines <(jq --raw-output '.metrics[] | [.name, .type] + (.samples[0].labels | keys_unsorted |
             .[0:1] - ["cluster", "device"] + .[1:] - ["le"]) | join(" ")' "$LAB/json") \
         <(grep '^| `ckptd_' "$LAB_TREE/docs/metrics.md" | cut -d '|' -f 2-4 | tr -d '`|,' |
             awk '{ $1 = $1; print }')
-    diff <(grep -oP 'alert: \K\w+' "$LAB_TREE/tools/dashboards/alerts.yml") \
+    same_lines <(grep -oP 'alert: \K\w+' "$LAB_TREE/tools/dashboards/alerts.yml") \
         <(grep -oP '^\| `\KCkptd\w+' "$LAB_TREE/docs/metrics.md")
 }
 
@@ -230,5 +230,5 @@ assert all(each.recv(1) == b"" for each in idle)
     cd "$LAB_TREE/tools/dashboards"
     promtool check rules --lint-fatal alerts.yml
     promtool test rules alerts_test.yml
-    diff <(grep -oP 'alert: \K\w+' alerts.yml) <(grep -oP 'alertname: \K\w+' alerts_test.yml)
+    same_lines <(grep -oP 'alert: \K\w+' alerts.yml) <(grep -oP 'alertname: \K\w+' alerts_test.yml)
 }

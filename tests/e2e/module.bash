@@ -43,7 +43,7 @@ reported() {
 
 # delay write|sync: what the module added to the checkpoint that has just ended, in seconds.
 delay() {
-    wait_for 20 reported '.[-1].phase == 0 and .[-1].elapsed_usec > 0'
+    wait_for 20 reported '.[-1].phase == 0 and .[-1].elapsed_usec > 0' || return
     reports ".[-1].$1_delay_usec / 1e6"
 }
 

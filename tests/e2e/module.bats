@@ -8,7 +8,7 @@ load module
     dirty_buffers
     checkpoint_spread
     delay write
-    reported 'map(.phase) | index(1) < index(2) and .[-1] == 0'
+    reported 'map(.phase) | index(1) != null and index(1) < index(2) and .[-1] == 0'
     reported 'map(select(.phase == 1).progress) | . == sort and (unique | length > 3)'
     reported 'map(select(.phase == 1).deadline_usec) | .[0] > .[-1] and max <= 3600e6'
     # PostgreSQL also counts transaction status files, whose fsyncs are not paced.
@@ -132,10 +132,9 @@ load module
 
 # flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
 flushes_by() {
-    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,poll
-    "$2"
+    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,poll || return
+    "$2" || return
     reap strace
-    rm "$LAB/strace.log"
     (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 64)) || fail "the $1 wrote too little" || return
     grep -c sync_file_range "$LAB/trace" || true
 }
@@ -313,7 +312,7 @@ replace_held_file() {
     wait_for 20 server_said 'ckptd.enabled is off'
     dirty_buffers
     checkpoint_spread
-    reported 'all(.question == null)'
+    reported 'length > 0 and all(.question == null)'
 
     sql "ALTER SYSTEM RESET ckptd.enabled" "SELECT pg_reload_conf()"
     wait_for 20 has_attached_since 1

@@ -42,15 +42,15 @@ has_settled() {
 peak_segments() {
     local pid started ended peak
     pid=$(checkpointer)
-    sql CHECKPOINT
+    sql CHECKPOINT || return
     started=$(times_said 'checkpoint starting: wal') ended=$(times_said 'checkpoint complete')
-    dirty_buffers
+    dirty_buffers || return
     peak=$(($1 + 1))
-    fill_segments $((peak - $(segments_needed)))
+    fill_segments $((peak - $(segments_needed))) || return
     wait_for 60 said_more 'checkpoint starting: wal' "$started" || return
     while wait_for 60 has_settled "$pid" "$(times_slept "$pid")" || return; do
         (($(times_said 'checkpoint complete') == ended)) || break
-        fill_segments 1
+        fill_segments 1 || return
         peak=$((peak + 1))
     done
     echo "$peak"

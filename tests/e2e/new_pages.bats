@@ -24,6 +24,11 @@ has_new_pages() {
     filefrag -v "$1" | grep -q delalloc
 }
 
+has_its_blocks() {
+    local extents
+    extents=$(filefrag -v "$1") && [[ $extents != *delalloc* ]]
+}
+
 # calls_on FILE: the ranges, in pages of 8 kB, that the trace shows being started.
 calls_on() {
     grep -oP "sync_file_range\(\d+<$1>, \K\d+, \d+" "$LAB/trace" |
@@ -71,7 +76,7 @@ calls_on() {
     exec 8>"$second"
     head -c 32k /dev/zero >&8
     wait_for 60 status_is '.clusters[0].dirty_bytes == 0'
-    run ! grep "$second" "$LAB/trace"
+    run -1 grep "$second" "$LAB/trace"
 }
 
 @test "with the module, the checkpointer starts the rest at the daemon's request" {
@@ -82,7 +87,7 @@ calls_on() {
     CKPTD=$BUILD/sanitized/ckptd daemon_start
     cluster_start
     wait_for 30 status_is '.clusters[0].module == "attached"'
-    mkdir "$LAB/space" && chown postgres "$LAB/space"
+    install -d -o postgres "$LAB/space"
     sql "CREATE TABLESPACE space LOCATION '$LAB/space'"
     wait_for 30 status_is '.clusters[0].directories | length == 3'
     trace "$(checkpointer)" --trace=sync_file_range
@@ -90,9 +95,9 @@ calls_on() {
         PGOPTIONS="-c default_tablespace=$space" dirty_buffers
         table=$(realpath "$PGDATA/$(sql "SELECT pg_relation_filepath('t')")")
         wait_for 60 grep -qF "$table>" "$LAB/trace"
-        wait_for 60 eval "! has_new_pages $table"
+        wait_for 60 has_its_blocks "$table"
     done
-    run ! server_said 'checkpoint starting'
+    run -1 server_said 'checkpoint starting'
     daemon_stop
 }
 
@@ -104,7 +109,6 @@ calls_on() {
         wait_for 60 server_said "PANIC: .*could not flush dirty data of file \"$TABLE\": ${row#* }"
         wait_for 60 test ! -e "$PGDATA/postmaster.pid"
         reap strace
-        rm "$LAB/strace.log"
         cluster_start
         (($(sql "SELECT count(*) FROM t") == 7000))
     done
@@ -162,11 +166,11 @@ calls_on() {
 
 @test "under wal_level = minimal, where a commit syncs files, the checkpointer takes no requests" {
     script
-    reported 'all(.accepts_new_pages == 1)'
+    wait_for 20 reported 'length > 0 and all(.accepts_new_pages == 1)'
     cluster_stop
     cluster_set "wal_level = minimal" "max_wal_senders = 0"
     script
-    reported 'all(.accepts_new_pages == 0)'
+    wait_for 20 reported 'length > 0 and all(.accepts_new_pages == 0)'
 }
 
 is_waiting_in() {
@@ -199,7 +203,7 @@ is_waiting_in() {
     has_slept() { (($(sleeps) > $1)); }
     wait_for 30 has_slept $(($(sleeps) + 200))
     is_waiting_in DataFileImmediateSync
-    run ! grep committed "$LAB/builder.log"
+    run -1 grep committed "$LAB/builder.log"
     reap strace KILL
     wait_for 30 grep -q committed "$LAB/builder.log"
 }

@@ -43,7 +43,7 @@ daemon_fails() {
     rm "$LAB/ckptd.pid"
     ((result == 1))
     has_said "stopping, since \"$1\" is lost"
-    run ! has_said Sanitizer
+    run -1 has_said Sanitizer
 }
 
 @test "a second daemon is refused either directory, even after the lock is deleted" {

@@ -74,7 +74,7 @@ held_in() {
     checkpoint_spread
     status_is '.clusters[0] | .leases_granted > 0 and .leases_deferred == 0 and .drained_bytes == 0'
     reap strace
-    run ! grep sync_file_range "$LAB/trace"
+    run -1 grep sync_file_range "$LAB/trace"
 }
 
 @test "with direct I/O there is no backlog: ckptd says so, and does nothing" {
@@ -90,7 +90,7 @@ held_in() {
     checkpoint_spread
     contains "$(ctl status)" "with debug_io_direct"
     reap strace
-    run ! grep sync_file_range "$LAB/trace"
+    run -1 grep sync_file_range "$LAB/trace"
 }
 
 @test "fsync-pause adds its pause between fsyncs, and drains nothing" {
@@ -109,7 +109,8 @@ held_in() {
     chown postgres "$PGDATA/base/1/99999"
     trace "$(pid_of ckptd)" --trace=sync_file_range
     dirty_buffers
-    run ! grep sync_file_range "$LAB/trace"
+    ctl watch --count 3 >/dev/null # time enough to begin too early
+    run -1 grep sync_file_range "$LAB/trace"
     checkpoint_spread
     wait_for 20 grep -q '99999>, 0, [0-9]*, SYNC_FILE_RANGE_WRITE' "$LAB/trace"
 }
@@ -122,7 +123,7 @@ held_in() {
     knock as_postgres
     (cd "$PGDATA" && knock env)
     knock as_postgres env --chdir="$PGDATA"
-    run ! grep detached "$LAB/ckptd.log"
+    run -1 grep detached "$LAB/ckptd.log"
 
     # Nor when its place is free. A program that the server runs is its descendant.
     sql "ALTER SYSTEM SET ckptd.enabled = off" "SELECT pg_reload_conf()"
@@ -196,8 +197,8 @@ has_drained_over() {
     reap strace
 
     grep -oP 'sync_file_range\(\K.*' "$LAB/trace" >"$LAB/calls"
-    run ! grep -vE '^[0-9]+<.*/base/5/1>, [0-9]+, [0-9]+, SYNC_FILE_RANGE_WRITE[) ]' "$LAB/calls"
-    run ! grep -E ' (fsync|fdatasync|syncfs|sync|pwrite64)\(|O_WRONLY|O_RDWR' <(grep -v "$LAB/state/" "$LAB/trace")
+    run -1 grep -vE '^[0-9]+<.*/base/5/1>, [0-9]+, [0-9]+, SYNC_FILE_RANGE_WRITE[) ]' "$LAB/calls"
+    run -1 grep -E ' (fsync|fdatasync|syncfs|sync|pwrite64)\(|O_WRONLY|O_RDWR' <(grep -v "$LAB/state/" "$LAB/trace")
     # Each slice begins where the last one ended, until the file's end is reached.
     awk -F ', ' -v size="$(stat --format=%s "$PGDATA/base/5/1")" \
         '$2 != end { exit } { end = $2 + $3 } end >= size { exit } END { exit end < size }' "$LAB/calls"
@@ -216,7 +217,6 @@ has_drained_over() {
         dirty_pages "$PGDATA/base/5/1" 200 16
         wait_for 30 grep -q "${row#* }" "$LAB/ckptd.log"
         reap strace
-        rm "$LAB/strace.log"
     done
     status_is '.alerts | map(select(.severity == "critical").message | test("Bad message")) == [true]'
 }

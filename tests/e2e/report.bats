@@ -22,7 +22,7 @@ report() {
 
 # figures_are FILTER: of the first cluster.
 figures_are() {
-    report --json | jq --exit-status ".clusters[0] | $1"
+    report --json | json_is ".clusters[0] | $1"
 }
 
 # read_page COMMAND...: sets $text, if the page is well-formed and can neither load nor run anything.
@@ -131,7 +131,7 @@ path() {
     read_page ctl report
     contains "$text" "Cluster lab Nothing was recorded in this period"
     ctl report --json --until 2023-11-15T22:13:45Z |
-        jq --exit-status '.until_usec - .since_usec == 86400e6 and (.clusters[0].points | length) == 12'
+        json_is '.until_usec - .since_usec == 86400e6 and (.clusters[0].points | length) == 12'
 }
 
 @test "report: a terminal, a misspelt cluster and a future period are refused" {

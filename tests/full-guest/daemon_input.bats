@@ -64,5 +64,5 @@ pose() {
     wait_for 60 status_is '.alerts == []'
     daemon_stop
     cmp "$state"/capacity.json{,.spare}
-    jq --exit-status --slurpfile before "$stored" 'contains($before[0])' "$state/capacity.json"
+    json_is --slurpfile before "$stored" 'contains($before[0])' "$state/capacity.json"
 }

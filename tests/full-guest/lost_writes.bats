@@ -190,7 +190,7 @@ alone() {
     ctl watch --count 2 >/dev/null
     wait_for 90 status_is '.clusters[0].dirty_bytes == 0'
     reap ckptd KILL
-    run ! pages_were_discarded
+    run -1 pages_were_discarded
     "mend_$1"
     rm "$MARKER"
     begin
@@ -229,7 +229,7 @@ withstands_enospc() {
     ctl resume >/dev/null
     wait_for 60 status_is '.clusters[0] | .drained_bytes > 3e6 and .dirty_bytes == 0'
     ctl watch --count 2 >/dev/null
-    run ! pages_were_discarded
+    run -1 pages_were_discarded
     mend_ENOSPC
     begin
     conclude full
@@ -306,7 +306,7 @@ outlives_the_flusher() {
     begin
     conclude flusher
     grep -q 'checkpoint complete' "$LAB/flusher"
-    run ! keeps_every_row flusher
+    run -1 keeps_every_row flusher
 }
 
 # The checkpointer is held just before the table's fsync, and so hears of the loss only by asking.
@@ -371,7 +371,7 @@ loses_pages_of() {
     grow 500
     sql CHECKPOINT
     cluster_stop
-    run ! server_said PANIC
+    run -1 server_said PANIC
 }
 
 @test "a loss that an administrator has cleared stops no server later" {
@@ -447,7 +447,7 @@ time.sleep(600)' "$1"
         disk_model mend
         begin
         conclude "xfs-$probes"
-        run ! grep 'checkpoint complete' "$LAB/xfs-$probes"
+        run -1 grep 'checkpoint complete' "$LAB/xfs-$probes"
         keeps_every_row "xfs-$probes"
     done
 }

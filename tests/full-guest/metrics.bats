@@ -116,7 +116,7 @@ saturate_disk() {
 
     get 19187 /metrics >"$LAB/metrics"
     "$BUILD/prometheus/promtool" check metrics <"$LAB/metrics"
-    diff <(grep -oP '^\| `\Kckptd_\w+' "$LAB_TREE/docs/metrics.md" | sort) \
+    same_lines <(grep -oP '^\| `\Kckptd_\w+' "$LAB_TREE/docs/metrics.md" | sort) \
         <(get $PROMETHEUS_PORT /api/v1/label/__name__/values | jq --raw-output '.data[]' |
             sed -nE 's/_(bucket|sum|count)$//; /^ckptd_/p' | sort -u)
     # Each transaction flushes the WAL once, and the probes are not told of transactions.

@@ -75,7 +75,7 @@ clusters_are() {
     echo "# while near synced, far drained $(($(of far .drained_bytes) - before)) bytes, and has $(of far .dirty_bytes) left" >&3
     [[ $(of far ".phase == \"sync\" and .drained_bytes > $before + 300000") == true ]]
     wait_for 120 has_exited "$(pid_of far)"
-    run ! grep -i error "$LAB"/{far,near}.log
+    run -1 grep -i error "$LAB"/{far,near}.log
 
     disk_model instant
     with far cluster_stop

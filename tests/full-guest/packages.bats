@@ -101,7 +101,7 @@ debian_cluster() {
     wait_for 60 status_is '.clusters[0] | .phase == "write" and .checkpoint.paced'
     old_daemon=$(daemon_pid)
     install_from "$LAB" ckptd "$MODULE_PACKAGE" 2>"$LAB/upgrade.log"
-    run ! grep WARNING "$LAB/upgrade.log"
+    run -1 grep WARNING "$LAB/upgrade.log"
     has_exited "$old_daemon"
     wait_for 60 status_is '.clusters[0] | .module == "attached" and .phase == "write" and .checkpoint.paced'
     within 10 "$(status '.devices[0].capacity.iops')" "$capacity"
@@ -153,7 +153,7 @@ debian_cluster() {
         -o "-k $PGHOST -c shared_preload_libraries=ckptd"
 
     run -0 dpkg --remove "$MODULE_PACKAGE"
-    diff <(grep -oP 'cluster in \K.*(?= still preloads)' <<<"$output") - <<END
+    same_lines <(grep -oP 'cluster in \K.*(?= still preloads)' <<<"$output") - <<END
 $LAB/altered
 /etc/postgresql/$PG_MAJOR/broken
 $LAB/listed

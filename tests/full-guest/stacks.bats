@@ -198,5 +198,5 @@ share_one_device() {
     status_is '.devices == [] and (.alerts | map(.message | test("is on btrfs.*leaves it alone")) == [true])'
     (($(grep -c btrfs "$LAB/ckptd.log") == 1))
     reap strace
-    run ! grep sync_file_range "$LAB/trace"
+    run -1 grep sync_file_range "$LAB/trace"
 }

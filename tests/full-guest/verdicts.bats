@@ -15,7 +15,7 @@ trial() {
         "\(if $right then "right" else "WRONG" end): \($cause): \(.verdict)" +
         (if $right then "" else " \(tojson)" end)' "$LAB/stalls" | tee -a "$MARKS" | sed 's/^/# /' >&3
 
-    [[ $3 == checkpoint ]] || jq --exit-status 'all(.verdict != "checkpoint")' "$LAB/stalls"
+    [[ $3 == checkpoint ]] || json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
 }
 
 setup_file() {
@@ -74,7 +74,7 @@ trials_on() {
     checkpoint_is_running
     end_gentle_checkpoint
     trial_end
-    jq --exit-status 'all(.verdict != "checkpoint")' "$LAB/stalls"
+    json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
     [[ $(cat "$LAB/stalls") != "[]" ]] || contains "$(ctl stalls --since 10s | tr '\n' ' ')" "look at locks"
 }
 

@@ -21,7 +21,6 @@ be_draining() {
     dirty_pages "$1" 1000 8
     wait_for 120 grep -qF "$1>" "$LAB/trace"
     reap strace
-    rm "$LAB/strace.log" "$LAB/trace"
 }
 
 # lets_go FILESYSTEM PROBES
@@ -88,7 +87,7 @@ rides_out_a_freeze() {
         sleep 1
     done
     reap strace
-    run ! grep 'sync_file_range(' "$LAB/trace"
+    run -1 grep 'sync_file_range(' "$LAB/trace"
     status_is ".clusters[0] | .drained_bytes == $drained and .dirty_bytes > 1e6"
     [[ $1 == off ]] || status_is '.devices[0].oldest_write_usec > 30e6'
     (($(grep -c 'has completed no request' "$LAB/ckptd.log") == warnings))

@@ -5,7 +5,7 @@ load ../helpers
 
 setup() {
     lab_open
-    cp -r Makefile packaging.mk bpf pg "$LAB/"
+    cp -r Makefile packaging.mk bpf pg protocol "$LAB/"
 }
 
 @test "the probes and the module compile for arm64" {

@@ -41,7 +41,7 @@ endures() {
         ! has_exited "$(pid_of "$manner")" || fail "$(cat "$LAB/$manner.log")"
     done
     # The module would have left a daemon that was half a second behind.
-    run ! grep detached "$LAB/ckptd.log"
+    run -1 grep detached "$LAB/ckptd.log"
     (($(resident_kb) - before < 2048))
     (($(find "/proc/$(pid_of ckptd)/fd" -type l | wc -l) < 100))
     (($(wc -l <"$LAB/ckptd.log") < 10))
@@ -80,6 +80,6 @@ for lsn in itertools.count(1 << 40):
     peer.send(struct.pack("=IHH7Q6I", 0x636B7073, 2, 4, lsn, 10**15, *[1] * 11))' "$LAB/run/pace.sock"
     wait_for 60 status_is '.clusters[0].checkpoint_counts | map(.count) | add > 20000'
     ctl pause
-    (($(ctl history --json | jq '.checkpoints | length') < 330))
+    ctl history --json | json_is '.checkpoints | length > 0 and length < 330'
     run ! has_exited "$(pid_of flood)"
 }

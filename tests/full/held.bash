@@ -130,7 +130,7 @@ delay_since() {
 # before the news reaches the checkpointer.
 undelayed_since() {
     local time
-    time=$(when_said "$1")
+    time=$(when_said "$1") || fail "the server has not said: $1" || return
     holds "$(delay_since "$time") < 2"
 }
 

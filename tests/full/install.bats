@@ -28,10 +28,11 @@ ctl() {
 }
 
 installation_works() {
-    local prefix=$LAB/prefix program page
-    while read -r program; do
+    local prefix=$LAB/prefix programs program page
+    programs=$(grep -hoP '^ExecStart=\K\S+' "$prefix"/lib/systemd/system/*.service)
+    for program in $programs; do
         [[ $program == "$prefix"/* && -x $program ]]
-    done < <(grep -hoP '^ExecStart=\K\S+' "$prefix"/lib/systemd/system/*.service)
+    done
     for page in "$LAB_TREE"/man/*.scd; do
         page=$(basename "$page" .scd)
         grep -q '^\.TH' "$prefix/share/man/man${page##*.}/$page"
@@ -68,7 +69,7 @@ installation_works() {
     [[ ! -e $LAB/$release/.git && ! -e $LAB/$release/build ]]
 
     make --silent -C "$LAB/$release" dist
-    diff <(tar -tf "$BUILD/$release.tar.gz") <(tar -tf "$LAB/$release/build/$release.tar.gz")
+    same_lines <(tar -tf "$BUILD/$release.tar.gz") <(tar -tf "$LAB/$release/build/$release.tar.gz")
     install_and_delete "$LAB/$release"
     installation_works
 }

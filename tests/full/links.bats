@@ -55,7 +55,7 @@ opens_only() {
     wait_for 60 status_is '.clusters[0].dirty_bytes == 0'
     reap strace
     has_opened ckptd.ini "$@" || fail "it opened: $(opened)"
-    run ! grep -E "= [0-9]+<$LAB/(roots|home/|fifo)" <(grep -v O_PATH "$LAB/trace")
+    run -1 grep -E "= [0-9]+<$LAB/(roots|home/|fifo)" <(grep -v O_PATH "$LAB/trace")
     ctl status --json >"$LAB/status"
     daemon_stop
 }

@@ -47,7 +47,7 @@ stays_passive() {
     dirty_buffers 14000
     checkpoint_spread
     server_said 'checkpoint complete'
-    run ! server_said 'ckptd is'
+    run -1 server_said 'ckptd is'
     status_is '.clusters[0].module == "absent"'
     cluster_stop fast
     server_said 'database system is shut down'

@@ -41,7 +41,7 @@ cancel_backup() {
         has_replayed
     done
     wait_for 90 daemon_holds write
-    run ! server_said 'restartpoint complete'
+    run -1 server_said 'restartpoint complete'
 
     lift_ceiling
     wait_for 90 server_said 'restartpoint complete'

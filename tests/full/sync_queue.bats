@@ -29,11 +29,6 @@ change() {
         "DROP TABLE filler"
 }
 
-untrace() {
-    reap strace
-    rm "$LAB/strace.log"
-}
-
 # stop_after_fsync FILE: the checkpointer will be stopped as the kernel returns from that call.
 stop_after_fsync() {
     trace "$(checkpointer)" --trace=fsync --inject=fsync:signal=STOP:when=1 --trace-path="$1"
@@ -55,8 +50,8 @@ next_checkpoint_syncs() {
     wait_for 90 checkpoint_is_over
     trace "$(checkpointer)" --trace=fsync,pwrite64,pwritev --trace-path="$1"
     sql CHECKPOINT
-    untrace
-    run ! grep pwrite "$LAB/trace"
+    reap strace
+    run -1 grep pwrite "$LAB/trace"
     grep fsync "$LAB/trace"
 }
 
@@ -70,7 +65,7 @@ next_checkpoint_syncs() {
     wait_for 60 has_stopped
     change a
     kill -s CONT "$(checkpointer)"
-    untrace
+    reap strace
     next_checkpoint_syncs "$file"
 }
 
@@ -137,7 +132,7 @@ as_in_stock() {
     wait_for 90 has_stopped
     meet_fates
     kill -s CONT "$(checkpointer)"
-    untrace
+    reap strace
     outcome >"$LAB/stock"
     cluster_stop immediate
 
@@ -155,7 +150,7 @@ as_in_stock() {
 
     diff "$LAB/stock" "$LAB/paced"
     grep -Fx 'shortened1|7|28' "$LAB/paced"
-    run ! grep -E 'ERROR|PANIC|could not' "$LAB/paced"
+    run -1 grep -E 'ERROR|PANIC|could not' "$LAB/paced"
 }
 
 @test "tables that are dropped, cut short or made anew during a wait end up as in stock" {

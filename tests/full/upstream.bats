@@ -47,9 +47,9 @@ recovery_tests() {
         TEMP_CONFIG="$LAB/tap/server.conf" prove --timer -I ../perl "${scripts[@]}" |
         tee "$LAB/tap/out"
     grep -q '^Result: PASS' "$LAB/tap/out"
-    run ! grep skipped: "$LAB/tap/out"
+    run -1 grep skipped: "$LAB/tap/out"
     [[ ! -e $LAB/tap/missed ]]
-    run ! grep -r 'ckptd stays passive' "$LAB/tap/tmp_check/log"
+    run -1 grep -r 'ckptd stays passive' "$LAB/tap/tmp_check/log"
     holds "$(awk '{ deferred += $1 } END { print deferred + 0 }' "$LAB/tap/deferred") > 20"
 }
 

@@ -40,7 +40,7 @@ a_real_freeze_is_found() {
     fstrim --offset 300M --length 4M "$LAB/mnt"
     cat "$queue/discard_max_hw_bytes" >"$queue/discard_max_bytes"
     discards_took 60 6000
-    run ! has_logged_a_freeze
+    run -1 has_logged_a_freeze
     a_real_freeze_is_found
 }
 
@@ -49,6 +49,6 @@ a_real_freeze_is_found() {
     disk_model cloud discard_usec=4000000
     fstrim --offset 300M --length 4M "$LAB/mnt"
     discards_took 1 4000
-    run ! has_logged_a_freeze
+    run -1 has_logged_a_freeze
     a_real_freeze_is_found
 }

@@ -14,7 +14,7 @@ ask() {
 
 # On a busy machine the guest has brief stalls of its own.
 longest_stall_is() {
-    jq --exit-status "max_by(.slow_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
+    json_is "max_by(.slow_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
 }
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
@@ -41,21 +41,21 @@ documented_fields() {
     contains "$output" "lab: commit p99"
     run -0 ctl check --warning 60s --critical 120s
     longest_stall_is '.verdict == "checkpoint" and .shares.checkpoint > 0.5'
-    ctl files --json | jq --exit-status --argjson logged "$(status '.clusters[0].last_checkpoint.longest_fsync_usec')" \
+    ctl files --json | json_is --argjson logged "$(status '.clusters[0].last_checkpoint.longest_fsync_usec')" \
         ".clusters[0].slowest_files[0] | .path == \"$PGDATA/$table\" and .fsync_usec > \$logged / 2 and .fsync_usec <= \$logged"
-    ctl history --json | jq --exit-status '.checkpoints[-1].commit_p99_usec > 200000'
+    ctl history --json | json_is '.checkpoints[-1].commit_p99_usec > 200000'
     status_is '.clusters[0].dirty_bytes_basis == "exact"'
     status_is '.clusters[0].wal_flushes | .histogram[-1] - .count | fabs <= 2'
 
     cause_writer_beside_checkpoint "$VOLUME"
     trial_end
     longest_stall_is '.verdict == "other_process" and .process == "fio"'
-    jq --exit-status 'all(.verdict != "checkpoint")' "$LAB/stalls"
+    json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
     ctl stalls | sed 's/^/# /' >&3
 
     reap trace
     long='[.stalls[] | select(.slow_usec > 2e6) | [.start_usec, .verdict, .process]]'
-    diff <(ctl replay --json "$LAB/trace.log" | jq "$long") <(ctl stalls --json | jq "$long")
+    same_lines <(ctl replay --json "$LAB/trace.log" | jq "$long") <(ctl stalls --json | jq "$long")
 
     ask pause reload nonsense >>"$LAB/replies"
     echo nonsense >>"$LAB/ckptd.ini"
@@ -63,5 +63,5 @@ documented_fields() {
     daemon_stop
     wait_for 20 has_exited "$(pid_of events)"
     [[ $(jq --raw-output .event "$LAB/events.log" | sort -u | xargs) == "checkpoint pauses phase reload sample stall" ]]
-    diff <(documented_fields) <(jq --raw-output '.. | objects | keys[]' "$LAB"/{replies,events.log} | sort -u)
+    same_lines <(documented_fields) <(jq --raw-output '.. | objects | keys[]' "$LAB"/{replies,events.log} | sort -u)
 }

@@ -20,7 +20,7 @@ counts_dirty_bytes_on() {
     dirty_pages "${files[1]}" 300 1
     wait_for 20 status_is '.clusters[0].dirtiest_files[1].dirty_bytes >= 300 * 8192'
     ctl status --json | jq '.clusters[0]' >"$LAB/before"
-    jq --exit-status --arg path "${files[0]}" '.dirtiest_files | length == 2 and (.[0] |
+    json_is --arg path "${files[0]}" '.dirtiest_files | length == 2 and (.[0] |
         .path == $path and .from_offset == 1024 * 8192 and .to_offset == 4032 * 8192)' "$LAB/before"
 
     written=$(disk_counter written_bytes)
@@ -146,7 +146,7 @@ while True:
     reap strace
     # The sweep goes on from wherever it was, and wraps around.
     first=$(($(calls | sed -n '1s/,.*//p') / 524288))
-    diff <(calls) <(for ((i = first; i < first + 60; i++)); do
+    same_lines <(calls) <(for ((i = first; i < first + 60; i++)); do
         echo "$((i % 100 * 524288)), 262144, SYNC_FILE_RANGE_WRITE"
     done)
 }

@@ -19,7 +19,7 @@ is_confined() {
     mask=$(printf %016x $((1 << 2 | 1 << 19 | 1 << 38 | 1 << 39)))
     [[ $(grep -oP '^Cap(Prm|Eff|Bnd):\s*\K.*' "$process/status" | sort -u) == "$mask" ]]
 
-    diff <(stat --format='%a %U:%G %n' /etc/ckptd{,/*} /run/ckptd{,/*} /var/lib/ckptd) - <<END
+    same_lines <(stat --format='%a %U:%G %n' /etc/ckptd{,/*} /run/ckptd{,/*} /var/lib/ckptd) - <<END
 755 root:root /etc/ckptd
 644 root:root /etc/ckptd/ckptd.ini
 755 ckptd:ckptd /run/ckptd
@@ -43,7 +43,7 @@ END
     cmp conf/ckptd.ini /etc/ckptd/ckptd.ini
     systemctl start ckptd
     is_confined
-    status_is '.probes | .state == "on" and (.signals | all(. == "proven"))'
+    status_is '.probes | .state == "on" and (.signals | length > 0 and all(. == "proven"))'
     status_is ".clusters | map([.name, .data_directory]) == [[\"main\", \"$PGDATA\"]]"
     wait_for 30 status_is '.clusters[0].module == "attached"'
 
