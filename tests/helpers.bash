@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # What the end-to-end and the guest tests share, on top of the harness.
 
-bats_require_minimum_version 1.5.0
+bats_require_minimum_version 1.8.0
 # shellcheck source=lab/harness/lab.sh
 . "$BATS_TEST_DIRNAME/../../lab/harness/lab.sh"
 
 teardown() {
+    retry_if_kernel_wrote
     if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then
         ctl status --json || true
         tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
@@ -59,6 +60,14 @@ pretend_cluster() {
     touch "$PGDATA/PG_VERSION"
 }
 
+# A lab with a pretended cluster, and the settings for a sanitized daemon without probes.
+open_pretended_cluster() {
+    lab_open
+    export CKPTD=$BUILD/sanitized/ckptd
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
+}
+
 # dirty_pages FILE COUNT STRIDE [FIRST]: writes every STRIDE-th 8 kB page, and does not sync.
 dirty_pages() {
     python3 -c '
@@ -80,6 +89,26 @@ rewrite_pages() {
     dirty_pages "$@"
     sync "$1"
     dirty_pages "$@"
+}
+
+# For a test whose pages must stay dirty, or without blocks, until ckptd comes to them. Anybody's
+# sync writes them, and so does the flusher when they are old or memory is short. Each of those
+# writes this older page as well, which ckptd never does.
+need_dirty_pages() {
+    [[ -e $LAB/witness ]] || echo dirty >"$LAB/witness"
+}
+
+# For a teardown. A failure counts unless the witness has been written, and the fourth always does.
+retry_if_kernel_wrote() {
+    [[ -z ${BATS_TEST_COMPLETED:-} && -e ${LAB:-}/witness ]] || return 0
+    ! has_new_pages "$LAB/witness" || return 0
+    echo "# the kernel wrote the pages in try $BATS_TEST_TRY_NUMBER of: $BATS_TEST_DESCRIPTION" >&3
+    # shellcheck disable=SC2034 # for bats
+    BATS_TEST_RETRIES=3
+}
+
+has_new_pages() {
+    filefrag -v "$1" | grep -q delalloc
 }
 
 need_ext4() {

@@ -37,7 +37,27 @@ cluster_copy() {
     # With other records than the reader's, the writer could die of SIGPIPE on its last padding.
     tar -C "$1" -cf - --blocking-factor=16 . |
         tar -C "$PGDATA" -xpf - --blocking-factor=16 --read-full-records
-    sync --file-system "$PGDATA"
+    if [[ -n ${CKPTD_GUEST:-} || -e $LAB/emudisk.pid ]]; then
+        sync --file-system "$PGDATA"
+    else
+        write_back "$PGDATA"
+    fi
+}
+
+# write_back DIRECTORY: its files only. On a filesystem that is shared, a sync would also clean the
+# pages that another test has dirtied.
+write_back() {
+    python3 -c '
+import ctypes, os, sys
+WRITE, WRITE_AND_WAIT, whole = 2, 7, ctypes.c_long(0)
+sync_file_range = ctypes.CDLL(None).sync_file_range
+paths = [os.path.join(top, name) for top, _, names in os.walk(sys.argv[1]) for name in names]
+for flags in WRITE, WRITE_AND_WAIT:
+    for path in paths:
+        with open(path, "rb", buffering=0) as file:
+            if sync_file_range(file.fileno(), whole, whole, flags):
+                sys.exit(f"cannot write {path} back")
+' "$1"
 }
 
 cluster_set() {

@@ -186,6 +186,7 @@ END
 }
 
 @test "check judges the period's worst p99 by its thresholds, and is unknown with no daemon" {
+    need_dirty_pages
     run -3 ctl check
     contains "$output" "CKPTD UNKNOWN - "
     daemon_start

@@ -4,10 +4,7 @@
 load ../helpers
 
 setup() {
-    lab_open
-    export CKPTD=$BUILD/sanitized/ckptd
-    pretend_cluster "$LAB/data"
-    daemon_configure "probes = off"
+    open_pretended_cluster
 }
 
 @test "drop-in files count for the check, the dump and a reload" {

@@ -4,10 +4,7 @@
 load ../helpers
 
 setup() {
-    lab_open
-    export CKPTD=$BUILD/sanitized/ckptd
-    pretend_cluster "$LAB/data"
-    daemon_configure "probes = off"
+    open_pretended_cluster
 }
 
 ask() {
@@ -158,6 +155,7 @@ as_nobody() {
 
 @test "a data directory that is replaced is drained again" {
     need_block_device
+    need_dirty_pages
     daemon_start
     mv "$PGDATA" "$LAB/old"
     pretend_cluster "$LAB/data"

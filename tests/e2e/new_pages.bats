@@ -20,10 +20,6 @@ request() {
     mv "$LAB/draft" "$LAB/requests"
 }
 
-has_new_pages() {
-    filefrag -v "$1" | grep -q delalloc
-}
-
 has_its_blocks() {
     local extents
     extents=$(filefrag -v "$1") && [[ $extents != *delalloc* ]]
@@ -40,6 +36,7 @@ calls_on() {
 @test "the daemon starts only what has its blocks, and cannot share a folio with a new page" {
     need_block_device
     need_ext4
+    need_dirty_pages
     file=$PGDATA/base/1/99999
     daemon_configure "probes = off"
     daemon_start
@@ -82,6 +79,7 @@ calls_on() {
 @test "with the module, the checkpointer starts the rest at the daemon's request" {
     need_block_device
     need_ext4
+    need_dirty_pages
     cluster_set "shared_buffers = 1MB"
     daemon_configure "probes = off"
     CKPTD=$BUILD/sanitized/ckptd daemon_start
@@ -210,6 +208,7 @@ is_waiting_in() {
 
 @test "flush hints over new pages are kept, although the daemon offers to take them over" {
     need_block_device
+    need_dirty_pages
     cluster_set "checkpoint_completion_target = 0.002"
     script flags=2
     dirty_buffers
@@ -226,6 +225,7 @@ is_waiting_in() {
 @test "on a standby, a table that was emptied is not written back by the next process to close it" {
     need_block_device
     need_ext4
+    need_dirty_pages
     cluster_start
     sql "CREATE TABLE t AS SELECT 'x' v" "DELETE FROM t"
     as_postgres "$PG_BIN/pg_basebackup" --pgdata="$PGHOST/standby" --write-recovery-conf --no-sync \

@@ -4,10 +4,7 @@
 load ../helpers
 
 setup() {
-    lab_open
-    export CKPTD=$BUILD/sanitized/ckptd
-    pretend_cluster "$LAB/data"
-    daemon_configure "probes = off"
+    open_pretended_cluster
     sed "s|$LAB/run|&2|" "$LAB/ckptd.ini" >"$LAB/same-state.ini"
     sed "s|$LAB/state|&2|" "$LAB/ckptd.ini" >"$LAB/same-runtime.ini"
 }

@@ -51,6 +51,7 @@ held_in() {
 }
 
 @test "a low ceiling holds the sync phase, and killing the daemon frees it" {
+    need_dirty_pages
     FLUSH_AFTER=0 serve "max_rate = 16kB"
     held_in sync
     reap ckptd KILL
@@ -155,6 +156,7 @@ has_drained_over() {
 }
 
 @test "idle clusters on the same disk do not starve a busy one" {
+    need_dirty_pages
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
     for number in {1..40}; do
@@ -167,6 +169,7 @@ has_drained_over() {
 }
 
 @test "an idle cluster that is slow to list does not keep the others from being looked at" {
+    need_dirty_pages
     (pretend_cluster "$LAB/slow")
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
@@ -181,6 +184,7 @@ has_drained_over() {
 }
 
 @test "the drain goes through a file in order, only starts writeback, and keeps nothing open" {
+    need_dirty_pages
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
     CKPTD=$BUILD/ckptd daemon_start
@@ -222,6 +226,7 @@ has_drained_over() {
 }
 
 @test "a write error stops the drain on that filesystem, with a critical alert, until it is cleared" {
+    need_dirty_pages
     pretend_cluster "$LAB/data"
     daemon_configure "probes = off"
     CKPTD=$BUILD/ckptd daemon_start

@@ -9,6 +9,7 @@ setup() {
 }
 
 @test "among 100,000 files and 10 TB of sparse segments, one that is written is drained" {
+    need_dirty_pages
     pretend_cluster "$LAB/data"
     (cd "$PGDATA/base/5" && seq 1 10000 | xargs truncate --size=1G &&
         seq 10001 100000 | xargs truncate --size=8K)
