@@ -5,6 +5,8 @@
 export RAID="raid seek_usec=15000 bytes_per_second=5000000 cache_bytes=524288"
 export VOLUME="cloud iops=80 bytes_per_second=5000000"
 
+BRIEF_USEC=2000000
+
 # serve_commits [module]
 serve_commits() {
     disk_create 320 ext4 --faults
@@ -41,9 +43,17 @@ trial_begin() {
     BEGAN=$(date +%s%6N)
 }
 
-# Waits for a stall of some seconds, or for as long as one could take to show.
+# Waits for a stall of some seconds, or for as long as one could take to show. A shorter one will
+# do, so it is verdict_is that fails if there was none.
 let_it_stall() {
     wait_for "${1:-20}" status_is '.clusters[0].stall.slow_usec > 3e6' 2>/dev/null || true
+}
+
+# measure MODEL: saturates the disk, so that the verdict can lean on its capacity.
+measure() {
+    cause_direct_writer "$1"
+    trial_end
+    status_is '.devices[0].capacity.iops > 0' || fail "the disk has not been measured"
 }
 
 # Leaves the trial's stalls in $LAB/stalls.
@@ -51,8 +61,22 @@ trial_end() {
     disk_model instant
     ticks_pass 3
     wait_for 60 status_is '.clusters[0].stall == null'
-    ctl stalls --json | jq "[.stalls[] | select(.time_usec > $BEGAN)]" >"$LAB/stalls"
+    ctl stalls --json >"$LAB/all-stalls"
+    jq "[.stalls[] | select(.time_usec > $BEGAN)]" "$LAB/all-stalls" >"$LAB/stalls"
     sync --file-system "$PGDATA"
+}
+
+# verdict_is VERDICT [PROCESS]: of the trial's longest stall. On a busy machine the guest has brief
+# stalls of its own, which may have another, but none may blame an innocent checkpoint.
+verdict_is() {
+    jq --raw-output '.[] | "# \(.verdict) (\(.process // "no process")), for \(.slow_usec / 1e6) s"' \
+        "$LAB/stalls" >&3
+    # shellcheck disable=SC2016 # for jq
+    json_is --arg verdict "$1" --arg process "${2:-}" --argjson brief "$BRIEF_USEC" '
+        def is_right: .verdict == $verdict and ($process == "" or .process == $process);
+        (max_by(.slow_usec) | is_right) and
+            all(is_right or (.slow_usec < $brief and .verdict != "checkpoint"))' "$LAB/stalls" ||
+        fail "not $*: $(cat "$LAB/stalls")"
 }
 
 # The reads push them out of PostgreSQL's buffers, and into the kernel's.
@@ -74,8 +98,14 @@ cause_checkpoint() {
 wake_flusher() {
     echo 50 | tee /proc/sys/vm/dirty_{expire,writeback}_centisecs >/dev/null
     let_it_stall
+    restore_writeback
+}
+
+# Also for a teardown, so that a test which fails halfway changes nothing for the next.
+restore_writeback() {
     echo 0 >/proc/sys/vm/dirty_writeback_centisecs
     echo 3000 >/proc/sys/vm/dirty_expire_centisecs
+    echo 20 >/proc/sys/vm/dirty_ratio
 }
 
 cause_flusher() {
@@ -179,7 +209,7 @@ cause_throttling() {
     dd if=/dev/zero of="$LAB/mnt/backup" bs=1M count=60 conv=notrunc status=none
     echo 1000000 >/proc/sys/vm/dirty_bytes
     let_it_stall
-    echo 20 >/proc/sys/vm/dirty_ratio
+    restore_writeback
 }
 
 CGROUP=/sys/fs/cgroup/server
@@ -197,5 +227,9 @@ cause_cgroup_limit() {
     trial_begin
     echo "$(cat "$(disk_sysfs)/dev") wiops=2" >"$CGROUP/io.max"
     let_it_stall
-    echo "$(cat "$(disk_sysfs)/dev") wiops=max" >"$CGROUP/io.max"
+    lift_cgroup_limit
+}
+
+lift_cgroup_limit() {
+    [[ -z ${DISK:-} || ! -e $CGROUP/io.max ]] || echo "$(cat "$(disk_sysfs)/dev") wiops=max" >"$CGROUP/io.max"
 }

@@ -64,5 +64,6 @@ pose() {
     wait_for 60 status_is '.alerts == []'
     daemon_stop
     cmp "$state"/capacity.json{,.spare}
+    # shellcheck disable=SC2016 # for jq
     json_is --slurpfile before "$stored" 'contains($before[0])' "$state/capacity.json"
 }

@@ -1,57 +1,153 @@
 #!/usr/bin/env bats
-# Each kind of stall is caused for real, and every stall that is reported is marked.
+# Each kind of stall is caused for real, with a server, a disk and a daemon of its own.
 
 load ../helpers
 load faults
 load causes
 
-# trial CAUSE MODEL VERDICT [PROCESS]: adds a line to $MARKS for each stall, or for the lack of one.
-trial() {
-    "cause_$1" "$2"
-    trial_end
-    jq --raw-output --arg cause "$1 on ${2%% *}" --arg verdict "$3" --arg process "${4:-}" '
-        (if . == [] then {verdict: "no stall"} else .[] end) |
-        (.verdict == $verdict and ($process == "" or .process == $process)) as $right |
-        "\(if $right then "right" else "WRONG" end): \($cause): \(.verdict)" +
-        (if $right then "" else " \(tojson)" end)' "$LAB/stalls" | tee -a "$MARKS" | sed 's/^/# /' >&3
-
-    [[ $3 == checkpoint ]] || json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
+teardown() {
+    restore_writeback
+    lift_cgroup_limit
+    mend_and_close
 }
 
-setup_file() {
-    export MARKS=$BATS_FILE_TMPDIR/marks
-}
-
-# The first trials are on a device that has not been measured, and the later ones on one that has.
-trials_on() {
+# on_array [measured]: without the module.
+on_array() {
+    MODEL=$RAID
+    join_cgroup
+    serve_commits
     observe
-    trial latency "$1" device
-    trial checkpoint "$1" checkpoint
-    trial flusher "$1" flusher
-    trial direct_writer "$1" other_process fio
-    trial buffered_writer "$1" other_process dd
-    trial writer_beside_checkpoint "$1" other_process fio
-    trial overload "$1" overload
-    trial checkpoint "$1" checkpoint
-    trial cgroup_limit "$1" unknown
-    trial freeze "$1" device
-    trial less_capacity "$1" device
+    [[ -z ${1:-} ]] || measure "$MODEL"
+}
+
+# on_volume [measured]: with the module.
+on_volume() {
+    MODEL=$VOLUME
+    join_cgroup
+    serve_commits module
+    observe
+    [[ -z ${1:-} ]] || measure "$MODEL"
+}
+
+# trial CAUSE VERDICT [PROCESS]
+trial() {
+    "cause_$1" "$MODEL"
+    trial_end
+    verdict_is "${@:2}"
     daemon_stop
 }
 
-@test "stalls on an array, without the module" {
-    join_cgroup
-    serve_commits
-    trials_on "$RAID"
+@test "verdict on an array: latency that rises is the device's" {
+    on_array
+    trial latency device
 }
 
-@test "stalls on a volume, with the module" {
-    join_cgroup
-    serve_commits module
-    trials_on "$VOLUME"
+@test "verdict on an array: a checkpoint is blamed for its burst" {
+    on_array
+    trial checkpoint checkpoint
 }
 
-@test "stalls from dirty throttling, with WAL on a disk of its own" {
+@test "verdict on an array: the flusher is blamed for its burst" {
+    on_array
+    trial flusher flusher
+}
+
+@test "verdict on an array: a direct writer is named" {
+    on_array
+    trial direct_writer other_process fio
+}
+
+@test "verdict on an array: a buffered writer is named, and not the flusher" {
+    on_array measured
+    trial buffered_writer other_process dd
+}
+
+@test "verdict on an array: a writer is named, and not the checkpoint beside it" {
+    on_array measured
+    trial writer_beside_checkpoint other_process fio
+}
+
+@test "verdict on an array: the cluster's own load is an overload" {
+    on_array measured
+    trial overload overload
+}
+
+@test "verdict on an array: a checkpoint is blamed once the capacity is known too" {
+    on_array measured
+    trial checkpoint checkpoint
+}
+
+@test "verdict on an array: a cgroup's limit is not the device's" {
+    on_array measured
+    trial cgroup_limit unknown
+}
+
+@test "verdict on an array: a freeze is the device's" {
+    on_array measured
+    trial freeze device
+}
+
+@test "verdict on an array: capacity that falls is the device's" {
+    on_array measured
+    trial less_capacity device
+}
+
+@test "verdict on a volume: latency that rises is the device's" {
+    on_volume
+    trial latency device
+}
+
+@test "verdict on a volume: a checkpoint is blamed for its burst" {
+    on_volume
+    trial checkpoint checkpoint
+}
+
+@test "verdict on a volume: the flusher is blamed for its burst" {
+    on_volume
+    trial flusher flusher
+}
+
+@test "verdict on a volume: a direct writer is named" {
+    on_volume
+    trial direct_writer other_process fio
+}
+
+@test "verdict on a volume: a buffered writer is named, and not the flusher" {
+    on_volume measured
+    trial buffered_writer other_process dd
+}
+
+@test "verdict on a volume: a writer is named, and not the checkpoint beside it" {
+    on_volume measured
+    trial writer_beside_checkpoint other_process fio
+}
+
+@test "verdict on a volume: the cluster's own load is an overload" {
+    on_volume measured
+    trial overload overload
+}
+
+@test "verdict on a volume: a checkpoint is blamed once the capacity is known too" {
+    on_volume measured
+    trial checkpoint checkpoint
+}
+
+@test "verdict on a volume: a cgroup's limit is not the device's" {
+    on_volume measured
+    trial cgroup_limit unknown
+}
+
+@test "verdict on a volume: a freeze is the device's" {
+    on_volume measured
+    trial freeze device
+}
+
+@test "verdict on a volume: capacity that falls is the device's" {
+    on_volume measured
+    trial less_capacity device
+}
+
+@test "verdict with WAL on a disk of its own: the dirty limit is called throttling" {
     serve_commits
     reap commits
     cluster_stop
@@ -60,22 +156,29 @@ trials_on() {
     cluster_start
     commit_steadily
     observe
-    trial throttling cloud throttling
-    trial throttling cloud throttling
-    grep -q '^right: throttling' "$MARKS"
+    # The kernel does not always hold the writers of WAL. A stall that it does cause must be right.
+    for _ in 1 2 3; do
+        cause_throttling
+        trial_end
+        json_is 'length == 0' "$LAB/stalls" 2>/dev/null || break
+    done
+    verdict_is throttling
 }
 
-@test "queries that wait for a lock during a checkpoint make no stall" {
+@test "no verdict: queries that wait for a lock during a checkpoint make no stall" {
     serve_commits module
     observe
     start_gentle_checkpoint
     trial_begin
-    sql "BEGIN" "LOCK log" "SELECT pg_sleep(6)" "COMMIT"
+    waiting=$(sql "BEGIN" "LOCK log" "SELECT FROM pg_sleep(6)" \
+        "SELECT count(*) FROM pg_locks WHERE relation = 'log'::regclass AND NOT granted" "COMMIT")
+    ((waiting == 2))
     checkpoint_is_running
     end_gentle_checkpoint
     trial_end
-    json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
-    [[ $(cat "$LAB/stalls") != "[]" ]] || contains "$(ctl stalls --since 10s | tr '\n' ' ')" "look at locks"
+    json_is "all(.slow_usec < $BRIEF_USEC and .verdict != \"checkpoint\")" "$LAB/stalls" ||
+        fail "$(cat "$LAB/stalls")"
+    contains "$(ctl stalls --since 1s | tr '\n' ' ')" "look at locks"
 }
 
 @test "a load beyond the device is reported as overloaded, with demand beside capacity" {
@@ -98,10 +201,4 @@ trials_on() {
         ctl report | grep -i "overloaded" | grep -qi "capacity"
     }
     wait_for 60 report_says
-}
-
-@test "nine verdicts in ten are right" {
-    [[ -s $MARKS ]] || skip "no trial has run"
-    echo "# $(grep -c ^right "$MARKS") of $(wc -l <"$MARKS") right" >&3
-    holds "$(grep -c ^right "$MARKS") >= 0.9 * $(wc -l <"$MARKS")"
 }

@@ -12,9 +12,9 @@ ask() {
     printf '{"method":"%s"}\n' "$@" | socat -t 60 - "UNIX-CONNECT:$LAB/run/ckptd.sock"
 }
 
-# On a busy machine the guest has brief stalls of its own.
-longest_stall_is() {
-    json_is "max_by(.slow_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
+# The words for the trial's stalls.
+stalls_say() {
+    contains "$(ctl stalls --since "$((($(date +%s%6N) - BEGAN) / 1000))ms" | tr -s ' ')" "Verdict $1"
 }
 
 # shellcheck disable=SC2016 # the backquotes are Markdown's
@@ -40,7 +40,9 @@ documented_fields() {
     run -2 ctl check --critical 200ms
     contains "$output" "lab: commit p99"
     run -0 ctl check --warning 60s --critical 120s
-    longest_stall_is '.verdict == "checkpoint" and .shares.checkpoint > 0.5'
+    verdict_is checkpoint
+    json_is 'max_by(.slow_usec).shares.checkpoint > 0.5' "$LAB/stalls"
+    stalls_say "the checkpoint's writes and fsyncs"
     ctl files --json | json_is --argjson logged "$(status '.clusters[0].last_checkpoint.longest_fsync_usec')" \
         ".clusters[0].slowest_files[0] | .path == \"$PGDATA/$table\" and .fsync_usec > \$logged / 2 and .fsync_usec <= \$logged"
     ctl history --json | json_is '.checkpoints[-1].commit_p99_usec > 200000'
@@ -49,12 +51,13 @@ documented_fields() {
 
     cause_writer_beside_checkpoint "$VOLUME"
     trial_end
-    longest_stall_is '.verdict == "other_process" and .process == "fio"'
-    json_is 'all(.verdict != "checkpoint")' "$LAB/stalls"
+    verdict_is other_process fio
+    json_is 'max_by(.slow_usec).shares.other > 0.5' "$LAB/stalls"
+    stalls_say "another process's I/O (fio)"
     ctl stalls | sed 's/^/# /' >&3
 
     reap trace
-    long='[.stalls[] | select(.slow_usec > 2e6) | [.start_usec, .verdict, .process]]'
+    long=".stalls[] | select(.slow_usec > $BRIEF_USEC) | [.start_usec, .verdict, .process]"
     same_lines <(ctl replay --json "$LAB/trace.log" | jq "$long") <(ctl stalls --json | jq "$long")
 
     ask pause reload nonsense >>"$LAB/replies"

@@ -20,6 +20,7 @@ counts_dirty_bytes_on() {
     dirty_pages "${files[1]}" 300 1
     wait_for 20 status_is '.clusters[0].dirtiest_files[1].dirty_bytes >= 300 * 8192'
     ctl status --json | jq '.clusters[0]' >"$LAB/before"
+    # shellcheck disable=SC2016 # for jq
     json_is --arg path "${files[0]}" '.dirtiest_files | length == 2 and (.[0] |
         .path == $path and .from_offset == 1024 * 8192 and .to_offset == 4032 * 8192)' "$LAB/before"
 

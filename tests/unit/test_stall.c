@@ -57,7 +57,8 @@ static enum verdict verdict_on(struct tick calm, struct tick slow)
 {
     struct stall_finder finder = {0};
 
-    assert_int_equal(feed(&finder, 30, calm) + feed(&finder, 4, slow), 0);
+    assert_int_equal(feed(&finder, 30, calm), 0);
+    assert_int_equal(feed(&finder, 4, slow), 0);
     assert_int_equal(feed(&finder, LEAD_IN_TICKS, calm), 1);
     return stall_verdict(&finder.stall);
 }
@@ -67,8 +68,11 @@ TEST(one_slow_flush_is_no_stall_and_a_short_gap_ends_none)
     struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_FLUSHER, 1000, 200000);
     struct stall_finder finder = {0};
 
-    assert_int_equal(feed(&finder, 1, slow) + feed(&finder, 5, calm), 0);
-    assert_int_equal(feed(&finder, 1, slow) + feed(&finder, 1, calm) + feed(&finder, 1, slow), 0);
+    assert_int_equal(feed(&finder, 1, slow), 0);
+    assert_int_equal(feed(&finder, 5, calm), 0);
+    assert_int_equal(feed(&finder, 1, slow), 0);
+    assert_int_equal(feed(&finder, 1, calm), 0);
+    assert_int_equal(feed(&finder, 1, slow), 0);
     assert_int_equal(feed(&finder, 5, calm), 1);
     assert_int_equal(finder.stall.slow_usec, 400000);
     assert_int_equal(feed(&finder, 650, slow), 2);
@@ -76,16 +80,48 @@ TEST(one_slow_flush_is_no_stall_and_a_short_gap_ends_none)
 
 TEST(whoever_kept_the_device_busy_is_blamed)
 {
-    static const enum verdict verdicts[SOURCES] = {VERDICT_CHECKPOINT,    VERDICT_FLUSHER,
-                                                   VERDICT_OTHER_PROCESS, VERDICT_DRAIN,
-                                                   VERDICT_OVERLOAD,      VERDICT_OVERLOAD};
+    static const char *const verdicts[SOURCES] = {
+        [SOURCE_CHECKPOINT] = "checkpoint", [SOURCE_FLUSHER] = "flusher",
+        [SOURCE_OTHER] = "other_process",   [SOURCE_DRAIN] = "drain",
+        [SOURCE_BACKENDS] = "overload",     [SOURCE_WAL] = "overload"};
     struct tick calm = second(SOURCE_CHECKPOINT, 100, 0),
                 slow = second(SOURCE_DRAIN, 1000, USEC_PER_SEC);
 
     for (enum source each = 0; each < SOURCES; each++)
-        assert_int_equal(verdict_on(calm, second(each, 1000, USEC_PER_SEC)), verdicts[each]);
+        assert_string_equal(verdict_name(verdict_on(calm, second(each, 1000, USEC_PER_SEC))),
+                            verdicts[each]);
     slow.is_overloaded = true;
     assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
+}
+
+TEST(of_two_senders_the_busier_is_blamed)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_OTHER, 1000, USEC_PER_SEC);
+    struct work more = work_scattered(600, 600 * PAGE_BYTES),
+                less = work_scattered(400, 400 * PAGE_BYTES);
+
+    slow.sent[SOURCE_OTHER] = more;
+    slow.sent[SOURCE_CHECKPOINT] = less;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OTHER_PROCESS);
+    slow.sent[SOURCE_OTHER] = less;
+    slow.sent[SOURCE_CHECKPOINT] = more;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_CHECKPOINT);
+}
+
+TEST(nobody_is_blamed_for_requests_whose_sender_was_not_seen)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_WAL, 1000, USEC_PER_SEC);
+
+    calm.sent[SOURCE_WAL] = slow.sent[SOURCE_WAL] = (struct work){0};
+    assert_int_equal(verdict_on(calm, slow), VERDICT_UNKNOWN);
+}
+
+TEST(small_requests_that_are_slow_with_no_queue_are_the_devices_fault)
+{
+    struct tick slow = second(SOURCE_CHECKPOINT, 1000, USEC_PER_SEC);
+
+    slow.completed.latency_usec = 2 * USEC_PER_SEC;
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_DEVICE);
 }
 
 TEST(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model)
@@ -147,6 +183,9 @@ int main(void)
         cmocka_unit_test(a_few_long_flushes_set_the_p99_if_they_fill_a_hundredth_of_the_time),
         cmocka_unit_test(one_slow_flush_is_no_stall_and_a_short_gap_ends_none),
         cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
+        cmocka_unit_test(of_two_senders_the_busier_is_blamed),
+        cmocka_unit_test(nobody_is_blamed_for_requests_whose_sender_was_not_seen),
+        cmocka_unit_test(small_requests_that_are_slow_with_no_queue_are_the_devices_fault),
         cmocka_unit_test(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model),
         cmocka_unit_test(a_device_that_has_slowed_is_blamed_however_long_the_stall),
         cmocka_unit_test(whoever_filled_the_cache_just_before_is_blamed),
