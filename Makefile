@@ -38,7 +38,7 @@ SIM      := $(filter-out core/trace/%,$(CORE)) $(wildcard lab/sim/*.c) lab/emudi
 UNIT     := $(wildcard tests/unit/test_*.c)
 FUZZ     := $(wildcard tests/fuzz/fuzz_*.c)
 
-.PHONY: all packages demo bench bench-quick bench-scale test test-full test-programs fuzzers lint clean FORCE
+.PHONY: all packages demo bench bench-quick bench-scale test test-quick test-full test-programs fuzzers lint clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
@@ -157,6 +157,11 @@ test:
 	@scripts/need-packages build demo test
 	@$(BUILD_QUIETLY) test-programs
 	@tests/run
+
+test-quick:
+	@scripts/need-packages build demo test
+	@$(BUILD_QUIETLY) test-programs
+	@TEST_QUICK=1 tests/run unit sim e2e
 
 build/guest/tools:
 	@lab/guest/fetch-tools $@

@@ -19,13 +19,13 @@ fail() {
     return 1
 }
 
-# wait_for SECONDS COMMAND...: until the command succeeds.
+# wait_for SECONDS COMMAND...: until the command succeeds. Each try costs CPU, so they grow rarer.
 wait_for() {
-    local limit=$1 deadline=$((SECONDS + $1))
+    local limit=$1 deadline=$((SECONDS + $1)) wait_tries=0
     shift
     until "$@"; do
         ((SECONDS < deadline)) || fail "still not true after $limit s: $*" || return
-        sleep 0.1
+        if ((++wait_tries < 5)); then sleep 0.1; else sleep 0.25; fi
     done
 }
 

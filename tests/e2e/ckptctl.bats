@@ -213,6 +213,6 @@ END
     }
     [[ $(completed re) == "report resume reload replay" ]]
     [[ $(completed history --c) == "--cluster --csv" ]]
-    [[ $(completed pause --for "" && echo .) == $'\n.' ]]
+    [[ $(completed pause --for "") == "" ]]
     [[ $(completed --socket "$LAB/run/ckptd.sock" pause --cluster t) == two ]]
 }

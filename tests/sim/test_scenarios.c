@@ -5,11 +5,18 @@
 #include "lab/sim/sim.h"
 #include "tests/unit/unit.h"
 
-#define SEEDS   200
-#define THREADS 2
+#define SEEDS       200
+#define QUICK_SEEDS 30
+#define THREADS     2
 
 #define ADAPTIVE (1U << POLICY_ADAPTIVE)
 #define NVME     "disk=cloud iops=500000 bytes_per_second=3000000000 latency_usec=20"
+
+/* The seeded scenarios and the terabyte take nearly all the time, so TEST_QUICK cuts those. */
+static bool is_quick(void)
+{
+    return getenv("TEST_QUICK") != NULL;
+}
 
 struct contest {
     struct scenario scenario;
@@ -108,7 +115,9 @@ TEST(seeded_disks_and_loads_stay_within_bounds)
 
     for (size_t i = 0; i < SEEDS; i++)
         each[i].scenario = scenario_from_seed(i + 1);
-    hold(each, SEEDS);
+    hold(each, is_quick() ? QUICK_SEEDS : SEEDS);
+    if (is_quick())
+        return; /* so few say little about the means */
     for (size_t i = 0; i < SEEDS; i++) {
         stock += each[i].stock.late_share;
         alone += each[i].alone.late_share;
@@ -338,5 +347,8 @@ int main(void)
         cmocka_unit_test(flushes_stay_deferred_through_a_heavy_load_and_an_overload),
         cmocka_unit_test(flushes_go_back_to_postgres_for_a_surge_of_wal_and_no_longer),
     };
+
+    if (is_quick())
+        cmocka_set_skip_filter("a_terabyte_*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
