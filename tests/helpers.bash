@@ -1,11 +1,12 @@
 # shellcheck shell=bash
 # What the end-to-end and the guest tests share, on top of the harness.
 
-bats_require_minimum_version 1.5.0
+bats_require_minimum_version 1.8.0
 # shellcheck source=lab/harness/lab.sh
 . "$BATS_TEST_DIRNAME/../../lab/harness/lab.sh"
 
 teardown() {
+    retry_if_kernel_wrote
     if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then
         ctl status --json || true
         tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
@@ -13,8 +14,10 @@ teardown() {
     lab_close
 }
 
-# holds EXPRESSION: of arithmetic, in floating point.
+# holds EXPRESSION: of arithmetic, in floating point. To awk, a null or a gap would be a zero.
 holds() {
+    local missing='null|(^|[&|(<>=]) *[-+] '
+    [[ ! $1 =~ $missing ]] || fail "a figure is missing in: $1" || return
     awk "BEGIN { exit !($1) }" || fail "not true: $1"
 }
 
@@ -25,6 +28,21 @@ within() {
 
 contains() {
     [[ $1 == *"$2"* ]] || fail "\"$2\" is not in: $1"
+}
+
+# json_is JQ_ARGUMENT...: jq prints true. Its --exit-status would also pass if there were no input.
+json_is() {
+    local answer
+    answer=$(jq "$@") || return
+    [[ $answer == true ]] || fail "${answer:-nothing}, and not true, from: jq $*"
+}
+
+# same_lines FILE FILE: they are alike, and not because both are empty.
+same_lines() {
+    local first
+    first=$(cat "$1" && echo .) || return
+    [[ $first != . ]] || fail "there is nothing to compare" || return
+    diff <(printf %s "${first%.}") "$2"
 }
 
 # refused TEXT COMMAND...: it fails with one message, which has the text in it.
@@ -40,6 +58,14 @@ pretend_cluster() {
     PGDATA=$1
     mkdir -p "$PGDATA"/{base/5,pg_wal,pg_tblspc}
     touch "$PGDATA/PG_VERSION"
+}
+
+# A lab with a pretended cluster, and the settings for a sanitized daemon without probes.
+open_pretended_cluster() {
+    lab_open
+    export CKPTD=$BUILD/sanitized/ckptd
+    pretend_cluster "$LAB/data"
+    daemon_configure "probes = off"
 }
 
 # dirty_pages FILE COUNT STRIDE [FIRST]: writes every STRIDE-th 8 kB page, and does not sync.
@@ -65,6 +91,26 @@ rewrite_pages() {
     dirty_pages "$@"
 }
 
+# For a test whose pages must stay dirty, or without blocks, until ckptd comes to them. Anybody's
+# sync writes them, and so does the flusher when they are old or memory is short. Each of those
+# writes this older page as well, which ckptd never does.
+need_dirty_pages() {
+    [[ -e $LAB/witness ]] || echo dirty >"$LAB/witness"
+}
+
+# For a teardown. A failure counts unless the witness has been written, and the fourth always does.
+retry_if_kernel_wrote() {
+    [[ -z ${BATS_TEST_COMPLETED:-} && -e ${LAB:-}/witness ]] || return 0
+    ! has_new_pages "$LAB/witness" || return 0
+    echo "# the kernel wrote the pages in try $BATS_TEST_TRY_NUMBER of: $BATS_TEST_DESCRIPTION" >&3
+    # shellcheck disable=SC2034 # for bats
+    BATS_TEST_RETRIES=3
+}
+
+has_new_pages() {
+    filefrag -v "$1" | grep -q delalloc
+}
+
 need_ext4() {
     [[ $(stat --file-system --format=%T "$LAB") == ext2/ext3 ]] || skip "/var/tmp is not on ext4"
 }
@@ -76,6 +122,7 @@ need_block_device() {
 
 # trace PID OPTION...: attaches strace, with its output in $LAB/trace.
 trace() {
+    rm -f "$LAB/strace.log" "$LAB/trace" # or an earlier trace would answer for this one
     spawn strace strace --follow-forks --decode-fds=path --output="$LAB/trace" --attach="$1" "${@:2}"
     wait_for 20 grep -q attached "$LAB/strace.log"
 }

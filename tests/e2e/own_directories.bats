@@ -4,10 +4,7 @@
 load ../helpers
 
 setup() {
-    lab_open
-    export CKPTD=$BUILD/sanitized/ckptd
-    pretend_cluster "$LAB/data"
-    daemon_configure "probes = off"
+    open_pretended_cluster
     sed "s|$LAB/run|&2|" "$LAB/ckptd.ini" >"$LAB/same-state.ini"
     sed "s|$LAB/state|&2|" "$LAB/ckptd.ini" >"$LAB/same-runtime.ini"
 }
@@ -43,7 +40,7 @@ daemon_fails() {
     rm "$LAB/ckptd.pid"
     ((result == 1))
     has_said "stopping, since \"$1\" is lost"
-    run ! has_said Sanitizer
+    run -1 has_said Sanitizer
 }
 
 @test "a second daemon is refused either directory, even after the lock is deleted" {
