@@ -117,7 +117,7 @@ static void read_counters(struct watch *watch, uint64_t now)
 
     if (counters.lost_bytes > a->lost_bytes) {
         if (a->lost_bytes == 0)
-            log_at(LOG_WARNING, "the probes' maps were full; %s is also swept without them",
+            log_at(LOG_WARNING, "the probes' maps were full; %s is also scanned without them",
                    watch->dir.path);
         a->unmapped_bytes += counters.lost_bytes - a->lost_bytes;
         a->lost_bytes = counters.lost_bytes;

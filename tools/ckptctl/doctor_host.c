@@ -82,18 +82,18 @@ static void check_probes(json_t *findings, const json_t *probes)
     json_t *proof;
 
     if (is(probes, "setting", "off")) {
-        found_advice(
-            findings, "probes",
-            SAY("ckptd.ini turns the probes off, so commits are not timed and the drain is blind."),
-            SAY("Set probes = auto, and run systemctl restart ckptd."));
+        found_advice(findings, "probes",
+                     SAY("ckptd.ini turns the probes off, so commits are not timed and dirty pages "
+                         "are found by a scan of the files."),
+                     SAY("Set probes = auto, and run systemctl restart ckptd."));
         return;
     }
     if (is(probes, "state", "off")) {
-        found_problem(
-            findings, "probes",
-            SAY("The probes are off, so commits are not timed and the drain is blind: %s.",
-                string_at(probes, "reason")),
-            SAY("Mend that cause, and run systemctl restart ckptd."));
+        found_problem(findings, "probes",
+                      SAY("The probes are off, so commits are not timed and dirty pages are found "
+                          "by a scan of the files: %s.",
+                          string_at(probes, "reason")),
+                      SAY("Mend that cause, and run systemctl restart ckptd."));
         return;
     }
     if (has(probes, "reason"))

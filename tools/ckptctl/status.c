@@ -16,7 +16,7 @@ static void print_probes(const json_t *status)
     if (is(probes, "state", "off")) {
         row("Because", "%s", string_at(probes, "reason"));
         row("Missing", "dirty bytes by file, and the latency of writeback, fsyncs and commits; "
-                       "files that change are swept whole instead");
+                       "files that change are scanned whole instead");
     } else if (has(probes, "reason")) {
         row("Untested", "%s", string_at(probes, "reason"));
     } else {
