@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "daemon/host/log.h"
+#include "daemon/state/capacity.h"
 #include "fixture.h"
 
 static void use(const struct knowledge *known)
