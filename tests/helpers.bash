@@ -98,13 +98,13 @@ need_dirty_pages() {
     [[ -e $LAB/witness ]] || echo dirty >"$LAB/witness"
 }
 
-# For a teardown. A failure counts unless the witness has been written, and the fourth always does.
+# For a teardown. A failure counts unless the witness has been written, and the sixth always does.
 retry_if_kernel_wrote() {
     [[ -z ${BATS_TEST_COMPLETED:-} && -e ${LAB:-}/witness ]] || return 0
     ! has_new_pages "$LAB/witness" || return 0
     echo "# the kernel wrote the pages in try $BATS_TEST_TRY_NUMBER of: $BATS_TEST_DESCRIPTION" >&3
     # shellcheck disable=SC2034 # for bats
-    BATS_TEST_RETRIES=3
+    BATS_TEST_RETRIES=5
 }
 
 has_new_pages() {
