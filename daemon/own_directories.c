@@ -72,15 +72,17 @@ static void finish_check(void *job)
     CLEANUP(free_memory) char *directory = check->directory;
     struct own_directories *own = check->own;
     struct own_directory *held = check->held;
-    bool is_stopping = own->is_stopping, is_deaf = false;
+    bool is_deaf = false;
 
-    for (size_t i = 0; i < OWN_SOCKETS; i++)
-        if (is_stopping)
-            close_fd(&check->sockets[i].fd);
-        else if (check->sockets[i].fd >= 0)
+    /* A check that was running as the daemon began to stop has taken its sockets for lost. */
+    for (size_t i = 0; i < OWN_SOCKETS; i++) {
+        if (check->sockets[i].fd >= 0)
             is_deaf |= listener_adopt(own->listeners[i], own->event, &check->sockets[i].file,
                                       check->sockets[i].fd) < 0;
-    if (is_stopping)
+        if (own->is_stopping)
+            listener_close(own->listeners[i]);
+    }
+    if (own->is_stopping)
         return;
 
     if (check->was_lost)

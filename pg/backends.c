@@ -1,13 +1,12 @@
 /*
  * The two calls that are intercepted in every process of the server. Both make the call that
- * PostgreSQL asked for, and return its result. Neither does anything more in a commit.
+ * PostgreSQL asked for, and return its result. Neither waits or does I/O of its own in a commit.
  */
 #include "postgres.h"
 
 #include <fcntl.h>
 #include <unistd.h>
 
-#include "access/xact.h"
 #include "miscadmin.h"
 #include "utils/wait_event.h"
 
@@ -26,18 +25,25 @@ static int backend_fsync(int fd)
     return result;
 }
 
+/* A commit may empty a temporary table, whose file's name begins with a t. */
+static bool is_temporary(const char *link)
+{
+    char path[MAXPGPATH] = "";
+
+    return readlink(link, path, sizeof(path) - 1) > 0 && basename(path)[0] == 't';
+}
+
 /*
  * Once a file has been emptied, ext4 has the next close() write it back, and drops any error. That
- * close could be the daemon's, when the file has grown again. So it is made now, unless this may
- * be a commit that empties a temporary table.
+ * close could be the daemon's, when the file has grown again. So it is made now.
  */
 static int backend_ftruncate(int fd, off_t length)
 {
-    int result = ftruncate(fd, length);
     char link[32];
 
-    if (result == 0 && length == 0 && !(MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE)) {
-        snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+    int result = ftruncate(fd, length);
+    if (result == 0 && length == 0 && !is_temporary(link)) {
         int other = open(link, O_RDONLY | O_CLOEXEC);
         if (other >= 0)
             close(other);

@@ -33,6 +33,14 @@ struct policy_list cluster_policy_in_force(const struct cluster *cluster)
                                       : policies_as_text(cluster->policies);
 }
 
+bool cluster_uses(const struct cluster *cluster, const struct watch *watch)
+{
+    for (size_t i = 0; i < cluster->shared_count; i++)
+        if (file_id_compare(cluster->shared[i], watch->dir.id) == 0)
+            return true;
+    return watch->cluster == cluster;
+}
+
 struct watch *cluster_data_watch(const struct cluster *cluster)
 {
     FOR_EACH_WATCH_OF (watch, cluster)

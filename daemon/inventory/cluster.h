@@ -4,6 +4,7 @@
 #include "daemon/config/config.h"
 #include "daemon/host/pg_control.h"
 #include "daemon/host/pool.h"
+#include "layout.h"
 #include "watch.h"
 
 struct cluster {
@@ -14,6 +15,9 @@ struct cluster {
     struct file_id id; /* of that */
     uid_t owner;
     struct watches watches;
+    struct file_id
+        shared[MAX_DIRECTORIES]; /* its tablespaces that another cluster has the watch of */
+    size_t shared_count;
     char *problem;
     pid_t checkpointer_pid; /* zero if none is known to run */
 
@@ -40,6 +44,9 @@ void cluster_configure(struct cluster *cluster, const struct config *config,
 
 /* As records have it: "paused", or else as in ckptd.ini. */
 struct policy_list cluster_policy_in_force(const struct cluster *cluster);
+
+/* Does it use that directory, whoever has its watch? */
+bool cluster_uses(const struct cluster *cluster, const struct watch *watch);
 
 /* Either may be NULL. */
 struct watch *cluster_data_watch(const struct cluster *cluster);

@@ -133,11 +133,14 @@ static void update_cluster(struct inventory *inventory, const struct layout *lay
     inventory_note_checkpointer(inventory, cluster, layout->checkpointer);
     configure(inventory, cluster);
 
+    cluster->shared_count = 0;
     for (size_t i = 0; i < layout->dir_count; i++) {
         const struct directory *dir = &layout->dirs[i];
         const struct watch *watch = inventory_find_watch(inventory, dir->id);
         int r = watch || dir->unusable_filesystem ? 0 : add_watch(inventory, cluster, dir);
 
+        if (watch && watch->cluster != cluster && dir->is_tablespace)
+            cluster->shared[cluster->shared_count++] = dir->id;
         if (!problem && r < 0)
             problem = format_message("cannot watch %s: %s", dir->path, strerror(-r));
         if (!problem && watch && watch->cluster != cluster)

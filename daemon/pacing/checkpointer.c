@@ -2,6 +2,8 @@
 
 #include <linux/sockios.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
@@ -45,7 +47,7 @@ bool checkpointer_writes_directly(const struct checkpointer *checkpointer)
     return checkpointer->lease.report.exemption == PACE_EXEMPT_DIRECT_IO;
 }
 
-void checkpointer_note_message(struct checkpointer *checkpointer, bool is_report)
+void checkpointer_note_message(struct checkpointer *checkpointer, const struct pace_report *report)
 {
     struct connection *connection = &checkpointer->connection;
     uint64_t now = now_usec();
@@ -54,7 +56,10 @@ void checkpointer_note_message(struct checkpointer *checkpointer, bool is_report
         connection->counted_usec = now;
         connection->messages = 0;
     }
-    connection->is_deaf &= !is_report;
+    if (report) {
+        connection->is_deaf = false;
+        checkpointer->server_major = report->server_major;
+    }
     sd_event_source_set_priority(connection->source, ++connection->messages > MAX_MESSAGES_A_SECOND
                                                          ? SD_EVENT_PRIORITY_IDLE
                                                          : SD_EVENT_PRIORITY_NORMAL);
@@ -81,7 +86,12 @@ bool checkpointer_request_flush(struct checkpointer *checkpointer, const struct 
 void checkpointer_note_loss(struct checkpointer *checkpointer, const char *path, int error,
                             uint64_t usec)
 {
-    if (usec < checkpointer->lost_usec)
+    const char *version = strstr(path, "/PG_");
+
+    /* Majors may share a tablespace's directory, and another's loss must not displace its own. */
+    if (usec < checkpointer->lost_usec ||
+        (version && checkpointer->server_major &&
+         strtoul(version + strlen("/PG_"), NULL, 10) != checkpointer->server_major))
         return;
     checkpointer->lost_usec = usec;
     checkpointer->loss = (struct pace_loss){.magic = PACE_LOSS_MAGIC, .error = -error};

@@ -16,6 +16,7 @@ struct checkpointer {
     } connection;
     struct lease_state lease;
 
+    uint16_t server_major; /* by its last report, or zero */
     struct pace_loss loss; /* the latest */
     uint64_t lost_usec;    /* or zero */
 
@@ -34,9 +35,10 @@ const char *checkpointer_phase(const struct checkpointer *checkpointer);
 /* Has its server debug_io_direct for data? Then there is no backlog, and nothing to do. */
 bool checkpointer_writes_directly(const struct checkpointer *checkpointer);
 
-/* Counts a message from it. One that floods the socket then takes turns with the other's clients.
+/* Counts a message from it, which need be no report. One that floods the socket then takes turns
+ * with the other's clients.
  */
-void checkpointer_note_message(struct checkpointer *checkpointer, bool is_report);
+void checkpointer_note_message(struct checkpointer *checkpointer, const struct pace_report *report);
 
 /* Would it start the writeback of new pages now? */
 bool checkpointer_takes_new_pages(const struct checkpointer *checkpointer);

@@ -24,8 +24,9 @@ void losses_add(struct inventory *inventory, const struct watch *watch, const ch
 
     write_errors_add(&inventory->stored->write_errors, &watch->dir, path, error);
     inventory_apply_write_errors(inventory);
-    if (watch->cluster && is_checkpointed(whole))
-        checkpointer_note_loss(watch->cluster->checkpointer, whole, error, usec);
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        if (cluster_uses(cluster, watch) && is_checkpointed(whole))
+            checkpointer_note_loss(cluster->checkpointer, whole, error, usec);
 }
 
 void losses_collect(struct inventory *inventory)

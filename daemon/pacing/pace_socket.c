@@ -85,7 +85,7 @@ static bool take_message(struct pace_socket *socket, struct cluster *cluster, in
         return errno == EAGAIN || errno == ECONNRESET;
 
     bool is_report = size == sizeof(message.report) && makes_sense(&message.report);
-    checkpointer_note_message(cluster->checkpointer, is_report);
+    checkpointer_note_message(cluster->checkpointer, is_report ? &message.report : NULL);
     if (is_report)
         return answer(socket, cluster, fd, &message.report);
     if (size == sizeof(message.summary) && summary_makes_sense(&message.summary)) {

@@ -241,3 +241,19 @@ is_waiting_in() {
     has_new_pages "$table"
     reap standby QUIT
 }
+
+# With no index to rebuild, the backend keeps the file open from the truncation to the new rows.
+@test "nor is a table that was emptied in a transaction that uses a temporary one" {
+    need_block_device
+    need_ext4
+    need_dirty_pages
+    cluster_start
+    spawn session sql BEGIN "CREATE TEMPORARY TABLE other (n int)" "CREATE TABLE t (n int)" \
+        "SELECT pg_relation_filepath('t')" "DO \$\$ BEGIN FOR i IN 1..2 LOOP TRUNCATE t;
+            INSERT INTO t SELECT generate_series(1, i * 10000); END LOOP;
+            RAISE NOTICE 'refilled'; PERFORM pg_sleep(600); END \$\$"
+    wait_for 60 grep -q refilled "$LAB/session.log"
+    table=$PGDATA/$(grep base/ "$LAB/session.log")
+    : <"$table"
+    has_new_pages "$table"
+}

@@ -125,7 +125,7 @@ static void print_table(const json_t *records)
     size_t i;
 
     if (json_array_size(records) == 0) {
-        paragraph("No checkpoint has been recorded. One is when it ends, if ckptd is watching.");
+        paragraph("No checkpoint has been recorded. ckptd records each one when it ends.");
         return;
     }
     widen(widths, titles);
