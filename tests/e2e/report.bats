@@ -142,6 +142,7 @@ path() {
     refused "in the future" ctl report --since 2200-01-01
 }
 
+# bats test_tags=slow
 @test "report: weeks of history make a small page that keeps the worst moment" {
     given weeks
     read_page report
@@ -164,6 +165,7 @@ daemon_read_bytes() {
     awk '/^rchar:/ { print $2 }' "/proc/$(pid_of ckptd)/io"
 }
 
+# bats test_tags=slow
 @test "report: a full history is read about once, even for two readers at a time" {
     given full
     stored=$(cat "$LAB"/state/history/* | wc -c)
@@ -175,6 +177,7 @@ daemon_read_bytes() {
     cmp "$LAB/first.html" "$LAB/second.html"
 }
 
+# bats test_tags=slow
 @test "report: a full history fits in 48 MB, as a page and as JSON with every record" {
     given full
     read_page in_megabytes 48 report
@@ -190,6 +193,7 @@ for cluster in json.load(open(sys.argv[1]))["clusters"]:
 ' "$LAB/report.json" "$LAB/state/history"
 }
 
+# bats test_tags=slow
 @test "report: running out of memory is called that, and leaves no page" {
     given full
     for megabytes in 8 12 16; do
