@@ -103,6 +103,7 @@ retry_if_kernel_wrote() {
     [[ -z ${BATS_TEST_COMPLETED:-} && -e ${LAB:-}/witness ]] || return 0
     ! has_new_pages "$LAB/witness" || return 0
     echo "# the kernel wrote the pages in try $BATS_TEST_TRY_NUMBER of: $BATS_TEST_DESCRIPTION" >&3
+    tail -n 3 "$BATS_OUT" | cut -c 1-200 | sed 's/^/#   /' >&3
     # shellcheck disable=SC2034 # for bats
     BATS_TEST_RETRIES=5
 }
