@@ -10,7 +10,7 @@ setup() {
 
 # replayed NAME FILTER
 replayed() {
-    zcat "$LAB_TREE/tests/data/$1.trace.gz" | ctl replay --json - | tee /dev/stderr | jq --exit-status "$2"
+    zcat "$LAB_TREE/tests/data/$1.trace.gz" | ctl replay --json - | tee /dev/stderr | json_is "$2"
 }
 
 @test "a checkpoint and then fio stall a volume of 80 requests a second" {
@@ -46,7 +46,7 @@ replayed() {
 
     given=$(status '.clusters | map({name, leases_granted, leases_deferred}) | tojson')
     replays_alike() {
-        ctl replay --json "$LAB/recorder.log" | jq --exit-status ".clusters == $given"
+        ctl replay --json "$LAB/recorder.log" | json_is ".clusters == $given"
     }
     wait_for 20 replays_alike
     contains "$(ctl replay "$LAB/recorder.log")" " deferred"

@@ -433,6 +433,8 @@ time.sleep(600)' "$1"
         fresh_table 0 delayed
         settle
         add_rows
+        # If the module hears of it first, XFS may shut down as the server removes its files.
+        redo=$(redo_point)
         exec 8<"$WIDE"
         echo 2 >/proc/sys/vm/drop_caches
         find "$PGDATA" -ls >/dev/null
@@ -445,7 +447,7 @@ time.sleep(600)' "$1"
         reap ckptd KILL
         exec 8<&-
         disk_model mend
-        begin
+        begin "$redo"
         conclude "xfs-$probes"
         run -1 grep 'checkpoint complete' "$LAB/xfs-$probes"
         keeps_every_row "xfs-$probes"

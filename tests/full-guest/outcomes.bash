@@ -24,9 +24,9 @@ redo_point() {
     "$PG_BIN/pg_controldata" "$PGDATA" | grep 'REDO location'
 }
 
-# Starts a checkpoint, and a log that holds only what follows.
+# begin [REDO_POINT]: starts a checkpoint, and a log that holds only what follows.
 begin() {
-    REDO=$(redo_point)
+    REDO=${1:-$(redo_point)}
     : >"$PGHOST/server.log"
     rm -f "$LAB/backup.log"
     checkpoint_begin
