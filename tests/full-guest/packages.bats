@@ -14,6 +14,10 @@ setup_file() {
     # A container's /usr has a policy that keeps packages from starting services. A server has none,
     # and with one these tests would prove nothing. Only the guest's overlay is changed.
     rm -f /usr/sbin/policy-rc.d
+    # What earlier tests have installed by hand would stand in for the package's files.
+    make --silent uninstall
+    rm -rf /run/systemd/system/ckptd* /etc/ckptd /var/lib/ckptd
+    systemctl daemon-reload
 }
 
 setup() {
