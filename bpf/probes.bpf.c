@@ -139,6 +139,16 @@ enum entry {
     NOT_OURS
 };
 
+/* A file stays with the watch that it was entered under, and pg_wal's own may come later. */
+static __always_inline bool is_in_pg_wal(const struct probe_file *file)
+{
+    __u64 parent, wal;
+
+    __builtin_memcpy(&parent, file->names[1], sizeof(parent));
+    __builtin_memcpy(&wal, "pg_wal\0", sizeof(wal));
+    return parent == wal;
+}
+
 /* Runs once for a file, so it is kept out of the hot path. An overlong name is no table's. */
 static __noinline enum entry enter_file(const struct inode *inode, const struct probe_key *key,
                                         __u64 bytes)
@@ -148,7 +158,7 @@ static __noinline enum entry enter_file(const struct inode *inode, const struct 
                               .traits = bytes > WHOLE_FOLIO_BYTES ? PROBE_HAS_LARGE_FOLIOS : 0};
     struct probe_key watch = *key;
 
-    if (!find_watch(inode, &watch, &file))
+    if (!find_watch(inode, &watch, &file) || is_in_pg_wal(&file))
         return NOT_OURS;
     file.watch_inode = watch.inode;
     return bpf_map_update_elem(&files, key, &file, BPF_ANY) == 0 ? ENTERED : NO_ROOM;

@@ -72,6 +72,24 @@ counted_in_tablespace() {
     false
 }
 
+@test "WAL that is written before pg_wal is watched is never taken for data" {
+    disk_create 320 ext4
+    pretend_cluster "$LAB/mnt/data"
+    rmdir "$PGDATA/pg_wal"
+    daemon_configure "probes = on" "policy = observe"
+    daemon_start
+
+    kill -STOP "$(pid_of ckptd)"
+    mkdir "$PGDATA/pg_wal"
+    dirty_pages "$PGDATA/pg_wal/01" 64 1
+    kill -CONT "$(pid_of ckptd)"
+    wait_for 30 status_is '.clusters[0].directories | any(.role == "wal")'
+
+    dirty_pages "$PGDATA/base/5/1" 8 1
+    wait_for 20 status_is '.clusters[0].dirtiest_files | any(.path | endswith("base/5/1"))'
+    status_is '.clusters[0].dirtiest_files | all(.path | contains("pg_wal") | not)'
+}
+
 # times_wal_flushes_on FILESYSTEM TIMER
 times_wal_flushes_on() {
     watch "$1" observe
