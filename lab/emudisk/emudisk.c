@@ -214,11 +214,24 @@ static void on_fallocate(fuse_req_t req, fuse_ino_t inode, int mode, off_t offse
     disk_submit(&emulator->disk, &pending->request, now_nsec());
 }
 
+/* A loop device sends a flush of its cache as this. */
+static void on_fsync(fuse_req_t req, fuse_ino_t inode, int is_data_only, struct fuse_file_info *file)
+{
+    struct emulator *emulator = fuse_req_userdata(req);
+    struct pending *pending = malloc(sizeof(*pending));
+    if (!pending) {
+        fuse_reply_err(req, ENOMEM);
+        return;
+    }
+    pending->request = (struct disk_request){.is_flush = true, .owner = req};
+    disk_submit(&emulator->disk, &pending->request, now_nsec());
+}
+
 static void answer(struct emulator *emulator, const struct pending *pending)
 {
     const struct disk_request *request = &pending->request;
 
-    if (request->is_discard) {
+    if (request->is_discard || request->is_flush) {
         fuse_reply_err(request->owner, 0);
     } else if (medium_fails(&emulator->medium, request->is_write, request->offset,
                             request->bytes)) {
@@ -289,6 +302,7 @@ int main(int argc, char **argv)
         .open = on_open,
         .read = on_read,
         .write = on_write,
+        .fsync = on_fsync,
         .fallocate = on_fallocate,
     };
     char *end = NULL;

@@ -3,9 +3,11 @@
  * ascending order and wraps around. To reach the next block it seeks, or lets the gap pass under
  * the head if that is quicker, so sorted dense writes cost less than scattered ones. A write is
  * answered once it is in the cache, and waits its turn while the cache is full. Reads take turns
- * with destaging.
+ * with destaging. The volatile model is the same with no battery: a flush waits until the cache is
+ * empty, and later writes wait for the flush.
  *
- * The cloud model is one queue, limited in both requests and bytes a second.
+ * The cloud model is one queue, limited in both requests and bytes a second. So is the SSD, but its
+ * scattered writes leave garbage, and every write gets slower as that builds up.
  *
  * Two faults can be added: a cache that is emptied in bursts, and random pauses. A discard only
  * takes its time, and holds up nothing else.
@@ -24,6 +26,9 @@
 /* One destage frees at most 256 kB, so that space comes back smoothly. */
 #define DESTAGE_MAX_BLOCKS 64u
 
+#define ZONE_BYTES      (UINT64_C(16) << 20)
+#define REWRITTEN_BYTES 8192u
+
 static const struct {
     const char *name;
     struct disk_params params;
@@ -37,6 +42,21 @@ static const struct {
       .cache_bytes = 16 << 20}},
     {"cloud",
      {.kind = DISK_CLOUD, .latency_usec = 500, .bytes_per_second = 125000000, .iops = 3000}},
+    {"volatile",
+     {.kind = DISK_RAID,
+      .latency_usec = 100,
+      .bytes_per_second = 300000000,
+      .seek_usec = 400,
+      .cache_bytes = 64 << 20,
+      .is_volatile = true}},
+    {"ssd",
+     {.kind = DISK_SSD,
+      .latency_usec = 100,
+      .bytes_per_second = 500000000,
+      .iops = 20000,
+      .spare_bytes = 64 << 20,
+      .collected_bytes_per_second = 16000000,
+      .slowdown = 15}},
 };
 
 static uint64_t *param_by_name(struct disk_params *params, const char *name)
@@ -59,8 +79,14 @@ static uint64_t *param_by_name(struct disk_params *params, const char *name)
         return &params->seek_usec;
     if (params->kind == DISK_RAID && strcmp(name, "cache_bytes") == 0)
         return &params->cache_bytes;
-    if (params->kind == DISK_CLOUD && strcmp(name, "iops") == 0)
+    if (params->kind != DISK_RAID && strcmp(name, "iops") == 0)
         return &params->iops;
+    if (params->kind == DISK_SSD && strcmp(name, "spare_bytes") == 0)
+        return &params->spare_bytes;
+    if (params->kind == DISK_SSD && strcmp(name, "collected_bytes_per_second") == 0)
+        return &params->collected_bytes_per_second;
+    if (params->kind == DISK_SSD && strcmp(name, "slowdown") == 0)
+        return &params->slowdown;
     return NULL;
 }
 
@@ -93,7 +119,7 @@ bool disk_params_parse(const char *text, struct disk_params *out, char *error, s
         if (strcmp(name, presets[i].name) == 0)
             preset = &presets[i].params;
     if (!preset) {
-        snprintf(error, error_size, "unknown model \"%s\"; use raid, cloud or instant",
+        snprintf(error, error_size, "unknown model \"%s\"; use raid, cloud, volatile, ssd or instant",
                  name ? name : "");
         return false;
     }
@@ -159,7 +185,8 @@ static void admit_writes(struct disk *disk, uint64_t at_nsec)
             needed += !bitset_has(&disk->cached, block);
 
         /* An empty cache takes any write, or one larger than the cache would wait for ever. */
-        if (held > 0 && (held + needed) * DISK_BLOCK_BYTES > disk->params.cache_bytes)
+        if (held > 0 &&
+            (write->is_flush || (held + needed) * DISK_BLOCK_BYTES > disk->params.cache_bytes))
             return;
 
         for (uint64_t block = first; block < end; block++)
@@ -246,25 +273,53 @@ static uint64_t own_time(struct disk *disk, uint64_t now_nsec)
     return MIN(now_nsec, disk->pause_start_nsec) - disk->paused_nsec;
 }
 
+/* A write that carries on from a recent one in its zone, as WAL's do, leaves no garbage. */
+static double collect_garbage(struct disk *disk, const struct disk_request *write, uint64_t at_nsec)
+{
+    const struct disk_params *params = &disk->params;
+    uint64_t *end = &disk->zone_ends[write->offset / ZONE_BYTES % DISK_ZONES];
+    double collected = (double)(at_nsec - disk->collected_nsec) / (double)NSEC_PER_SEC *
+                       (double)params->collected_bytes_per_second;
+    double garbage = MAX(0, disk->garbage_bytes - collected);
+
+    if (*end - write->offset > REWRITTEN_BYTES)
+        garbage += (double)write->bytes;
+    *end = write->offset + write->bytes;
+    disk->collected_nsec = at_nsec;
+    disk->garbage_bytes = MIN(garbage, (double)params->spare_bytes);
+
+    double fullness = disk->garbage_bytes / (double)params->spare_bytes;
+    return 1 + (double)(params->slowdown - 1) * fullness * fullness;
+}
+
+static void queue_up(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
+{
+    uint64_t start_nsec = MAX(disk->busy_until_nsec, now_nsec);
+    uint64_t nsec = MAX(NSEC_PER_SEC / disk->params.iops, transfer_nsec(disk, request->bytes));
+
+    if (disk->params.kind == DISK_SSD && request->is_write)
+        nsec = (uint64_t)((double)nsec * collect_garbage(disk, request, start_nsec));
+    disk->busy_until_nsec = start_nsec + nsec;
+    serve(disk, request, disk->busy_until_nsec);
+}
+
 static void accept(struct disk *disk, struct disk_request *request, uint64_t now_nsec)
 {
     if (request->is_discard) {
         serve(disk, request, now_nsec + disk->params.discard_usec * NSEC_PER_USEC);
         return;
     }
-    switch (disk->params.kind) {
+    switch (request->is_flush && !disk->params.is_volatile ? DISK_INSTANT : disk->params.kind) {
     case DISK_INSTANT:
         serve(disk, request, now_nsec);
         break;
     case DISK_CLOUD:
-        disk->busy_until_nsec =
-            MAX(disk->busy_until_nsec, now_nsec) +
-            MAX(NSEC_PER_SEC / disk->params.iops, transfer_nsec(disk, request->bytes));
-        serve(disk, request, disk->busy_until_nsec);
+    case DISK_SSD:
+        queue_up(disk, request, now_nsec);
         break;
     case DISK_RAID:
         run_arm(disk, now_nsec);
-        STAILQ_INSERT_TAIL(request->is_write ? &disk->writes : &disk->reads, request, link);
+        STAILQ_INSERT_TAIL(request->is_write || request->is_flush ? &disk->writes : &disk->reads, request, link);
         admit_writes(disk, now_nsec);
         run_arm(disk, now_nsec);
         break;

@@ -10,11 +10,13 @@
 
 #define DISK_BLOCK_BYTES 4096u
 #define DISK_NEVER       UINT64_MAX
+#define DISK_ZONES       512u
 
 enum disk_kind {
     DISK_INSTANT, /* for filling the disk before a run */
     DISK_RAID,
     DISK_CLOUD,
+    DISK_SSD,
 };
 
 struct disk_params {
@@ -24,14 +26,18 @@ struct disk_params {
     uint64_t seek_usec;   /* RAID */
     uint64_t cache_bytes; /* RAID */
     uint64_t burst_bytes; /* RAID: if not zero, the cache is emptied only once it holds this */
-    uint64_t iops;        /* cloud */
+    bool is_volatile;     /* RAID: the cache has no battery, so the kernel must flush it */
+    uint64_t iops;        /* cloud and SSD */
+    uint64_t spare_bytes; /* SSD: of scattered writes, that it takes before it is at its slowest */
+    uint64_t collected_bytes_per_second; /* SSD: at which that room comes back */
+    uint64_t slowdown;                   /* SSD: how many times longer a write then takes */
     uint64_t pause_usec, pause_every_usec; /* if not zero, the means of random standstills */
     uint64_t discard_usec; /* if not zero, it takes discards, and each for this long */
 };
 
 struct disk_request {
     STAILQ_ENTRY(disk_request) link;
-    bool is_write, is_discard;
+    bool is_write, is_discard, is_flush;
     uint64_t offset;
     uint64_t bytes;
     uint64_t due_nsec;
@@ -48,6 +54,8 @@ struct disk {
     uint64_t busy_until_nsec;
     uint64_t destaging_blocks; /* still hold their cache space */
     bool last_was_read, is_bursting;
+    double garbage_bytes;
+    uint64_t collected_nsec, zone_ends[DISK_ZONES];
     uint64_t paused_nsec; /* in all; the disk's own clock is behind by this */
     uint64_t pause_start_nsec, pause_end_nsec, random;
     struct disk_queue reads, writes; /* not yet served */

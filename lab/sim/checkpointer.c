@@ -242,7 +242,7 @@ static void sync_file(struct world *w)
         c->typical_sync_usec = usec_spent_syncing(w);
         c->report.phase = PACE_PHASE_IDLE;
     } else if (!must_wait(w, PACE_ASK_SYNC, &c->report.sync_delay_usec)) {
-        kernel_flush_file(w, BY_CHECKPOINTER, c->file);
+        kernel_write_back(w, BY_CHECKPOINTER, c->file * w->file_pages, w->file_pages);
         bitset_remove(&c->to_sync, c->file);
         c->fsync_start_usec = w->now_usec;
         c->in_fsync = true;
@@ -269,8 +269,7 @@ void checkpointer_tick(struct world *w)
             write_buffer(w);
     } else if (explicit_usec && w->now_usec >= explicit_usec && !c->explicit_is_done) {
         begin(w, true);
-    } else if (interval_elapsed(w) >= 1 ||
-               (first_usec && w->now_usec >= first_usec && c->start_usec == 0)) {
+    } else if (interval_elapsed(w) >= 1 || (w->now_usec >= first_usec && c->start_usec == 0)) {
         begin(w, false);
     } else {
         c->resume_usec = w->now_usec + NAP_USEC;

@@ -35,14 +35,14 @@ static void take_snapshot(struct world *w)
         return;
     for (uint64_t page = 0, last = BITSET_NONE; (page = bitset_next(dirty, page)) != BITSET_NONE;
          last = page++) {
-        if (page / SEGMENT_PAGES != last / SEGMENT_PAGES)
+        if (page / w->file_pages != last / w->file_pages)
             d->files[files++] =
-                (struct dirty_file){.id.inode = page / SEGMENT_PAGES + 1, .drainable = true};
+                (struct dirty_file){.id.inode = page / w->file_pages + 1, .drainable = true};
         if (page / CHUNK_PAGES != last / CHUNK_PAGES) {
             if (chunks == d->chunk_room)
                 d->chunks = grow(d->chunks, d->chunk_room++, sizeof(*d->chunks));
             d->chunks[chunks++] =
-                (struct dirty_chunk){.index = (uint32_t)(page % SEGMENT_PAGES / CHUNK_PAGES)};
+                (struct dirty_chunk){.index = (uint32_t)(page % w->file_pages / CHUNK_PAGES)};
             d->files[files - 1].chunk_count++;
         }
         d->chunks[chunks - 1].blocks |= UINT64_C(3) << (page % CHUNK_PAGES * 2);
@@ -62,7 +62,7 @@ static void drain(struct world *w, struct decision decision)
     struct daemon *d = &w->daemon;
 
     for (struct dirty_range range; pacer_take(&d->pacer, &decision, INFINITY, &range);) {
-        uint64_t first = (range.file->id.inode - 1) * SEGMENT_PAGES;
+        uint64_t first = (range.file->id.inode - 1) * w->file_pages;
         for (size_t i = 0; i < range.count; i++)
             kernel_write_back(w, BY_DRAIN, first + range.chunks[i].index * CHUNK_PAGES,
                               CHUNK_PAGES);

@@ -1,4 +1,4 @@
-/* The page cache, its flusher, and a device queue of limited depth. WAL lies after the table. */
+/* The page cache, and a device queue of limited depth. WAL lies after the table. */
 #include <sys/param.h>
 
 #include "base/cleanup.h"
@@ -6,7 +6,6 @@
 
 #define QUEUE_DEPTH       128
 #define MAX_REQUEST_PAGES 128
-#define FLUSHER_USEC      (5 * USEC_PER_SEC)
 #define WAL_AREA_BYTES    (UINT64_C(2) << 30)
 
 struct io {
@@ -38,6 +37,8 @@ void kernel_init(struct world *w)
     choose_disk(kernel, w->scenario->disk);
     new_bitset(&kernel->dirty, w->pages);
     kernel->dirtied_usec = must(calloc(w->file_count, sizeof(uint64_t)));
+    kernel->flusher_file = w->file_count;
+    kernel->flusher_wakes_usec = w->scenario->seed * 1237 % 5000 * USEC_PER_MSEC;
     STAILQ_INIT(&kernel->queued);
     for (enum writer writer = 0; writer < WRITERS; writer++)
         STAILQ_INIT(&kernel->blocked[writer]);
@@ -45,9 +46,11 @@ void kernel_init(struct world *w)
 
 void kernel_dirty(struct world *w, uint64_t page)
 {
+    if (w->scenario->floor || w->now_usec == 0)
+        return;
     bitset_add(&w->kernel.dirty, page);
-    if (w->kernel.dirtied_usec[page / SEGMENT_PAGES] == 0)
-        w->kernel.dirtied_usec[page / SEGMENT_PAGES] = w->now_usec;
+    if (w->kernel.dirtied_usec[page / w->file_pages] == 0)
+        w->kernel.dirtied_usec[page / w->file_pages] = w->now_usec;
 }
 
 void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_t bytes,
@@ -59,10 +62,16 @@ void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_
     if (writer == BY_WAL)
         offset = w->pages * PAGE_BYTES + offset % (WAL_AREA_BYTES / 2);
     *io = (struct io){
-        .request = {.is_write = is_write, .offset = offset, .bytes = bytes, .owner = io},
+        .request = {.is_write = is_write && bytes > 0,
+                    .is_flush = bytes == 0,
+                    .offset = offset,
+                    .bytes = bytes,
+                    .owner = io},
         .writer = writer,
-        .client = client};
+        .client = client,
+        .start_usec = w->now_usec};
     STAILQ_INSERT_TAIL(&w->kernel.blocked[writer], io, link);
+    w->kernel.waiting[writer]++;
     w->kernel.unfinished[writer]++;
 }
 
@@ -76,13 +85,6 @@ void kernel_write_back(struct world *w, enum writer writer, uint64_t first, uint
             bitset_remove(dirty, page++);
         kernel_submit(w, writer, start * PAGE_BYTES, (page - start) * PAGE_BYTES, NULL);
     }
-}
-
-/* Only this, and not a drain, makes the kernel forget when the file became dirty. */
-void kernel_flush_file(struct world *w, enum writer writer, uint64_t file)
-{
-    kernel_write_back(w, writer, file * SEGMENT_PAGES, SEGMENT_PAGES);
-    w->kernel.dirtied_usec[file] = 0;
 }
 
 /* As the probes do it. */
@@ -99,23 +101,35 @@ static struct work locate(struct kernel *kernel, const struct io *io)
                                     : work_scattered(1, bytes);
 }
 
+/* A writer's next request is made, and its wait begins, once the one before has got in. */
+static bool let_in(struct world *w, enum writer writer)
+{
+    struct kernel *kernel = &w->kernel;
+    struct io *io = STAILQ_FIRST(&kernel->blocked[writer]);
+
+    if (!io || (io->request.is_write && !wbt_admits(w, writer)))
+        return false;
+    STAILQ_REMOVE_HEAD(&kernel->blocked[writer], link);
+    STAILQ_INSERT_TAIL(&kernel->queued, io, link);
+    if (--kernel->waiting[writer] > 0)
+        STAILQ_FIRST(&kernel->blocked[writer])->start_usec = w->now_usec;
+    if (!io->request.is_flush)
+        io->work = locate(kernel, io);
+    kernel->sample.in_flight++;
+    kernel->writes_in_flight += io->request.is_write;
+    if (io->request.is_write)
+        kernel->turn = writer + 1;
+    return true;
+}
+
 /* Those who wait for room in the queue take turns. */
 static void dispatch(struct world *w)
 {
     struct kernel *kernel = &w->kernel;
     struct io *io;
 
-    for (unsigned misses = 0; misses++ < WRITERS && kernel->sample.in_flight < QUEUE_DEPTH;) {
-        struct io_queue *blocked = &kernel->blocked[kernel->turn++ % WRITERS];
-        if ((io = STAILQ_FIRST(blocked))) {
-            STAILQ_REMOVE_HEAD(blocked, link);
-            STAILQ_INSERT_TAIL(&kernel->queued, io, link);
-            io->start_usec = w->now_usec;
-            io->work = locate(kernel, io);
-            kernel->sample.in_flight++;
-            misses = 0;
-        }
-    }
+    for (unsigned misses = 0; misses < WRITERS && kernel->sample.in_flight < QUEUE_DEPTH;)
+        misses = let_in(w, (kernel->turn + misses) % WRITERS) ? 0 : misses + 1;
     while ((io = STAILQ_FIRST(&kernel->queued)) &&
            kernel->host_free_usec < w->now_usec + TICK_USEC) {
         STAILQ_REMOVE_HEAD(&kernel->queued, link);
@@ -127,35 +141,39 @@ static void dispatch(struct world *w)
 
 static void complete(struct world *w, struct io *io)
 {
-    struct sample *sample = &w->kernel.sample;
-    struct tally done = {1, io->request.bytes, w->now_usec - io->start_usec};
-    struct tally *tally = io->request.is_write ? &sample->writes : &sample->reads;
+    struct kernel *kernel = &w->kernel;
+    struct sample *sample = &kernel->sample;
+    const struct disk_request *request = &io->request;
+    struct tally done = {1, request->bytes, w->now_usec - io->start_usec};
 
-    *tally = tally_add(*tally, done);
-    if (io->writer == BY_WAL)
-        sample->wal_flushes = tally_add(sample->wal_flushes, done);
-    else if (io->request.is_write)
-        w->kernel.writeback = tally_add(w->kernel.writeback, done);
+    if (request->is_flush) {
+        /*FLUSH*/
+    } else if (request->is_write) {
+        sample->writes = tally_add(sample->writes, done);
+        kernel->writes_in_flight--;
+        kernel->written_bytes += request->bytes;
+        if (io->writer != BY_WAL)
+            kernel->writeback = tally_add(kernel->writeback, done);
+    } else {
+        sample->reads = tally_add(sample->reads, done);
+        wbt_note_read(w, done.latency_usec);
+    }
     sample->traffic = work_add(sample->traffic, io->work);
     sample->in_flight--;
-    w->kernel.unfinished[io->writer]--;
-    postgres_on_done(w, io->writer, io->client);
+    kernel->unfinished[io->writer]--;
+    if (io->writer == BY_WAL && request->is_write && kernel->disk.params.is_volatile)
+        kernel_submit(w, BY_WAL, 0, 0, NULL);
+    else
+        postgres_on_done(w, io->writer, io->client);
     free(io);
 }
 
 void kernel_tick(struct world *w)
 {
     struct kernel *kernel = &w->kernel;
-    uint64_t expiry_usec = w->scenario->expiry_seconds * USEC_PER_SEC;
 
     if (w->now_usec == w->scenario->disk_changes_at * USEC_PER_SEC)
         choose_disk(kernel, w->scenario->disk_later);
-    if (expiry_usec && w->now_usec % FLUSHER_USEC == 0)
-        for (uint64_t file = 0; file < w->file_count; file++)
-            if (kernel->dirtied_usec[file] &&
-                kernel->dirtied_usec[file] + expiry_usec <= w->now_usec)
-                kernel_flush_file(w, BY_FLUSHER, file);
-
     dispatch(w);
     for (struct disk_request *request;
          kernel->sample.in_flight && (request = disk_take_due(&kernel->disk, w->now_usec * 1000));)
@@ -179,6 +197,7 @@ void kernel_free(struct world *w)
     free_queue(&kernel->queued);
     for (enum writer writer = 0; writer < WRITERS; writer++)
         free_queue(&kernel->blocked[writer]);
+    w->outcome.written_bytes_per_second = (double)kernel->written_bytes / seconds_of(w->now_usec);
     disk_free(&kernel->disk);
     bitset_free(&kernel->dirty);
     free(kernel->dirtied_usec);

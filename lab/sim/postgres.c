@@ -21,6 +21,7 @@ void postgres_init(struct world *w)
     pg->pool_pages = (w->scenario->shared_buffers_mb << 20) / PAGE_BYTES;
     pg->pool = must(calloc(pg->pool_pages, sizeof(*pg->pool)));
     new_bitset(&pg->in_pool, w->pages);
+    new_bitset(&pg->was_used, w->pages);
     new_bitset(&pg->buffer_dirty, w->pages);
     new_bitset(&pg->imaged, w->pages);
     new_bitset(&pg->bgwriter_pending, w->pages);
@@ -32,7 +33,7 @@ bool postgres_write_buffer(struct world *w, uint64_t page)
     if (!bitset_has(&w->postgres.buffer_dirty, page))
         return false;
     bitset_remove(&w->postgres.buffer_dirty, page);
-    bitset_add(&w->postgres.files_to_sync, page / SEGMENT_PAGES);
+    bitset_add(&w->postgres.files_to_sync, page / w->file_pages);
     kernel_dirty(w, page);
     return true;
 }
@@ -46,15 +47,32 @@ void postgres_flush(struct world *w, enum writer writer, struct bitset *pages)
 
 static uint64_t random_page(struct world *w)
 {
-    return (uint64_t)(draw(&w->random) * (double)w->pages);
+    uint64_t page = (uint64_t)(draw(&w->random) * (double)w->pages);
+    bool is_hot = w->scenario->hot_percent &&
+                  draw(&w->random) * 100 < (double)w->scenario->hot_percent;
+
+    return is_hot ? page - page % 100 : page;
+}
+
+/* The clock sweep spares a buffer once, if it has been used again since it was filled. */
+static uint64_t *next_victim(struct postgres *pg)
+{
+    for (;; pg->allocations++) {
+        uint64_t *buffer = &pg->pool[pg->allocations % pg->pool_pages];
+        if (pg->allocations < pg->pool_pages || !bitset_has(&pg->was_used, *buffer))
+            return buffer;
+        bitset_remove(&pg->was_used, *buffer);
+    }
 }
 
 static void change_page(struct world *w, uint64_t page)
 {
     struct postgres *pg = &w->postgres;
 
-    if (!bitset_has(&pg->in_pool, page)) {
-        uint64_t *buffer = &pg->pool[pg->allocations % pg->pool_pages];
+    if (bitset_has(&pg->in_pool, page)) {
+        bitset_add(&pg->was_used, page);
+    } else {
+        uint64_t *buffer = next_victim(pg);
         if (pg->allocations++ >= pg->pool_pages) {
             postgres_write_buffer(w, *buffer);
             bitset_remove(&pg->in_pool, *buffer);
@@ -66,9 +84,21 @@ static void change_page(struct world *w, uint64_t page)
     bitset_add(&pg->imaged, page);
 }
 
+void postgres_preload(struct world *w)
+{
+    const struct scenario *s = w->scenario;
+
+    for (uint64_t i = 0; i < s->preload_seconds * s->tps * s->pages_changed; i++)
+        change_page(w, random_page(w));
+    w->postgres.lsn = 0;
+    w->postgres.allocations_seen = w->postgres.allocations;
+}
+
 static void commit(struct world *w, struct client *client)
 {
     change_page(w, client->page);
+    for (uint64_t i = 1; i < w->scenario->pages_changed; i++)
+        change_page(w, random_page(w));
     client->lsn = w->postgres.lsn;
     client->state = CLIENT_COMMITTING;
 }
@@ -103,6 +133,8 @@ void postgres_on_done(struct world *w, enum writer writer, struct client *client
     if (writer != BY_WAL)
         return;
 
+    struct tally *flushes = &w->kernel.sample.wal_flushes;
+    *flushes = tally_add(*flushes, (struct tally){1, 0, w->now_usec - pg->flushing_usec});
     pg->flushed_lsn = pg->flushing_lsn;
     for (client = pg->clients; client < pg->clients + CLIENTS; client++)
         if (client->state == CLIENT_COMMITTING && client->lsn <= pg->flushed_lsn) {
@@ -140,7 +172,7 @@ static void run_bgwriter(struct world *w)
     pg->cleaned = MAX(pg->cleaned, MAX(pg->allocations, pg->pool_pages));
     for (unsigned written = 0; written < BGWRITER_MAX_PAGES && pg->cleaned < reach; pg->cleaned++) {
         uint64_t page = pg->pool[pg->cleaned % pg->pool_pages];
-        if (!postgres_write_buffer(w, page))
+        if (bitset_has(&pg->was_used, page) || !postgres_write_buffer(w, page))
             continue;
         written++;
         bitset_add(&pg->bgwriter_pending, page);
@@ -168,6 +200,7 @@ void postgres_tick(struct world *w)
         uint64_t first = pg->flushed_lsn / PAGE_BYTES, end = howmany(pg->lsn, PAGE_BYTES);
         kernel_submit(w, BY_WAL, first * PAGE_BYTES, (end - first) * PAGE_BYTES, NULL);
         pg->flushing_lsn = pg->lsn;
+        pg->flushing_usec = w->now_usec;
     }
 }
 
@@ -179,6 +212,7 @@ void postgres_finish(struct world *w)
         record_latency(w, take_due(w));
     free(pg->pool);
     bitset_free(&pg->in_pool);
+    bitset_free(&pg->was_used);
     bitset_free(&pg->buffer_dirty);
     bitset_free(&pg->imaged);
     bitset_free(&pg->bgwriter_pending);

@@ -9,15 +9,19 @@ struct scenario scenario_default(void)
 {
     return (struct scenario){.disk = "raid",
                              .seed = 1,
-                             .seconds = 70,
-                             .warmup_seconds = 10,
+                             .seconds = 130,
                              .request_usec = 40,
+                             .wbt = 1,
                              .data_mb = 1424,
+                             .file_mb = 1024,
                              .shared_buffers_mb = 32,
                              .max_wal_mb = 4096,
-                             .checkpoint_seconds = 30,
+                             .checkpoint_seconds = 60,
                              .completion_percent = 90,
+                             .expiry_seconds = 30,
+                             .preload_seconds = 60,
                              .tps = 600,
+                             .pages_changed = 1,
                              .latency_target_usec = DEFAULT_LATENCY_TARGET_USEC};
 }
 
@@ -36,7 +40,10 @@ static const struct {
     FIELD(warmup_seconds, 0),
     FIELD(disk_changes_at, 0),
     FIELD(request_usec, 0),
+    FIELD(wbt, 0),
+    FIELD(floor, 0),
     FIELD(data_mb, 1),
+    FIELD(file_mb, 1),
     FIELD(shared_buffers_mb, 1),
     FIELD(max_wal_mb, 1),
     FIELD(checkpoint_seconds, 1),
@@ -44,10 +51,13 @@ static const struct {
     FIELD(expiry_seconds, 0),
     FIELD(tps, 1),
     FIELD(read_percent, 0),
+    FIELD(pages_changed, 1),
+    FIELD(hot_percent, 0),
     FIELD(batch_at, 0),
     FIELD(batch_pages, 0),
     FIELD(explicit_checkpoint_at, 0),
     FIELD(first_checkpoint_at, 0),
+    FIELD(preload_seconds, 0),
     FIELD(neighbour_reads, 0),
     FIELD(neighbour_scans, 0),
     FIELD(neighbour_at, 0),
@@ -102,7 +112,7 @@ static double between(uint64_t *random, double low, double high)
 static double draw_array(struct scenario *s, uint64_t *random)
 {
     double seek_usec = between(random, 600, 4000), speed = between(random, 120e6, 500e6);
-    double cache = between(random, 8e6, 64e6);
+    double cache = between(random, 8e6, 256e6);
     size_t length = (size_t)snprintf(s->disk, sizeof(s->disk),
                                      "raid seek_usec=%.0f bytes_per_second=%.0f cache_bytes=%.0f",
                                      seek_usec, speed, cache);
@@ -117,32 +127,65 @@ static double draw_array(struct scenario *s, uint64_t *random)
 
 static double draw_volume(struct scenario *s, uint64_t *random)
 {
-    double iops = between(random, 1000, 6000);
+    double iops = between(random, 1000, 40000), latency_usec = between(random, 100, 8000);
 
     snprintf(s->disk, sizeof(s->disk), "cloud iops=%.0f bytes_per_second=%.0f latency_usec=%.0f",
-             iops, between(random, 100e6, 400e6), between(random, 300, 1500));
-    return iops / 3; /* WAL takes requests too */
+             iops, between(random, 100e6, 400e6) + iops * 1e4, latency_usec);
+    s->request_usec = 10;
+
+    /* WAL takes requests too, and each client waits for up to two flushes. */
+    return fmin(iops / 3, CLIENTS * 1e6 / latency_usec / 4);
+}
+
+static double draw_volatile(struct scenario *s, uint64_t *random)
+{
+    double seek_usec = between(random, 150, 2000);
+
+    snprintf(s->disk, sizeof(s->disk), "volatile seek_usec=%.0f bytes_per_second=%.0f", seek_usec,
+             between(random, 150e6, 500e6));
+    return 1e6 / seek_usec / 3;
+}
+
+static double draw_ssd(struct scenario *s, uint64_t *random)
+{
+    double collected = between(random, 8e6, 40e6), iops = between(random, 10000, 60000);
+
+    snprintf(s->disk, sizeof(s->disk),
+             "ssd iops=%.0f spare_bytes=%.0f collected_bytes_per_second=%.0f slowdown=%.0f", iops,
+             between(random, 32e6, 256e6), collected, iops * PAGE_BYTES / collected * 1.5);
+    s->request_usec = 10;
+    return collected / PAGE_BYTES / 2;
 }
 
 struct scenario scenario_from_seed(uint64_t seed)
 {
     struct scenario s = scenario_default();
     uint64_t random = ~seed;
-    double pages = draw(&random) < 0.7 ? draw_array(&s, &random) : draw_volume(&s, &random);
+    double kind = draw(&random);
+    double pages = kind < 0.4    ? draw_array(&s, &random)
+                   : kind < 0.7  ? draw_volume(&s, &random)
+                   : kind < 0.85 ? draw_volatile(&s, &random)
+                                 : draw_ssd(&s, &random);
 
     s.seed = seed;
     s.tps = (uint64_t)(pages * between(&random, 0.5, 1.3));
     s.data_mb = (uint64_t)between(&random, 1000, 3000);
-    s.shared_buffers_mb = (uint64_t)between(&random, 16, 64);
-    s.checkpoint_seconds = (uint64_t)between(&random, 30, 60);
-    s.seconds = 3 * s.checkpoint_seconds + 10;
-    s.warmup_seconds = 20;
-    s.expiry_seconds = draw(&random) < 0.5 ? 30 : 0;
+    s.shared_buffers_mb = (uint64_t)between(&random, 32, 768);
+    s.checkpoint_seconds = (uint64_t)between(&random, 40, 80);
+    s.preload_seconds = s.checkpoint_seconds;
+    s.seconds = 2 * s.checkpoint_seconds + 10;
+    if (draw(&random) < 0.3) {
+        s.file_mb = (uint64_t)between(&random, 32, 512);
+        s.hot_percent = 60;
+        s.pages_changed = 3;
+    }
     if (draw(&random) < 0.2)
-        s.max_wal_mb = s.tps * s.checkpoint_seconds / 100;
-    if (draw(&random) < 0.25) {
+        s.max_wal_mb = s.tps * s.checkpoint_seconds / 100 + 32;
+    if (draw(&random) < 0.15)
+        s.read_percent = (uint64_t)between(&random, 5, 30);
+    if (draw(&random) < 0.2) {
         s.tps /= 2;
-        s.batch_at = (uint64_t)between(&random, 20, 2 * (double)s.checkpoint_seconds);
+        s.batch_at = (uint64_t)between(&random, 20, 1.5 * (double)s.checkpoint_seconds);
         s.batch_pages = (uint64_t)(pages * between(&random, 10, 30));
     }
     return s;

@@ -1,6 +1,6 @@
 /*
- * The simulator: daemon/core against a modelled disk, kernel and PostgreSQL, in virtual time. The
- * load is pgbench's: each transaction changes one random page of a table, and commits.
+ * The simulator: core/ against a modelled disk, kernel and PostgreSQL, in virtual time. The load is
+ * pgbench's unless it is changed: each transaction changes one random page, and commits.
  */
 #pragma once
 
@@ -15,11 +15,18 @@ struct scenario {
     uint64_t seconds, warmup_seconds, disk_changes_at;
     uint64_t request_usec; /* the host's own time for each request */
 
-    uint64_t data_mb, shared_buffers_mb, max_wal_mb;
+    uint64_t wbt;          /* 1 if blk-wbt is on, with its target of 2 ms */
+    uint64_t floor;        /* 1 if only WAL reaches the disk */
+
+    uint64_t data_mb, file_mb, shared_buffers_mb, max_wal_mb;
     uint64_t checkpoint_seconds, completion_percent, expiry_seconds;
     uint64_t tps, read_percent;
+    uint64_t pages_changed;         /* by each transaction */
+    uint64_t hot_percent;           /* of changes go to a hundredth of the pages */
     uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
-    uint64_t explicit_checkpoint_at, first_checkpoint_at;
+    uint64_t explicit_checkpoint_at;
+    uint64_t first_checkpoint_at; /* here zero means at once */
+    uint64_t preload_seconds;     /* of the load, that the buffers have seen before the run */
 
     uint64_t neighbour_reads; /* that another process keeps in flight */
     uint64_t neighbour_scans; /* 1 if they are large and in sequence */
@@ -39,7 +46,7 @@ struct outcome {
     double longest_checkpoint_seconds, longest_sync_seconds;
     double latest_share; /* the most of its budget that a checkpoint used */
     unsigned stalls;     /* how often a commit was late after a second with none */
-    double drained_bytes_per_second;
+    double drained_bytes_per_second, written_bytes_per_second;
     double deferred_share;    /* of the time after the warm-up, flushes were left to the drain */
     unsigned deferrals_ended; /* how often the daemon took that offer back */
     uint64_t neighbour_reads;
@@ -47,7 +54,7 @@ struct outcome {
     bool stands_aside;
 };
 
-/* The steady load on the RAID model, for 70 s, with stock PostgreSQL. */
+/* 600 transactions a second on the array, for 130 s, with stock PostgreSQL. */
 struct scenario scenario_default(void);
 
 /* Sets a field from "tps=1100". False if there is no such field, or the value is not for it. */

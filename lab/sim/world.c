@@ -43,9 +43,11 @@ struct outcome sim_run(const struct scenario *scenario)
     w->scenario = scenario;
     w->random = scenario->seed;
     w->pages = (scenario->data_mb << 20) / PAGE_BYTES;
-    w->file_count = howmany(w->pages, SEGMENT_PAGES);
+    w->file_pages = (scenario->file_mb << 20) / PAGE_BYTES;
+    w->file_count = howmany(w->pages, w->file_pages);
     kernel_init(w);
     postgres_init(w);
+    postgres_preload(w);
     checkpointer_init(w);
     daemon_init(w);
 
@@ -55,6 +57,8 @@ struct outcome sim_run(const struct scenario *scenario)
         checkpointer_tick(w);
         neighbour_tick(w);
         daemon_tick(w);
+        flusher_tick(w);
+        wbt_tick(w);
         kernel_tick(w);
     }
 

@@ -9,7 +9,6 @@
 #include "sim.h"
 
 #define TICK_USEC     100
-#define SEGMENT_PAGES UINT64_C(131072)
 #define CHUNK_PAGES   (CHUNK_BYTES / PAGE_BYTES)
 #define LATE_MS       50
 #define CLIENTS       16
@@ -31,16 +30,25 @@ enum writer {
 
 STAILQ_HEAD(io_queue, io);
 
+/* blk-wbt: how many writes may be in flight, and what it has seen of reads in its window. */
+struct wbt {
+    unsigned depth;
+    uint64_t quickest_read_usec;
+};
+
 struct kernel {
     struct disk disk;
     struct bitset dirty;
-    uint64_t *dirtied_usec;           /* for each file: when it last became dirty, or zero */
+    uint64_t *dirtied_usec; /* for each file: the inode's dirtied_when, or zero if it is clean */
+    uint64_t flusher_wakes_usec, flusher_file, flusher_page, flusher_expires_usec;
+    struct wbt wbt;
     struct io_queue blocked[WRITERS]; /* waiting for room in the device's queue */
     struct io_queue queued;
-    unsigned unfinished[WRITERS], turn;
+    unsigned waiting[WRITERS], unfinished[WRITERS], turn, writes_in_flight;
     uint64_t host_free_usec, last_end[3];
     struct sample sample;   /* so far */
     struct tally writeback; /* of the table, in all */
+    uint64_t written_bytes;
 };
 
 struct client {
@@ -55,10 +63,10 @@ struct client {
 struct postgres {
     struct client clients[CLIENTS];
     uint64_t next_due_usec, batch_done;
-    uint64_t lsn, flushing_lsn, flushed_lsn;
+    uint64_t lsn, flushing_lsn, flushed_lsn, flushing_usec;
 
-    uint64_t *pool, pool_pages, allocations; /* the oldest buffer is the next victim */
-    struct bitset in_pool, buffer_dirty, imaged, files_to_sync;
+    uint64_t *pool, pool_pages, allocations; /* which are also the clock's hand */
+    struct bitset in_pool, was_used, buffer_dirty, imaged, files_to_sync;
 
     uint64_t cleaned, allocations_seen; /* the background writer's */
     struct bitset bgwriter_pending;
@@ -97,7 +105,7 @@ struct daemon {
 struct world {
     const struct scenario *scenario;
     uint64_t now_usec, random;
-    uint64_t pages, file_count;
+    uint64_t pages, file_pages, file_count;
     struct kernel kernel;
     struct postgres postgres;
     struct checkpointer checkpointer;
@@ -118,11 +126,19 @@ void kernel_tick(struct world *w);
 void kernel_free(struct world *w);
 void kernel_dirty(struct world *w, uint64_t page);
 void kernel_write_back(struct world *w, enum writer writer, uint64_t first, uint64_t pages);
-void kernel_flush_file(struct world *w, enum writer writer, uint64_t file);
+
+/* With no bytes, it is a flush of the disk's cache. */
 void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_t bytes,
                    struct client *client);
 
+void flusher_tick(struct world *w);
+
+void wbt_tick(struct world *w);
+void wbt_note_read(struct world *w, uint64_t usec);
+bool wbt_admits(const struct world *w, enum writer writer);
+
 void postgres_init(struct world *w);
+void postgres_preload(struct world *w);
 void postgres_tick(struct world *w);
 void postgres_finish(struct world *w);
 void postgres_on_done(struct world *w, enum writer writer, struct client *client);

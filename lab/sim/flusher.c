@@ -1,0 +1,53 @@
+/*
+ * The kernel's flusher. It wakes now and then, and writes whole each file that became dirty long
+ * enough ago. Only its own visit makes a file new again: a drain or an fsync does not.
+ */
+#include "world.h"
+
+/* Five seconds, as the kernel's timer wheel rounds them. */
+#define WAKE_USEC (5120 * USEC_PER_MSEC)
+
+/* It sends so many at once, and then waits for room in the queue. */
+#define PLUG_REQUESTS 32
+
+static bool has_expired(const struct kernel *kernel)
+{
+    uint64_t dirtied = kernel->dirtied_usec[kernel->flusher_file];
+
+    return dirtied > 0 && dirtied <= kernel->flusher_expires_usec;
+}
+
+/* It finds a file's pages as it goes, and so also writes those that are dirtied ahead of it. */
+static void write_on(struct world *w)
+{
+    struct kernel *kernel = &w->kernel;
+    uint64_t first = kernel->flusher_file * w->file_pages, end = first + w->file_pages;
+    uint64_t page = has_expired(kernel) ? bitset_next(&kernel->dirty, kernel->flusher_page) : end;
+
+    if (page < end) {
+        kernel->flusher_page = page - page % CHUNK_PAGES + CHUNK_PAGES;
+        kernel_write_back(w, BY_FLUSHER, page, kernel->flusher_page - page);
+        return;
+    }
+    if (has_expired(kernel))
+        kernel->dirtied_usec[kernel->flusher_file] =
+            bitset_next(&kernel->dirty, first) < end ? w->now_usec : 0;
+    kernel->flusher_page = end;
+    if (++kernel->flusher_file == w->file_count)
+        kernel->flusher_wakes_usec = w->now_usec + WAKE_USEC;
+}
+
+void flusher_tick(struct world *w)
+{
+    struct kernel *kernel = &w->kernel;
+    uint64_t expiry_usec = w->scenario->expiry_seconds * USEC_PER_SEC;
+
+    if (expiry_usec == 0 || w->now_usec < kernel->flusher_wakes_usec)
+        return;
+    if (kernel->flusher_file == w->file_count) {
+        kernel->flusher_file = kernel->flusher_page = 0;
+        kernel->flusher_expires_usec = w->now_usec > expiry_usec ? w->now_usec - expiry_usec : 0;
+    }
+    while (kernel->flusher_file < w->file_count && kernel->waiting[BY_FLUSHER] < PLUG_REQUESTS)
+        write_on(w);
+}
