@@ -84,15 +84,16 @@ static void trace(struct world *w)
     char phase = "-wS"[w->checkpointer.report.phase];
 
     fprintf(w->scenario->trace,
-            "%7.2f s %c worst %6.1f ms  cached %6.1f MB  backlog %6" PRIu64
+            "%7.2f s %c%c worst %6.1f ms  cached %6.1f MB  backlog %6" PRIu64
             "  drain %5.0f  pace %5.2f"
             "  window %4.0f  seek %5.2f ms  %4.0f MB/s  cache %6.1f MB  forecast %4.1f s\n",
-            seconds_of(w->now_usec), phase, w->recent_worst_ms,
+            seconds_of(w->now_usec), phase, w->kernel.flusher_was_seen ? 'F' : ' ', w->recent_worst_ms,
             (double)w->kernel.disk.cached_blocks * DISK_BLOCK_BYTES / 1e6, c->backlog.requests,
             c->charged_rate, c->pace, c->window, known->model.seek_seconds * 1e3,
             1e-6 / known->model.byte_seconds, (double)known->cache_bytes / 1e6,
             controller_sync_forecast(c));
     w->recent_worst_ms = 0;
+    w->kernel.flusher_was_seen = false;
 }
 
 static struct sample take_sample(struct world *w)

@@ -2,6 +2,7 @@
  * The kernel's flusher. It wakes now and then, and writes whole each file that became dirty long
  * enough ago. Only its own visit makes a file new again: a drain or an fsync does not.
  */
+#include "base/cleanup.h"
 #include "world.h"
 
 /* Five seconds, as the kernel's timer wheel rounds them. */
@@ -10,11 +11,30 @@
 /* It sends so many at once, and then waits for room in the queue. */
 #define PLUG_REQUESTS 32
 
+void flusher_init(struct world *w)
+{
+    struct kernel *kernel = &w->kernel;
+    uint64_t random = w->scenario->seed;
+
+    kernel->expires_usec = must(calloc(w->file_count, sizeof(uint64_t)));
+    kernel->flusher_file = w->file_count;
+    kernel->flusher_wakes_usec = w->scenario->seed * 1237 % 5000 * USEC_PER_MSEC;
+    for (uint64_t file = 0; w->scenario->staggered && file < w->file_count; file++)
+        kernel->expires_usec[file] =
+            (uint64_t)(draw(&random) * (double)(w->scenario->expiry_seconds * USEC_PER_SEC));
+}
+
+void flusher_note_dirty(struct world *w, uint64_t file)
+{
+    if (w->kernel.expires_usec[file] == 0)
+        w->kernel.expires_usec[file] = w->now_usec + w->scenario->expiry_seconds * USEC_PER_SEC;
+}
+
 static bool has_expired(const struct kernel *kernel)
 {
-    uint64_t dirtied = kernel->dirtied_usec[kernel->flusher_file];
+    uint64_t expires = kernel->expires_usec[kernel->flusher_file];
 
-    return dirtied > 0 && dirtied <= kernel->flusher_expires_usec;
+    return expires > 0 && expires <= kernel->flusher_woke_usec;
 }
 
 /* It finds a file's pages as it goes, and so also writes those that are dirtied ahead of it. */
@@ -25,13 +45,15 @@ static void write_on(struct world *w)
     uint64_t page = has_expired(kernel) ? bitset_next(&kernel->dirty, kernel->flusher_page) : end;
 
     if (page < end) {
+        kernel->flusher_was_seen = true;
         kernel->flusher_page = page - page % CHUNK_PAGES + CHUNK_PAGES;
         kernel_write_back(w, BY_FLUSHER, page, kernel->flusher_page - page);
         return;
     }
     if (has_expired(kernel))
-        kernel->dirtied_usec[kernel->flusher_file] =
-            bitset_next(&kernel->dirty, first) < end ? w->now_usec : 0;
+        kernel->expires_usec[kernel->flusher_file] = 0;
+    if (bitset_next(&kernel->dirty, first) < end)
+        flusher_note_dirty(w, kernel->flusher_file);
     kernel->flusher_page = end;
     if (++kernel->flusher_file == w->file_count)
         kernel->flusher_wakes_usec = w->now_usec + WAKE_USEC;
@@ -40,13 +62,12 @@ static void write_on(struct world *w)
 void flusher_tick(struct world *w)
 {
     struct kernel *kernel = &w->kernel;
-    uint64_t expiry_usec = w->scenario->expiry_seconds * USEC_PER_SEC;
 
-    if (expiry_usec == 0 || w->now_usec < kernel->flusher_wakes_usec)
+    if (w->scenario->expiry_seconds == 0 || w->now_usec < kernel->flusher_wakes_usec)
         return;
     if (kernel->flusher_file == w->file_count) {
         kernel->flusher_file = kernel->flusher_page = 0;
-        kernel->flusher_expires_usec = w->now_usec > expiry_usec ? w->now_usec - expiry_usec : 0;
+        kernel->flusher_woke_usec = w->now_usec;
     }
     while (kernel->flusher_file < w->file_count && kernel->waiting[BY_FLUSHER] < PLUG_REQUESTS)
         write_on(w);

@@ -36,9 +36,7 @@ void kernel_init(struct world *w)
     kernel->disk.random = w->scenario->seed;
     choose_disk(kernel, w->scenario->disk);
     new_bitset(&kernel->dirty, w->pages);
-    kernel->dirtied_usec = must(calloc(w->file_count, sizeof(uint64_t)));
-    kernel->flusher_file = w->file_count;
-    kernel->flusher_wakes_usec = w->scenario->seed * 1237 % 5000 * USEC_PER_MSEC;
+    flusher_init(w);
     STAILQ_INIT(&kernel->queued);
     for (enum writer writer = 0; writer < WRITERS; writer++)
         STAILQ_INIT(&kernel->blocked[writer]);
@@ -49,8 +47,7 @@ void kernel_dirty(struct world *w, uint64_t page)
     if (w->scenario->floor || w->now_usec == 0)
         return;
     bitset_add(&w->kernel.dirty, page);
-    if (w->kernel.dirtied_usec[page / w->file_pages] == 0)
-        w->kernel.dirtied_usec[page / w->file_pages] = w->now_usec;
+    flusher_note_dirty(w, page / w->file_pages);
 }
 
 void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_t bytes,
@@ -200,5 +197,5 @@ void kernel_free(struct world *w)
     w->outcome.written_bytes_per_second = (double)kernel->written_bytes / seconds_of(w->now_usec);
     disk_free(&kernel->disk);
     bitset_free(&kernel->dirty);
-    free(kernel->dirtied_usec);
+    free(kernel->expires_usec);
 }

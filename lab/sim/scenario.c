@@ -49,6 +49,7 @@ static const struct {
     FIELD(checkpoint_seconds, 1),
     FIELD(completion_percent, 1),
     FIELD(expiry_seconds, 0),
+    FIELD(staggered, 0),
     FIELD(tps, 1),
     FIELD(read_percent, 0),
     FIELD(pages_changed, 1),
@@ -188,5 +189,6 @@ struct scenario scenario_from_seed(uint64_t seed)
         s.batch_at = (uint64_t)between(&random, 20, 1.5 * (double)s.checkpoint_seconds);
         s.batch_pages = (uint64_t)(pages * between(&random, 10, 30));
     }
+    s.staggered = draw(&random) < 0.5;
     return s;
 }

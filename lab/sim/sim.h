@@ -20,6 +20,7 @@ struct scenario {
 
     uint64_t data_mb, file_mb, shared_buffers_mb, max_wal_mb;
     uint64_t checkpoint_seconds, completion_percent, expiry_seconds;
+    uint64_t staggered; /* 1 if the files expire at different times */
     uint64_t tps, read_percent;
     uint64_t pages_changed;         /* by each transaction */
     uint64_t hot_percent;           /* of changes go to a hundredth of the pages */

@@ -39,8 +39,9 @@ struct wbt {
 struct kernel {
     struct disk disk;
     struct bitset dirty;
-    uint64_t *dirtied_usec; /* for each file: the inode's dirtied_when, or zero if it is clean */
-    uint64_t flusher_wakes_usec, flusher_file, flusher_page, flusher_expires_usec;
+    uint64_t *expires_usec; /* for each file, by its inode's dirtied_when; zero if it is clean */
+    uint64_t flusher_wakes_usec, flusher_file, flusher_page, flusher_woke_usec;
+    bool flusher_was_seen; /* since the last line of the trace */
     struct wbt wbt;
     struct io_queue blocked[WRITERS]; /* waiting for room in the device's queue */
     struct io_queue queued;
@@ -131,6 +132,8 @@ void kernel_write_back(struct world *w, enum writer writer, uint64_t first, uint
 void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_t bytes,
                    struct client *client);
 
+void flusher_init(struct world *w);
+void flusher_note_dirty(struct world *w, uint64_t file);
 void flusher_tick(struct world *w);
 
 void wbt_tick(struct world *w);
