@@ -32,6 +32,7 @@ struct inode {
     unsigned long i_ino;
     unsigned int i_nlink;
     long long i_size;
+    unsigned long dirtied_when;
     struct hlist_head i_dentry;
     __u32 i_generation;
 };

@@ -80,7 +80,8 @@ enum probe_trait {
 
 struct probe_file {
     __u64 watch_inode;
-    __u64 dirtied_nsec;
+    __u64 dirtied_nsec; /* of its latest page */
+    __u64 age_jiffies;  /* by then, as the kernel's flusher counts it */
     __u32 generation;
     __u32 traits;
     __u64 depth;

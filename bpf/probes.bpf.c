@@ -313,6 +313,7 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     enum entry entry = ENTERED;
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
+        file->age_jiffies = bpf_jiffies64() - inode->dirtied_when;
         if (bytes > WHOLE_FOLIO_BYTES)
             __sync_fetch_and_or(&file->traits, PROBE_HAS_LARGE_FOLIOS);
         watch_key.inode = file->watch_inode;
@@ -335,6 +336,20 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     struct probe_watch *watch = span.lost_bytes ? bpf_map_lookup_elem(&watches, &watch_key) : NULL;
     if (watch)
         __sync_fetch_and_add(&watch->lost_bytes, span.lost_bytes);
+    return 0;
+}
+
+/* A clean file's first page is dirtied before its inode is, and so has read an age that is over. */
+SEC("tp_btf/writeback_dirty_inode_enqueue")
+int BPF_PROG(on_dirty_inode, const struct inode *inode)
+{
+    struct probe_key key = {.inode = inode->i_ino, .device = inode->i_sb->s_dev};
+    struct probe_file *file = bpf_map_lookup_elem(&files, &key);
+
+    if (file) {
+        file->dirtied_nsec = bpf_ktime_get_ns();
+        file->age_jiffies = 0;
+    }
     return 0;
 }
 

@@ -4,7 +4,7 @@
 
 /* A bearable wait: this share of the latency target, or on a slow device so many requests. */
 #define WAITING     0.24
-#define SHORT_QUEUE 5.0
+#define SHORT_QUEUE 4.0
 
 /* A read's wait counts for this much of a write's, since reads vary more by themselves. */
 #define READ_WEIGHT 0.25

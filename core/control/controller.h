@@ -3,8 +3,26 @@
 
 #include "ceiling.h"
 #include "fast_device.h"
+#include "pace_control.h"
 #include "progress.h"
 #include "quota.h"
+#include "trends.h"
+#include "window.h"
+
+/* What the drain is doing. The first that applies holds; controller.c has the rules of each. */
+enum drain_mode {
+    MODE_FROZEN,     /* the device completes nothing */
+    MODE_RESTING,    /* the device needs no help, or WAL or an fsync needs the whole cache */
+    MODE_FLOODING,   /* overloaded, by pages so dense that a full cache leaves room for WAL */
+    MODE_YIELDING,   /* commits have waited, or would for one more writer */
+    MODE_OVERLOADED, /* the backlog cannot be written in time at the pace */
+    MODE_HURRYING,   /* somebody waits for the checkpoint, or dirty memory nears its limit */
+    MODE_CONVERGING, /* an fsync or the flusher is about to write a file whole */
+    MODE_CRUISING,
+    DRAIN_MODES
+};
+
+const char *drain_mode_name(enum drain_mode mode);
 
 /* What holds the drain back. */
 enum limit {
@@ -30,29 +48,26 @@ struct controller {
     struct ceiling ceiling;
     struct quota quota;
 
-    double pace;           /* seconds of work a second */
-    double credit;         /* the pace's bucket, in seconds of work; negative when overdrawn */
-    double appetite;       /* the cost that the drain has yet to write to be on time */
-    double window;         /* the most cost in flight */
-    double standing_reads; /* that have lately been in flight all the time */
-    bool pace_was_binding, window_was_binding;
+    enum drain_mode mode;
+    struct pace pace;
+    struct window window;
+    double credit;   /* the pace's bucket, in seconds of work; negative when overdrawn */
+    double appetite; /* the cost that the drain has yet to write to be on time */
 
     struct fast_device fast_device;
     bool stands_aside; /* the device needs no help */
 
     struct progress progress;
     struct congestion congestion;
-    uint64_t since_cut_usec;
-    uint64_t borne_usec; /* of recent congestion, with no cut for it */
+    struct trends trends;
 
     struct work charged; /* since the last step */
-    struct work backlog; /* at the last step */
-    bool flusher_is_near;
 
-    /* Recent means. */
-    double charged_rate, charged_load; /* the load is in seconds of work a second */
-    double load, inflow_rate, stream_rate, usual_stream_rate;
-    double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
+    /* As of the last step. */
+    struct work backlog;
+    uint64_t expiry_usec;
+    bool flusher_is_near;
+    bool flusher_is_due; /* for more than the device takes at once */
 };
 
 struct decision {
@@ -89,6 +104,9 @@ double controller_pass_seconds(const struct controller *controller, struct work 
 
 /* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
 double controller_sync_forecast(const struct controller *controller);
+
+/* The age from which a file has to be converged on, to be small when it expires; or zero. */
+uint64_t controller_expiring_age_usec(const struct controller *controller);
 
 /* Is the drain at work and keeping up, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);

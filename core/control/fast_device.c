@@ -1,7 +1,9 @@
 #include "fast_device.h"
 
-/* A device needs no help if it is measured at the first, or calmly takes the second for a while. */
-#define AMPLE_IOPS  10000.0
+/* A device needs no help if even a full queue passes in 2 ms. */
+#define AMPLE_IOPS (QUEUE_REQUESTS / 0.002)
+
+/* One that is not measured must have taken a burst that fast, and calmly this much for a while. */
 #define PROVEN_IOPS 1500.0
 #define PROOF_USEC  (5 * USEC_PER_SEC)
 
@@ -39,7 +41,7 @@ double fast_device_harmless_cost(const struct fast_device *fast_device,
         double page_seconds = model_seconds(&known->model, work_scattered(1, PAGE_BYTES));
         return page_seconds < 1 / AMPLE_IOPS ? INFINITY : 0;
     }
-    if (fast_device->proof_usec < PROOF_USEC || estimator->burst_iops < AMPLE_IOPS / 2)
+    if (fast_device->proof_usec < PROOF_USEC || estimator->burst_iops < AMPLE_IOPS)
         return 0;
     return fast_device->proven_rate * seconds_of(PROOF_USEC) * (work_cost(backlog) + 1) /
            (scattered_equivalent(backlog) + 1);

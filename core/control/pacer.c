@@ -26,6 +26,8 @@ struct decision pacer_step(struct pacer *pacer, const struct step *step)
     controller->latency_target_usec = step->latency_target_usec;
 
     struct decision decision = controller_step(controller, &sample);
+    pacer->backlog.expiring_age_usec = controller_expiring_age_usec(controller);
+    pacer->backlog.takes_only_expiring = controller->flusher_is_due && sample.demand == DEMAND_NONE;
     pacer->limit = decision.limit;
     pacer->steps++;
     return decision;

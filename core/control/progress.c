@@ -23,7 +23,7 @@ bool progress_has_fallen_behind(const struct progress *progress)
 void progress_observe(struct progress *progress, const struct sample *sample, double excess,
                       double writeback_load)
 {
-    double seconds = fmax(seconds_of(sample->interval_usec), 1e-6);
+    double seconds = sample_seconds(sample);
     double horizon = progress_has_fallen_behind(progress) ? CAUGHT_UP_SECONDS : KEEPING_UP_SECONDS;
 
     smooth(&progress->drained_rate, work_cost(sample->drained) / seconds, seconds, RATE_SECONDS);

@@ -22,8 +22,11 @@
 #define MEASUREMENT_ERROR 0.15
 #define DENSE_ERROR       0.45
 
-/* Until a lone request has been seen: typical of a cached write, or of a cloud volume. */
+/* Until a request has been seen: typical of a cached write, or of a cloud volume. */
 #define ASSUMED_UNLOADED_USEC 1000.0
+
+/* The first to be seen may have queued. No device is slower than this with nothing else to do. */
+#define MAX_FIRST_UNLOADED_USEC 10000.0
 
 /* The mean depth below which requests count as alone, and the idle share of a saturated window. */
 #define ALONE_DEPTH    1.2
@@ -128,8 +131,9 @@ static struct span what_was_written(const struct estimator *estimator)
     if (is_inferred && estimator->episode_measurements >= MAX_INFERENCES)
         return (struct span){0};
 
-    struct work pattern = recent_traffic_cached_pattern(
-        &estimator->recent, estimator->known.cache_bytes, episode.work.bytes);
+    struct work pattern =
+        recent_traffic_cached_pattern(&estimator->recent, &estimator->known.model,
+                                      estimator->known.cache_bytes, episode.work.bytes);
     return (struct span){.work = pattern, .usec = (uint64_t)((double)pattern.bytes / free_rate)};
 }
 
@@ -168,7 +172,7 @@ static void note_pattern(struct knowledge *known, struct work work)
 }
 
 /* A slow approach may end with the cache full of cheap writes, so it says little against a size. */
-static void learn_cache(struct estimator *estimator, bool model_has_held)
+static void learn_cache(struct estimator *estimator, bool model_has_held, bool is_uncached)
 {
     struct knowledge *known = &estimator->known;
     struct fill fill = {0};
@@ -184,6 +188,9 @@ static void learn_cache(struct estimator *estimator, bool model_has_held)
 
     bool is_sharp = fill.seconds >= SHARP_FILL_SHARE * fill.busy_seconds;
     bool is_sure = fill.seconds >= MIN_CACHE_SECONDS + (RATE_MARGIN - 1) * fill.busy_seconds;
+
+    /* Where there must be a cache, a rough size is better than none. */
+    is_sure |= !is_uncached && known->cache_bytes == 0 && fill.seconds >= MIN_CACHE_SECONDS;
     if (is_sure && (is_sharp || fill.bytes > (double)known->cache_bytes))
         known->cache_bytes =
             (uint64_t)(known->cache_bytes ? sqrt(fill.bytes * (double)known->cache_bytes)
@@ -214,14 +221,16 @@ static bool seems_uncached(const struct estimator *estimator)
 
 /*
  * Behind a cache, what gets in is not quite what is being written. For a dense sweep that matters,
- * since its cost varies severalfold with its gaps.
+ * since its cost varies severalfold with its gaps. So it does after an episode's first
+ * measurement, once the cache's contents are no longer known.
  */
-static double error_of(const struct knowledge *known, struct work work)
+static double error_of(const struct estimator *estimator, struct work work)
 {
     bool is_dense = work.near_requests * 2 > work.requests &&
                     work.gap_bytes / work.near_requests < SCATTERED_GAP_BYTES / 2;
+    bool is_later = estimator->episode_measurements > 0;
 
-    return known->has_cache && is_dense ? DENSE_ERROR : MEASUREMENT_ERROR;
+    return estimator->known.has_cache && (is_dense || is_later) ? DENSE_ERROR : MEASUREMENT_ERROR;
 }
 
 static void learn_from_episode(struct estimator *estimator)
@@ -248,12 +257,12 @@ static void learn_from_episode(struct estimator *estimator)
         fabs(log(model_seconds(&known->model, written.work) / seconds_of(written.usec)));
     bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
     model_learn(&known->model, written.work, seconds_of(written.usec),
-                error_of(known, written.work));
+                error_of(estimator, written.work));
     note_pattern(known, written.work);
     if (has_lost_cache(estimator))
         known->cache_bytes = 0;
     else if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
-        learn_cache(estimator, model_has_held);
+        learn_cache(estimator, model_has_held, is_uncached);
     known->has_cache = !is_uncached || known->cache_bytes > 0;
     estimator->fill = recent_traffic_fill(&estimator->recent, &known->model);
     estimator->episode_measurements++;
@@ -261,22 +270,28 @@ static void learn_from_episode(struct estimator *estimator)
 }
 
 /*
- * One request can wait behind a full cache too, so a fall is believed sooner than a rise. But if it
- * is slow on a device that is mostly idle, the device itself has slowed.
+ * Any quick request is believed, since a parallel device may never have just one. A slow one has to
+ * be alone, and may still be behind a full cache. But if the device is mostly idle, it has slowed.
  */
-static void note_lone_requests(double *unloaded_usec, struct tally io, uint64_t window_usec)
+static void note_latency(double *unloaded_usec, bool *has_seen, struct tally io,
+                         uint64_t window_usec)
 {
     double usec = tally_mean_usec(io), depth = (double)io.latency_usec / (double)window_usec;
     double rise = usec > QUEUED_MIN_USEC && depth < IDLE_DEPTH ? 0.02 : 0.001;
 
-    if (io.count > 0 && depth < ALONE_DEPTH)
+    if (io.count == 0)
+        return;
+    if (!*has_seen)
+        *unloaded_usec = fmin(usec, MAX_FIRST_UNLOADED_USEC);
+    else if (usec < *unloaded_usec || depth < ALONE_DEPTH)
         *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : rise);
+    *has_seen = true;
 }
 
 /* Once lone writes have slowed this much, the speed that it used to show is no sign of a cache. */
 static void forget_past_speed(struct estimator *estimator)
 {
-    if (estimator->unloaded_write_usec <
+    if (fmin(estimator->unloaded_write_usec, tally_mean_usec(estimator->window_writes)) <
         fmax(QUEUED_MIN_USEC, CACHED_FACTOR * estimator->quickest_write_usec))
         return;
     estimator->quickest_write_usec = INFINITY;
@@ -307,8 +322,10 @@ static void close_window(struct estimator *estimator, bool is_located)
     window.is_saturated =
         is_telling && tally_mean_usec(estimator->window_writes) >= queued_usec &&
         (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
-    note_lone_requests(&estimator->unloaded_write_usec, estimator->window_writes, window.usec);
-    note_lone_requests(&estimator->unloaded_read_usec, estimator->window_reads, window.usec);
+    note_latency(&estimator->unloaded_write_usec, &estimator->has_seen_write,
+                 estimator->window_writes, window.usec);
+    note_latency(&estimator->unloaded_read_usec, &estimator->has_seen_read, estimator->window_reads,
+                 window.usec);
     forget_past_speed(estimator);
     if (estimator->window_writes.count > 0)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
@@ -353,7 +370,8 @@ void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct
 
     if (requests >= BURST_REQUESTS && completed.count >= requests && completed.latency_usec > 0)
         estimator->burst_iops =
-            fmax(estimator->burst_iops, count * count / (2 * seconds_of(completed.latency_usec)));
+            fmax(estimator->burst_iops,
+                 fmin(count, QUEUE_REQUESTS) * count / (2 * seconds_of(completed.latency_usec)));
 }
 
 void estimator_observe(struct estimator *estimator, const struct sample *sample)

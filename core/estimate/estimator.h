@@ -3,6 +3,9 @@
 
 #include "recent_traffic.h"
 
+/* What the kernel's queue for a device usually holds. The rest of a burst waits unseen. */
+#define QUEUE_REQUESTS 128
+
 /* All that is worth keeping across a restart. A figure of zero has not been observed. */
 struct knowledge {
     struct model model;
@@ -22,9 +25,10 @@ struct estimator {
     struct knowledge known;
     struct capacity at_least;                       /* the best whole second, saturated or not */
     double unloaded_write_usec, unloaded_read_usec; /* of a request that does not queue */
-    double quickest_write_usec;                     /* the least mean of any window */
-    double burst_iops;                              /* the fastest that it has taken one */
-    bool has_slowed; /* lone writes, to several times what they took */
+    bool has_seen_write, has_seen_read;
+    double quickest_write_usec; /* the least mean of any window */
+    double burst_iops;          /* the fastest that it has taken one */
+    bool has_slowed;            /* lone writes, to several times what they took */
     struct fill fill;
     uint64_t revision; /* counts the changes to `known` */
 

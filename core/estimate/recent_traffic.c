@@ -8,6 +8,9 @@
 /* A replay starts from an empty cache, which at first proves nothing. */
 #define SETTLING_WINDOWS 10
 
+/* Writes are dear if a byte of them costs at least this much of the mean. */
+#define DEAR 0.9
+
 /* No cache holds more work than this, so a model that is too slow cannot fill one without end. */
 #define MAX_FILL_SECONDS 1000.0
 
@@ -81,20 +84,37 @@ struct fill recent_traffic_fill(const struct recent_traffic *recent, const struc
     return fill;
 }
 
-struct work recent_traffic_cached_pattern(const struct recent_traffic *recent, uint64_t cache_bytes,
+static struct work scattered_part(const struct recent_traffic *recent, size_t age)
+{
+    struct work work = recent_traffic_at(recent, age).work;
+
+    work.bytes -= work.streamed_bytes;
+    work.streamed_bytes = 0;
+    return work;
+}
+
+struct work recent_traffic_cached_pattern(const struct recent_traffic *recent,
+                                          const struct model *model, uint64_t cache_bytes,
                                           uint64_t episode_bytes)
 {
-    uint64_t wanted = cache_bytes / 2 + episode_bytes, calm_usec = 0;
-    struct work pattern = {0};
+    uint64_t wanted = cache_bytes / 2 + episode_bytes, calm_usec = 0, bytes = 0;
+    double seconds = 0;
+    size_t oldest = 1;
 
-    for (size_t age = 1; age < RECENT_SPANS && calm_usec < RUN_UP_USEC; age++) {
-        struct span window = recent_traffic_at(recent, age);
-        window.work.bytes -= window.work.streamed_bytes;
-        window.work.streamed_bytes = 0;
-        pattern = work_add(pattern, window.work);
+    for (; oldest < RECENT_SPANS && calm_usec < RUN_UP_USEC && (!cache_bytes || bytes < wanted);
+         oldest++) {
+        struct span window = recent_traffic_at(recent, oldest);
+        bytes += scattered_part(recent, oldest).bytes;
+        seconds += model_seconds(model, scattered_part(recent, oldest));
         calm_usec += window.is_saturated ? 0 : window.usec;
-        if (cache_bytes > 0 && pattern.bytes >= wanted)
-            break;
+    }
+
+    /* A cache runs full while the device is at its dearest writes, and not at the cheap ones. */
+    struct work pattern = {0};
+    for (size_t age = 1; age < oldest; age++) {
+        struct work work = scattered_part(recent, age);
+        if (model_seconds(model, work) * (double)bytes >= DEAR * seconds * (double)work.bytes)
+            pattern = work_add(pattern, work);
     }
     return pattern;
 }

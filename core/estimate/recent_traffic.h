@@ -50,8 +50,9 @@ bool recent_traffic_replay(const struct recent_traffic *recent, const struct mod
 
 struct fill recent_traffic_fill(const struct recent_traffic *recent, const struct model *model);
 
-/* The scattered writes that a full cache holds, going by the latest to have entered it. */
-struct work recent_traffic_cached_pattern(const struct recent_traffic *recent, uint64_t cache_bytes,
+/* The scattered writes that a full cache is busy with, going by the latest to have entered it. */
+struct work recent_traffic_cached_pattern(const struct recent_traffic *recent,
+                                          const struct model *model, uint64_t cache_bytes,
                                           uint64_t episode_bytes);
 
 /* Of scattered bytes a microsecond, over whichever stretch up to now gives the most. */

@@ -42,13 +42,18 @@ static void leave_new_blocks(struct dirty_file *file)
     }
 }
 
+static bool is_expiring(const struct backlog *backlog, const struct dirty_file *file)
+{
+    return backlog->expiring_age_usec > 0 && file->age_usec >= backlog->expiring_age_usec;
+}
+
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
 {
     size_t chunks = 0;
 
     backlog->files = files;
     backlog->file_count = file_count;
-    backlog->work = (struct work){0};
+    backlog->work = backlog->expiring = (struct work){0};
 
     for (size_t i = 0; i < file_count; i++) {
         struct dirty_file *file = files[i];
@@ -57,6 +62,9 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
             leave_new_blocks(file);
         for (size_t j = 0; j < file->chunk_count; j++)
             file->work = work_add(file->work, chunk_work(file, &file->chunks[j]));
+        file->is_expiring = file->drainable && is_expiring(backlog, file);
+        if (file->is_expiring)
+            backlog->expiring = work_add(backlog->expiring, file->work);
         if (file->drainable) {
             backlog->work = work_add(backlog->work, file->work);
             chunks += file->chunk_count;
@@ -107,9 +115,9 @@ uint64_t backlog_snapshot_usec(const struct backlog *backlog, enum demand demand
                        : focus               ? focus->work
                                              : (struct work){0};
     double seconds = fmin(MAX_SNAPSHOT_SECONDS, work_cost(work) / drain_rate / SNAPSHOTS_PER_PASS);
-    uint64_t least = demand != DEMAND_NONE     ? FRESH_SNAPSHOT_USEC
-                     : backlog->file_count > 0 ? BUSY_SNAPSHOT_USEC
-                                               : IDLE_SNAPSHOT_USEC;
+    uint64_t least = demand != DEMAND_NONE || backlog->takes_only_expiring ? FRESH_SNAPSHOT_USEC
+                     : backlog->file_count > 0                             ? BUSY_SNAPSHOT_USEC
+                                                                           : IDLE_SNAPSHOT_USEC;
 
     return MAX(least, (uint64_t)(seconds * (double)USEC_PER_SEC));
 }
@@ -167,7 +175,8 @@ bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct d
     size_t start = first_file_from(backlog, backlog->cursor_file);
     for (size_t step = 0; step <= backlog->file_count; step++) {
         struct dirty_file *file = backlog->files[(start + step) % backlog->file_count];
-        if (!file->drainable || file->work.requests == 0)
+        if (!file->drainable || file->work.requests == 0 ||
+            (backlog->takes_only_expiring && !file->is_expiring))
             continue;
 
         bool resumes = step == 0 && file_id_compare(file->id, backlog->cursor_file) == 0;
@@ -177,6 +186,8 @@ bool backlog_take(struct backlog *backlog, double cost, uint64_t bytes, struct d
 
         *range = cut_range(file, first, cost, bytes);
         backlog->work = work_subtract(backlog->work, range->work);
+        if (file->is_expiring)
+            backlog->expiring = work_subtract(backlog->expiring, range->work);
         backlog->cursor_file = file->id;
         backlog->cursor_chunk = range->chunks[range->count - 1].index + 1;
         return true;

@@ -37,7 +37,9 @@ struct dirty_file {
     char path[RELATIVE_PATH_BYTES]; /* below the watched directory */
     bool drainable;
     bool leaves_new_blocks; /* nobody can drain them, nor their neighbours */
+    uint64_t age_usec;      /* since the kernel began to count towards its expiry */
     struct work work;
+    bool is_expiring;
     struct work left;           /* those blocks, which are then in neither `work` nor the chunks */
     struct dirty_chunk *chunks; /* in order */
     size_t chunk_count;
@@ -51,8 +53,11 @@ static inline struct file_id dirty_file_watch(const struct dirty_file *file)
 struct backlog {
     struct dirty_file **files; /* in order of their ids; the caller's memory */
     size_t file_count;
-    struct work work;  /* of the drainable files */
-    double chunk_cost; /* the mean of their dirty chunks, in the whole snapshot */
+    struct work work;           /* of the drainable files */
+    double chunk_cost;          /* the mean of their dirty chunks, in the whole snapshot */
+    uint64_t expiring_age_usec; /* at which a file counts as expiring; zero for never */
+    struct work expiring;       /* the part of `work` that is in such files */
+    bool takes_only_expiring;
     struct file_id cursor_file;
     uint32_t cursor_chunk;
 };

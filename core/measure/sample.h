@@ -104,6 +104,11 @@ static inline double work_cost(struct work work)
     return (double)work.requests + (double)work.bytes / BYTES_PER_COST;
 }
 
+static inline double page_cost(void)
+{
+    return work_cost(work_scattered(1, PAGE_BYTES));
+}
+
 /* Of `count` that were sent: writes to small files that lie side by side may be merged. */
 static inline uint64_t requests_served(uint64_t count, uint64_t served)
 {
@@ -137,6 +142,13 @@ struct sample {
     struct work backlog;    /* dirty, and known to be */
     double unmapped_cost;   /* a guess at what a sweep of files with no map of them will find */
     uint64_t deadline_usec; /* from now to the nearest checkpoint's, or NO_DEADLINE */
+    uint64_t expiry_usec; /* the age at which the kernel's flusher writes a file, or NO_DEADLINE */
+    struct work expiring; /* the part of the backlog that it will soon come for */
     enum demand demand;
     bool flusher_is_near; /* the machine's dirty memory is about to wake the kernel's flusher */
 };
+
+static inline double sample_seconds(const struct sample *sample)
+{
+    return fmax(seconds_of(sample->interval_usec), 1e-6);
+}

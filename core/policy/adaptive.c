@@ -14,8 +14,14 @@
 /* What is left then is more than is comfortable, so the cache is first given time to empty. */
 #define SETTLE_USEC (150 * USEC_PER_MSEC)
 
-/* The checkpointer's writes are held while the sweep is this far behind. */
+/*
+ * The checkpointer's writes are held while the sweep is this far behind. If it stays so, the
+ * module's margin runs out, and PostgreSQL flushes as in stock. A write cache takes those flushes
+ * better than an fsync, so there the sweep may be behind by only this share of the time that is
+ * left.
+ */
 #define MAX_BACKLOG_SECONDS 15.0
+#define MAX_BACKLOG_SHARE   0.15
 
 static uint32_t write_target(const struct situation *situation)
 {
@@ -31,6 +37,16 @@ static uint32_t write_target(const struct situation *situation)
     return schedule_share(fmax(MIN_WRITE_TARGET, LAST_WAIT - sync_share));
 }
 
+static bool is_far_behind(const struct situation *situation)
+{
+    const struct controller *c = situation->controller;
+    double left =
+        c->estimator.known.has_cache ? seconds_of(situation->report.deadline_usec) : INFINITY;
+
+    return controller_knows_capacity(c) && controller_pass_seconds(c, c->backlog) >
+                                               fmin(MAX_BACKLOG_SECONDS, MAX_BACKLOG_SHARE * left);
+}
+
 static void lease_write(const struct situation *situation, struct advice *advice)
 {
     const struct controller *c = situation->controller;
@@ -38,9 +54,7 @@ static void lease_write(const struct situation *situation, struct advice *advice
     bool must_wait = controller_is_full(c);
 
     if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
-        must_wait |=
-            c->flusher_is_near || (controller_knows_capacity(c) &&
-                                   controller_pass_seconds(c, c->backlog) > MAX_BACKLOG_SECONDS);
+        must_wait |= c->flusher_is_near || c->flusher_is_due || is_far_behind(situation);
     else if (controller_knows_capacity(c) && !c->stands_aside &&
              !progress_has_fallen_behind(&c->progress))
         must_wait |= controller_is_in_debt(c);
@@ -135,8 +149,8 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
 
-    /* Time that is saved for a drain that cannot use it only crowds the writes together. */
-    if (report->phase == PACE_PHASE_WRITE &&
+    /* Time that is saved on a guess, or that the drain cannot use, only crowds the writes. */
+    if (report->phase == PACE_PHASE_WRITE && controller_knows_capacity(situation->controller) &&
         !progress_has_fallen_behind(&situation->controller->progress))
         advice->lease.write_target = write_target(situation);
 

@@ -78,12 +78,20 @@ static void walk_knowledge(struct walk *walk, struct knowledge *known)
                         known->model.seek_seconds > 10 || known->model.byte_seconds > 1e-3;
 }
 
+static void walk_deadline(struct walk *walk, uint64_t *deadline_usec)
+{
+    bool is_set = *deadline_usec != NO_DEADLINE;
+    uint64_t usec = is_set ? *deadline_usec : 0;
+
+    WALK_SMALL(walk, is_set, 1);
+    walk_count(walk, &usec);
+    *deadline_usec = is_set ? usec : NO_DEADLINE;
+}
+
 static void walk_step(struct walk *walk, struct traced_step *traced)
 {
     struct step *step = &traced->step;
     struct sample *sample = &step->sample;
-    bool has_deadline = sample->deadline_usec != NO_DEADLINE;
-    uint64_t deadline = has_deadline ? sample->deadline_usec : 0;
 
     walk_count(walk, &traced->time_usec);
     walk_count(walk, &sample->interval_usec);
@@ -95,26 +103,28 @@ static void walk_step(struct walk *walk, struct traced_step *traced)
     WALK_SMALL(walk, sample->is_located, 1);
     walk_work(walk, &sample->backlog);
     walk_real(walk, &sample->unmapped_cost);
-    WALK_SMALL(walk, has_deadline, 1);
-    walk_count(walk, &deadline);
+    walk_deadline(walk, &sample->deadline_usec);
     WALK_SMALL(walk, step->claim.demand, DEMAND_FAST_SYNC);
     WALK_SMALL(walk, sample->flusher_is_near, 1);
     walk_work(walk, &traced->charged);
     walk_count(walk, &step->max_bytes_per_second);
     walk_count(walk, &step->latency_target_usec);
-    sample->deadline_usec = has_deadline ? deadline : NO_DEADLINE;
     walk_real(walk, &step->quota.iops);
     walk_real(walk, &step->quota.bytes_per_second);
     walk_work(walk, &sample->limited);
     walk_count(walk, &sample->served);
 
     /* Those that release 0.1.0 has recorded end here. */
-    if (!walk->written && walk->next == json_array_size(walk->read))
+    if (!walk->written && walk->next == json_array_size(walk->read)) {
+        sample->expiry_usec = 30 * USEC_PER_SEC; /* which it took for granted */
         return;
+    }
     walk_work(walk, &sample->drained);
     walk_work(walk, &sample->writeback);
     walk_count(walk, &sample->discards);
     walk_count(walk, &sample->vacant_usec);
+    walk_deadline(walk, &sample->expiry_usec);
+    walk_work(walk, &sample->expiring);
 }
 
 /* Of the report, only what a policy reads. */

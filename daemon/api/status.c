@@ -168,10 +168,13 @@ static json_t *dirty_file_status(const struct watch *watch, const struct dirty_f
 {
     CLEANUP(free_memory) char *path = format_message("%s/%s", watch->dir.path, file->path);
     uint64_t end_chunk = file->chunks[file->chunk_count - 1].index + UINT64_C(1);
+    uint64_t expiry = watch->device->pacer->controller.expiry_usec;
 
     return OBJECT({"path", field_text(path)}, {"dirty_bytes", field_count(dirty_bytes(file))},
                   {"from_offset", field_count(file->chunks[0].index * CHUNK_BYTES)},
-                  {"to_offset", field_count(end_chunk * CHUNK_BYTES)});
+                  {"to_offset", field_count(end_chunk * CHUNK_BYTES)},
+                  {"expires_in_usec",
+                   field_count_if(expiry != NO_DEADLINE, expiry - MIN(expiry, file->age_usec))});
 }
 
 json_t *status_dirtiest_files(const struct view *view, const struct cluster *cluster, size_t limit)
@@ -288,6 +291,9 @@ static json_t *volume_names(const struct device *device)
     return names;
 }
 
+/* Fewer say little of how quick a read can be. */
+#define TELLING_READS 1000
+
 static json_t *device_status(const struct device *device)
 {
     const struct traffic *traffic = device->traffic;
@@ -297,25 +303,29 @@ static json_t *device_status(const struct device *device)
     struct histogram reads, writes;
 
     volumes_read_histograms(device->probes, &device->volumes, &reads, &writes);
-    return OBJECT({"name", field_text(device->name)}, {"volumes", volume_names(device)},
-                  {"capacity", capacity_status(controller_capacity(controller))},
-                  {"io_max", capacity_status(controller->quota.limit)},
-                  {"capacity_error", field_share_if(is_measured, capacity_error(known))},
-                  {"use", field_share_if(is_measured && probed, device->load->use)},
-                  {"demand", probed ? demand_status(device) : json_null()},
-                  {"overloaded", probed ? json_boolean(device_is_overloaded(device)) : json_null()},
-                  {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
-                  {"standing_aside", json_boolean(controller->stands_aside)},
-                  {"capacity_at_least", capacity_status(controller->estimator.at_least)},
-                  {"pace_iops", field_rounded_if(true, controller_pace_rate(controller))},
-                  {"limit", field_text(limit_name(device->pacer->limit))},
-                  {"drain_iops", field_rounded_if(true, traffic->drained.count_rate)},
-                  {"drain_bytes_per_second", field_rounded_if(true, traffic->drained.byte_rate)},
-                  {"reads", meter_status(traffic->reads, probed ? &reads : NULL)},
-                  {"writes", meter_status(traffic->writes, probed ? &writes : NULL)},
-                  {"in_flight", field_count(traffic->in_flight)},
-                  {"oldest_read_usec", field_count_if(probed, traffic->oldest_read_usec)},
-                  {"oldest_write_usec", field_count_if(probed, traffic->oldest_write_usec)});
+    return OBJECT(
+        {"name", field_text(device->name)}, {"volumes", volume_names(device)},
+        {"capacity", capacity_status(controller_capacity(controller))},
+        {"io_max", capacity_status(controller->quota.limit)},
+        {"capacity_error", field_share_if(is_measured, capacity_error(known))},
+        {"use", field_share_if(is_measured && probed, device->load->use)},
+        {"demand", probed ? demand_status(device) : json_null()},
+        {"overloaded", probed ? json_boolean(device_is_overloaded(device)) : json_null()},
+        {"cache_bytes", field_count_if(known->cache_bytes > 0, known->cache_bytes)},
+        {"standing_aside", json_boolean(controller->stands_aside)},
+        {"capacity_at_least", capacity_status(controller->estimator.at_least)},
+        {"pace_iops", field_rounded_if(true, controller_pace_rate(controller))},
+        {"limit", field_text(limit_name(device->pacer->limit))},
+        {"drain_mode", field_text(drain_mode_name(controller->mode))},
+        {"drain_iops", field_rounded_if(true, traffic->drained.count_rate)},
+        {"drain_bytes_per_second", field_rounded_if(true, traffic->drained.byte_rate)},
+        {"reads", meter_status(traffic->reads, probed ? &reads : NULL)},
+        {"writes", meter_status(traffic->writes, probed ? &writes : NULL)},
+        {"unloaded_read_usec", field_rounded_if(traffic->reads.total.count >= TELLING_READS,
+                                                controller->estimator.unloaded_read_usec)},
+        {"in_flight", field_count(traffic->in_flight)},
+        {"oldest_read_usec", field_count_if(probed, traffic->oldest_read_usec)},
+        {"oldest_write_usec", field_count_if(probed, traffic->oldest_write_usec)});
 }
 
 static json_t *probes_status(const struct view *view)

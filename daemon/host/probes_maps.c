@@ -124,17 +124,22 @@ void probes_replace_checkpointer(struct probes *probes, pid_t old, pid_t fresh)
         bpf_map_update_elem(MAP(probes, checkpointers), &fresh, &(uint8_t){1}, BPF_ANY);
 }
 
+static uint64_t jiffy_usec(void)
+{
+    struct timespec jiffy;
+
+    clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy);
+    return (uint64_t)jiffy.tv_nsec / 1000;
+}
+
 struct watch_counters probes_read_watch(struct probes *probes, struct file_id watch)
 {
     struct probe_key key = key_of(watch);
     struct probe_watch value = {0};
-    struct timespec jiffy;
 
     bpf_map_lookup_elem(MAP(probes, watches), &key, &value);
-    clock_getres(CLOCK_MONOTONIC_COARSE, &jiffy);
     return (struct watch_counters){tally_of(value.writeback), tally_of(value.flush),
-                                   value.lost_bytes,
-                                   value.throttled_jiffies * (uint64_t)jiffy.tv_nsec / 1000,
+                                   value.lost_bytes, value.throttled_jiffies * jiffy_usec(),
                                    histogram_of(value.flush_buckets)};
 }
 
@@ -239,6 +244,8 @@ static struct dirty_file describe(const struct file_entry *entry, struct dirty_c
     struct dirty_file file = {.id = id_of(entry->key),
                               .watch_inode = entry->file.watch_inode,
                               .generation = entry->file.generation,
+                              .age_usec = entry->file.age_jiffies * jiffy_usec() + now_usec() -
+                                          entry->file.dirtied_nsec / 1000,
                               .chunks = chunks};
     size_t length = 0;
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/sysmacros.h>
 
 #include "base/cleanup.h"
@@ -155,11 +156,24 @@ uint64_t system_dirty_bytes(void)
     return number_after(text, "\nDirty:") * 1024;
 }
 
-bool system_flusher_is_near(void)
+static uint64_t centiseconds_in(const char *path)
+{
+    char text[32];
+
+    read_text(AT_FDCWD, path, text, sizeof(text));
+    return strtoull(text, NULL, 10) * 10 * USEC_PER_MSEC;
+}
+
+struct flusher system_flusher(void)
 {
     char text[4096];
 
     read_text(AT_FDCWD, "/proc/vmstat", text, sizeof(text));
     uint64_t threshold = number_after(text, "\nnr_dirty_background_threshold ");
-    return threshold > 0 && number_after(text, "\nnr_dirty ") > threshold / 4 * 3;
+    uint64_t expiry = centiseconds_in("/proc/sys/vm/dirty_expire_centisecs");
+    bool wakes = centiseconds_in("/proc/sys/vm/dirty_writeback_centisecs") > 0;
+
+    return (struct flusher){.expiry_usec = wakes ? MAX(expiry, USEC_PER_SEC) : NO_DEADLINE,
+                            .is_near = threshold > 0 &&
+                                       number_after(text, "\nnr_dirty ") > threshold / 4 * 3};
 }

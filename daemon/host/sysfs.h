@@ -40,5 +40,10 @@ uint64_t system_dirty_bytes(void);
 int read_text(int directory_fd, const char *path, char *text, size_t size);
 int read_text_again(int fd, char *text, size_t size);
 
-/* Is the machine's dirty memory near the amount at which the kernel starts to write it all? */
-bool system_flusher_is_near(void);
+/* What will make the kernel's flusher write. */
+struct flusher {
+    uint64_t expiry_usec; /* the age of a dirty file, and at least a second; or NO_DEADLINE */
+    bool is_near; /* the machine's dirty memory is near the amount at which it writes everything */
+};
+
+struct flusher system_flusher(void);

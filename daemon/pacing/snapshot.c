@@ -96,7 +96,7 @@ static void count(struct snapshot *snapshot, struct inventory *inventory, bool p
     }
     if (is_busy || prunes)
         probes_visit_in_flight(inventory->probes, count_in_flight, inventory);
-    snapshot->flusher_is_near = system_flusher_is_near();
+    snapshot->flusher = system_flusher();
     snapshot->counted_usec = now;
 }
 

@@ -8,7 +8,7 @@ struct snapshot {
     struct dirty_set dirty; /* which the backlogs point into */
     uint64_t taken_usec, next_usec, pruned_usec;
     uint64_t counted_usec; /* when the counters and the requests in flight were read */
-    bool flusher_is_near;
+    struct flusher flusher;
 };
 
 /* Renews whatever is due. A checkpointer's demand asks for a fresher backlog. */

@@ -56,7 +56,9 @@ static struct step gather(const struct settings *settings, const struct snapshot
     step.sample.vacant_usec = vacant_usec(snapshot, device, now);
     step.sample.backlog = device->pacer->backlog.work;
     step.sample.deadline_usec = NO_DEADLINE;
-    step.sample.flusher_is_near = snapshot->flusher_is_near;
+    step.sample.expiring = device->pacer->backlog.expiring;
+    step.sample.expiry_usec = device->probes ? snapshot->flusher.expiry_usec : NO_DEADLINE;
+    step.sample.flusher_is_near = snapshot->flusher.is_near;
     FOR_EACH_WATCH_ON (watch, device)
         add_watch(&step, watch, now);
     step.others_have_backlog =

@@ -215,7 +215,8 @@ static void on_fallocate(fuse_req_t req, fuse_ino_t inode, int mode, off_t offse
 }
 
 /* A loop device sends a flush of its cache as this. */
-static void on_fsync(fuse_req_t req, fuse_ino_t inode, int is_data_only, struct fuse_file_info *file)
+static void on_fsync(fuse_req_t req, fuse_ino_t inode, int is_data_only,
+                     struct fuse_file_info *file)
 {
     struct emulator *emulator = fuse_req_userdata(req);
     struct pending *pending = malloc(sizeof(*pending));

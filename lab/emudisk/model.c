@@ -119,7 +119,8 @@ bool disk_params_parse(const char *text, struct disk_params *out, char *error, s
         if (strcmp(name, presets[i].name) == 0)
             preset = &presets[i].params;
     if (!preset) {
-        snprintf(error, error_size, "unknown model \"%s\"; use raid, cloud, volatile, ssd or instant",
+        snprintf(error, error_size,
+                 "unknown model \"%s\"; use raid, cloud, volatile, ssd or instant",
                  name ? name : "");
         return false;
     }
@@ -319,7 +320,8 @@ static void accept(struct disk *disk, struct disk_request *request, uint64_t now
         break;
     case DISK_RAID:
         run_arm(disk, now_nsec);
-        STAILQ_INSERT_TAIL(request->is_write || request->is_flush ? &disk->writes : &disk->reads, request, link);
+        STAILQ_INSERT_TAIL(request->is_write || request->is_flush ? &disk->writes : &disk->reads,
+                           request, link);
         admit_writes(disk, now_nsec);
         run_arm(disk, now_nsec);
         break;

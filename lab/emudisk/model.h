@@ -29,8 +29,8 @@ struct disk_params {
     bool is_volatile;     /* RAID: the cache has no battery, so the kernel must flush it */
     uint64_t iops;        /* cloud and SSD */
     uint64_t spare_bytes; /* SSD: of scattered writes, that it takes before it is at its slowest */
-    uint64_t collected_bytes_per_second; /* SSD: at which that room comes back */
-    uint64_t slowdown;                   /* SSD: how many times longer a write then takes */
+    uint64_t collected_bytes_per_second;   /* SSD: at which that room comes back */
+    uint64_t slowdown;                     /* SSD: how many times longer a write then takes */
     uint64_t pause_usec, pause_every_usec; /* if not zero, the means of random standstills */
     uint64_t discard_usec; /* if not zero, it takes discards, and each for this long */
 };

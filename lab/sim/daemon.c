@@ -37,7 +37,9 @@ static void take_snapshot(struct world *w)
          last = page++) {
         if (page / w->file_pages != last / w->file_pages)
             d->files[files++] =
-                (struct dirty_file){.id.inode = page / w->file_pages + 1, .drainable = true};
+                (struct dirty_file){.id.inode = page / w->file_pages + 1,
+                                    .drainable = true,
+                                    .age_usec = flusher_age_usec(w, page / w->file_pages)};
         if (page / CHUNK_PAGES != last / CHUNK_PAGES) {
             if (chunks == d->chunk_room)
                 d->chunks = grow(d->chunks, d->chunk_room++, sizeof(*d->chunks));
@@ -84,12 +86,13 @@ static void trace(struct world *w)
     char phase = "-wS"[w->checkpointer.report.phase];
 
     fprintf(w->scenario->trace,
-            "%7.2f s %c%c worst %6.1f ms  cached %6.1f MB  backlog %6" PRIu64
+            "%7.2f s %c%c%c %-10s worst %6.1f ms  cached %6.1f MB  backlog %6" PRIu64
             "  drain %5.0f  pace %5.2f"
             "  window %4.0f  seek %5.2f ms  %4.0f MB/s  cache %6.1f MB  forecast %4.1f s\n",
-            seconds_of(w->now_usec), phase, w->kernel.flusher_was_seen ? 'F' : ' ', w->recent_worst_ms,
+            seconds_of(w->now_usec), phase, w->kernel.flusher_was_seen ? 'F' : ' ',
+            defers(&w->daemon) ? ' ' : 'H', drain_mode_name(c->mode), w->recent_worst_ms,
             (double)w->kernel.disk.cached_blocks * DISK_BLOCK_BYTES / 1e6, c->backlog.requests,
-            c->charged_rate, c->pace, c->window, known->model.seek_seconds * 1e3,
+            c->trends.charged, c->pace.share, c->window.cost, known->model.seek_seconds * 1e3,
             1e-6 / known->model.byte_seconds, (double)known->cache_bytes / 1e6,
             controller_sync_forecast(c));
     w->recent_worst_ms = 0;
@@ -110,6 +113,9 @@ static struct sample take_sample(struct world *w)
         work_scattered((uint64_t)d->writeback.count_rate, (uint64_t)d->writeback.byte_rate);
     sample.is_located = true;
     sample.backlog = d->pacer.backlog.work;
+    sample.expiring = d->pacer.backlog.expiring;
+    sample.expiry_usec =
+        w->scenario->expiry_seconds ? w->scenario->expiry_seconds * USEC_PER_SEC : NO_DEADLINE;
     sample.deadline_usec = lease_deadline_usec(&d->lease, w->now_usec);
     return sample;
 }

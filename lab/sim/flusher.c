@@ -30,6 +30,11 @@ void flusher_note_dirty(struct world *w, uint64_t file)
         w->kernel.expires_usec[file] = w->now_usec + w->scenario->expiry_seconds * USEC_PER_SEC;
 }
 
+uint64_t flusher_age_usec(const struct world *w, uint64_t file)
+{
+    return w->now_usec + w->scenario->expiry_seconds * USEC_PER_SEC - w->kernel.expires_usec[file];
+}
+
 static bool has_expired(const struct kernel *kernel)
 {
     uint64_t expires = kernel->expires_usec[kernel->flusher_file];

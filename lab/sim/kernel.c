@@ -58,15 +58,14 @@ void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_
 
     if (writer == BY_WAL)
         offset = w->pages * PAGE_BYTES + offset % (WAL_AREA_BYTES / 2);
-    *io = (struct io){
-        .request = {.is_write = is_write && bytes > 0,
-                    .is_flush = bytes == 0,
-                    .offset = offset,
-                    .bytes = bytes,
-                    .owner = io},
-        .writer = writer,
-        .client = client,
-        .start_usec = w->now_usec};
+    *io = (struct io){.request = {.is_write = is_write && bytes > 0,
+                                  .is_flush = bytes == 0,
+                                  .offset = offset,
+                                  .bytes = bytes,
+                                  .owner = io},
+                      .writer = writer,
+                      .client = client,
+                      .start_usec = w->now_usec};
     STAILQ_INSERT_TAIL(&w->kernel.blocked[writer], io, link);
     w->kernel.waiting[writer]++;
     w->kernel.unfinished[writer]++;
@@ -143,15 +142,13 @@ static void complete(struct world *w, struct io *io)
     const struct disk_request *request = &io->request;
     struct tally done = {1, request->bytes, w->now_usec - io->start_usec};
 
-    if (request->is_flush) {
-        /*FLUSH*/
-    } else if (request->is_write) {
+    if (request->is_write) {
         sample->writes = tally_add(sample->writes, done);
         kernel->writes_in_flight--;
         kernel->written_bytes += request->bytes;
         if (io->writer != BY_WAL)
             kernel->writeback = tally_add(kernel->writeback, done);
-    } else {
+    } else if (!request->is_flush) {
         sample->reads = tally_add(sample->reads, done);
         wbt_note_read(w, done.latency_usec);
     }

@@ -48,8 +48,8 @@ void postgres_flush(struct world *w, enum writer writer, struct bitset *pages)
 static uint64_t random_page(struct world *w)
 {
     uint64_t page = (uint64_t)(draw(&w->random) * (double)w->pages);
-    bool is_hot = w->scenario->hot_percent &&
-                  draw(&w->random) * 100 < (double)w->scenario->hot_percent;
+    bool is_hot =
+        w->scenario->hot_percent && draw(&w->random) * 100 < (double)w->scenario->hot_percent;
 
     return is_hot ? page - page % 100 : page;
 }
@@ -176,7 +176,8 @@ static void run_bgwriter(struct world *w)
             continue;
         written++;
         bitset_add(&pg->bgwriter_pending, page);
-        if (++pg->bgwriter_pending_count % BGWRITER_FLUSH_PAGES == 0)
+        if (++pg->bgwriter_pending_count % BGWRITER_FLUSH_PAGES == 0 &&
+            w->scenario->bgwriter_flushes)
             postgres_flush(w, BY_BGWRITER, &pg->bgwriter_pending);
     }
 }

@@ -20,6 +20,7 @@ struct scenario scenario_default(void)
                              .completion_percent = 90,
                              .expiry_seconds = 30,
                              .preload_seconds = 60,
+                             .bgwriter_flushes = 1,
                              .tps = 600,
                              .pages_changed = 1,
                              .latency_target_usec = DEFAULT_LATENCY_TARGET_USEC};
@@ -50,6 +51,7 @@ static const struct {
     FIELD(completion_percent, 1),
     FIELD(expiry_seconds, 0),
     FIELD(staggered, 0),
+    FIELD(bgwriter_flushes, 0),
     FIELD(tps, 1),
     FIELD(read_percent, 0),
     FIELD(pages_changed, 1),

@@ -15,12 +15,13 @@ struct scenario {
     uint64_t seconds, warmup_seconds, disk_changes_at;
     uint64_t request_usec; /* the host's own time for each request */
 
-    uint64_t wbt;          /* 1 if blk-wbt is on, with its target of 2 ms */
-    uint64_t floor;        /* 1 if only WAL reaches the disk */
+    uint64_t wbt;   /* 1 if blk-wbt is on, with its target of 2 ms */
+    uint64_t floor; /* 1 if only WAL reaches the disk */
 
     uint64_t data_mb, file_mb, shared_buffers_mb, max_wal_mb;
     uint64_t checkpoint_seconds, completion_percent, expiry_seconds;
-    uint64_t staggered; /* 1 if the files expire at different times */
+    uint64_t staggered;        /* 1 if the files expire at different times */
+    uint64_t bgwriter_flushes; /* 0 for bgwriter_flush_after = 0 */
     uint64_t tps, read_percent;
     uint64_t pages_changed;         /* by each transaction */
     uint64_t hot_percent;           /* of changes go to a hundredth of the pages */

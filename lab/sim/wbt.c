@@ -7,8 +7,8 @@
 #include "world.h"
 
 #define JUDGING_USEC (100 * USEC_PER_MSEC)
-#define TARGET_USEC        (2 * USEC_PER_MSEC)
-#define MAX_DEPTH          96u
+#define TARGET_USEC  (2 * USEC_PER_MSEC)
+#define MAX_DEPTH    96u
 
 void wbt_note_read(struct world *w, uint64_t usec)
 {

@@ -8,10 +8,10 @@
 #include "protocol/schedule.h"
 #include "sim.h"
 
-#define TICK_USEC     100
-#define CHUNK_PAGES   (CHUNK_BYTES / PAGE_BYTES)
-#define LATE_MS       50
-#define CLIENTS       16
+#define TICK_USEC   100
+#define CHUNK_PAGES (CHUNK_BYTES / PAGE_BYTES)
+#define LATE_MS     50
+#define CLIENTS     16
 
 /* Latencies are counted in steps of 2%, up to an hour. */
 #define LATENCY_STEP    1.02
@@ -134,6 +134,7 @@ void kernel_submit(struct world *w, enum writer writer, uint64_t offset, uint64_
 
 void flusher_init(struct world *w);
 void flusher_note_dirty(struct world *w, uint64_t file);
+uint64_t flusher_age_usec(const struct world *w, uint64_t file);
 void flusher_tick(struct world *w);
 
 void wbt_tick(struct world *w);

@@ -12,7 +12,8 @@ static void use(const struct knowledge *known)
     struct capacity capacity = knowledge_capacity(known);
     struct sample sample = {.interval_usec = 10000,
                             .backlog = work_scattered(1000, 1000 * PAGE_BYTES),
-                            .deadline_usec = NO_DEADLINE};
+                            .deadline_usec = NO_DEADLINE,
+                            .expiry_usec = NO_DEADLINE};
     struct controller controller;
 
     assert(isfinite(capacity.iops) && isfinite(capacity.bytes_per_second));

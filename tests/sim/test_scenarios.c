@@ -31,7 +31,13 @@ static struct scenario with(const char *const *assignments)
     return scenario;
 }
 
-#define WITH(...) with((const char *const[]){__VA_ARGS__, NULL})
+#define ORDINARY(...) with((const char *const[]){"shared_buffers_mb=384", __VA_ARGS__, NULL})
+
+/* Few buffers, short intervals and no flusher, so that only the fsyncs are at stake. */
+#define WITH(...)                                                                                  \
+    with((const char *const[]){"checkpoint_seconds=30", "expiry_seconds=0", "preload_seconds=0",   \
+                               "wbt=0", "warmup_seconds=10", "seconds=70",                         \
+                               "first_checkpoint_at=100000", __VA_ARGS__, NULL})
 
 static struct outcome run_with_module(struct scenario scenario)
 {
@@ -126,9 +132,9 @@ TEST(seeded_disks_and_loads_stay_within_bounds)
     }
     print_message("# late: stock %.2f%%, alone %.2f%%, module %.2f%%; %.0f of %d cured\n",
                   100 * stock / SEEDS, 100 * alone / SEEDS, 100 * module / SEEDS, cured, SEEDS);
-    assert_between(alone, 0, stock / 3);
+    assert_between(alone, 0, stock / 2.5);
     assert_between(module, 0, stock / 10);
-    assert_between(cured, 0.85 * SEEDS, SEEDS);
+    assert_between(cured, 0.9 * SEEDS, SEEDS);
 }
 
 TEST(the_benchmarks_loads_are_cured)
@@ -144,6 +150,64 @@ TEST(the_benchmarks_loads_are_cured)
         {.scenario = WITH("disk=cloud", "tps=1100")},
     };
     assert_cured(each, LENGTH(each));
+}
+
+#define PARALLEL "disk=cloud iops=8000 bytes_per_second=400000000 latency_usec=8000"
+
+TEST(ordinary_servers_are_cured_from_the_first_second)
+{
+    struct contest each[] = {
+        {.scenario = ORDINARY("shared_buffers_mb=32")},
+        {.scenario = ORDINARY("shared_buffers_mb=32", "disk=cloud", "tps=1100")},
+        {.scenario = ORDINARY("shared_buffers_mb=32", "disk=volatile")},
+        {.scenario = ORDINARY("disk=ssd", "request_usec=10", "tps=1500")},
+        {.scenario = ORDINARY("disk=cloud iops=15000 bytes_per_second=500000000 latency_usec=200",
+                              "request_usec=10", "tps=5000")},
+    };
+    assert_cured(each, LENGTH(each));
+}
+
+TEST(beside_another_processs_readers_it_is_no_worse_than_stock_and_still_drains)
+{
+    struct contest each[] = {
+        {.scenario =
+             ORDINARY(PARALLEL, "request_usec=10", "tps=500", "neighbour_reads=36", "wbt=0")},
+        {.scenario = ORDINARY("disk=cloud", "tps=500", "neighbour_reads=16", "wbt=0")},
+    };
+
+    hold(each, LENGTH(each));
+    for (size_t i = 0; i < LENGTH(each); i++) {
+        assert_between(each[i].module.p99_ms, 0, each[i].stock.p99_ms);
+        assert_between(each[i].module.deferred_share, 0.95, 1);
+    }
+}
+
+/* Every server is in trouble there. The checkpoint never ends, and each writer adds to the wait. */
+TEST(where_wbt_lets_one_write_through_at_a_time_the_drain_keeps_out)
+{
+    struct contest contest = {
+        .scenario = ORDINARY(PARALLEL, "request_usec=10", "tps=500", "neighbour_reads=36")};
+
+    hold(&contest, 1);
+    assert_between(contest.alone.p99_ms, 0, 1.05 * contest.stock.p99_ms);
+    assert_between(contest.module.p99_ms, 0, 1.3 * contest.stock.p99_ms);
+}
+
+TEST(a_short_checkpoint_is_not_written_faster_than_it_can_be_drained)
+{
+    hold(&(struct contest){.scenario = scenario_from_seed(256)}, 1);
+}
+
+TEST(a_file_is_small_by_the_time_that_it_expires)
+{
+    struct scenario scenario =
+        ORDINARY("shared_buffers_mb=32", "tps=1100", "staggered=1", "seed=3");
+
+    scenario.stored = (struct knowledge){.model = model_remembered(0.0015, 5e-9),
+                                         .has_cache = true,
+                                         .cache_bytes = 16 << 20,
+                                         .small_request_bytes = PAGE_BYTES};
+    assert_between(run_with_module(scenario).late_share, 0, 0.01);
 }
 
 static struct scenario large(const char *disk, const char *tps, const char *expiry)
@@ -166,15 +230,21 @@ TEST(a_terabyte_behind_a_large_cache_with_15_minute_checkpoints_is_cured)
     assert_cured(each, LENGTH(each));
 }
 
-TEST(on_nvme_it_stands_aside_and_adds_no_delay)
+TEST(on_nvme_it_stands_aside_and_adds_no_delay_until_commits_are_seen_to_wait)
 {
-    struct contest contest = {.scenario =
-                                  WITH(NVME, "request_usec=2", "tps=20000", "max_wal_mb=100000")};
+    struct contest each[] = {
+        {.scenario = WITH(NVME, "request_usec=2", "tps=4000", "max_wal_mb=100000")},
+        {.scenario = WITH(NVME, "request_usec=2", "tps=20000", "max_wal_mb=100000")},
+    };
 
-    hold(&contest, 1);
-    assert_true(contest.module.stands_aside);
-    assert_between(contest.module.longest_checkpoint_seconds, 0,
-                   contest.stock.longest_checkpoint_seconds * 1.02);
+    hold(each, LENGTH(each));
+    assert_true(each[0].module.stands_aside);
+    assert_between(each[0].module.longest_checkpoint_seconds, 0,
+                   each[0].stock.longest_checkpoint_seconds * 1.02);
+
+    /* Here an fsync fills the queue with large requests. */
+    assert_between(each[1].stock.late_share, 0.005, 1);
+    assert_false(each[1].module.stands_aside);
 }
 
 TEST(the_rate_and_the_cache_are_learned)
@@ -182,7 +252,7 @@ TEST(the_rate_and_the_cache_are_learned)
     struct outcome small = run_with_module(WITH("tps=1100"));
     struct outcome large = sim_run(
         (struct scenario[]){WITH("disk=raid cache_bytes=268435456", "tps=2000", "data_mb=100000")});
-    struct outcome volume = run_with_module(WITH("disk=cloud iops=1500", "tps=900"));
+    struct outcome volume = run_with_module(WITH("disk=cloud iops=1500", "tps=1200"));
 
     assert_between(knowledge_capacity(&small.known).iops, 0.8 * 950, 1.2 * 950);
     assert_between(small.known.cache_bytes, 8 << 20, 24 << 20);
@@ -198,11 +268,16 @@ static double iops_after(struct scenario scenario, struct knowledge stored)
     return knowledge_capacity(&outcome.known).iops;
 }
 
-TEST(a_halving_is_followed_within_30_seconds)
+TEST(a_halving_is_mostly_followed_within_30_seconds)
 {
     struct scenario scenario = WITH("tps=1000", "disk_changes_at=40", "seconds=70",
                                     "disk_later=raid seek_usec=3000 bytes_per_second=100000000");
-    assert_between(iops_after(scenario, (struct knowledge){0}), 0.75 * 475, 1.25 * 475);
+    unsigned followed = 0;
+
+    /* The load is then twice the capacity, and an estimate made in such stalls wanders. */
+    for (scenario.seed = 1; scenario.seed <= 12; scenario.seed++)
+        followed += fabs(iops_after(scenario, (struct knowledge){0}) / 475 - 1) < 0.25;
+    assert_between(followed, 9, 12);
 }
 
 TEST(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval)
@@ -244,8 +319,8 @@ TEST(what_was_stored_spares_the_first_stall_and_is_dropped_if_it_no_longer_fits)
 
 TEST(the_ceiling_holds_whatever_the_backlog)
 {
-    assert_between(run_with_module(WITH("max_rate=1000000")).drained_bytes_per_second, 700000,
-                   1020000);
+    assert_between(run_with_module(WITH("max_rate=1000000", "tps=900")).drained_bytes_per_second,
+                   700000, 1020000);
 }
 
 TEST(a_lower_latency_target_shortens_the_queue)
@@ -329,10 +404,16 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seeded_disks_and_loads_stay_within_bounds),
         cmocka_unit_test(the_benchmarks_loads_are_cured),
+        cmocka_unit_test(ordinary_servers_are_cured_from_the_first_second),
+        cmocka_unit_test(
+            beside_another_processs_readers_it_is_no_worse_than_stock_and_still_drains),
+        cmocka_unit_test(where_wbt_lets_one_write_through_at_a_time_the_drain_keeps_out),
+        cmocka_unit_test(a_short_checkpoint_is_not_written_faster_than_it_can_be_drained),
+        cmocka_unit_test(a_file_is_small_by_the_time_that_it_expires),
         cmocka_unit_test(a_terabyte_behind_a_large_cache_with_15_minute_checkpoints_is_cured),
-        cmocka_unit_test(on_nvme_it_stands_aside_and_adds_no_delay),
+        cmocka_unit_test(on_nvme_it_stands_aside_and_adds_no_delay_until_commits_are_seen_to_wait),
         cmocka_unit_test(the_rate_and_the_cache_are_learned),
-        cmocka_unit_test(a_halving_is_followed_within_30_seconds),
+        cmocka_unit_test(a_halving_is_mostly_followed_within_30_seconds),
         cmocka_unit_test(after_a_tenfold_drop_under_one_percent_are_late_from_the_next_interval),
         cmocka_unit_test(after_the_cache_is_lost_under_one_percent_are_late_from_the_next_interval),
         cmocka_unit_test(

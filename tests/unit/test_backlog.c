@@ -56,6 +56,24 @@ TEST(new_blocks_that_nobody_can_drain_are_left_with_those_of_their_folio)
         assert_int_equal(take_one(&f), expected[i]);
 }
 
+TEST(the_sweep_can_keep_to_the_files_that_are_about_to_expire)
+{
+    struct fixture f = {.backlog = {.expiring_age_usec = 20, .takes_only_expiring = true}};
+    snapshot(&f);
+    f.files[0].age_usec = 19;
+    f.files[1].age_usec = 20;
+    backlog_replace(&f.backlog, f.pointers, 3);
+    assert_int_equal(f.backlog.expiring.requests, 4);
+
+    const uint64_t expected[] = {200, 210, 220, 230, 0};
+    for (size_t i = 0; i < LENGTH(expected); i++)
+        assert_int_equal(take_one(&f), expected[i]);
+    assert_int_equal(f.backlog.expiring.requests, 0);
+
+    f.backlog.takes_only_expiring = false;
+    assert_int_equal(take_one(&f), 300);
+}
+
 TEST(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot)
 {
     struct fixture f = {0};
@@ -149,6 +167,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_run_of_blocks_is_one_request),
         cmocka_unit_test(new_blocks_that_nobody_can_drain_are_left_with_those_of_their_folio),
+        cmocka_unit_test(the_sweep_can_keep_to_the_files_that_are_about_to_expire),
         cmocka_unit_test(the_sweep_is_sorted_and_carries_on_through_a_new_snapshot),
         cmocka_unit_test(a_slice_ends_at_either_limit_or_with_its_file),
         cmocka_unit_test(a_file_that_is_not_drainable_is_counted_but_never_taken),

@@ -4,6 +4,7 @@
 #define MSEC USEC_PER_MSEC
 
 static const struct knowledge array = {.model = {.seek_seconds = 0.0015, .byte_seconds = 5e-9},
+                                       .has_cache = true,
                                        .small_gap_bytes = FAR_BYTES,
                                        .small_request_bytes = PAGE_BYTES};
 
@@ -15,6 +16,7 @@ static double run_for(struct controller *controller, uint64_t usec, struct sampl
 
     sample.interval_usec = 10 * MSEC;
     sample.deadline_usec = NO_DEADLINE;
+    sample.expiry_usec = 30 * USEC_PER_SEC;
     for (uint64_t done = 0; done < usec; done += sample.interval_usec) {
         *last = controller_step(controller, &sample);
         uint64_t pages = (uint64_t)ceil(last->drain_cost);
@@ -144,7 +146,7 @@ TEST(a_quota_above_the_devices_speed_changes_no_pace)
 }
 
 /* Returns what the drain may write in the two seconds after 100 MB a second set in. */
-static double drained_beside_stream(bool is_read)
+static double drained_beside_stream(bool is_read, uint64_t calm_usec)
 {
     const struct tally stream = {8, 1 << 20, 8 * MSEC};
     struct sample sample = {.traffic = {.bytes = stream.bytes, .streamed_bytes = stream.bytes},
@@ -155,15 +157,60 @@ static double drained_beside_stream(bool is_read)
     *(is_read ? &sample.reads : &sample.writes) = stream;
     controller_init(&controller);
     controller_restore(&controller, &array);
+    run_for(&controller, calm_usec, (struct sample){0}, &decision);
     run_for(&controller, 200 * MSEC, sample, &decision);
-    assert_int_equal(controller_sweeps_freely(&controller), is_read);
+    assert_int_equal(controller_sweeps_freely(&controller), is_read || calm_usec == 0);
     return run_for(&controller, 2000 * MSEC, sample, &decision);
 }
 
 TEST(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan)
 {
-    assert_true(drained_beside_stream(false) == 0);
-    assert_between(drained_beside_stream(true) / 2, 0.8 * 650, 650);
+    assert_true(drained_beside_stream(false, 20000 * MSEC) == 0);
+    assert_between(drained_beside_stream(true, 20000 * MSEC) / 2, 0.8 * 650, 650);
+}
+
+TEST(the_wal_that_it_finds_at_its_start_is_no_surge)
+{
+    assert_between(drained_beside_stream(false, 0) / 2, 0.8 * 650, 650);
+}
+
+TEST(it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once)
+{
+    struct sample sample = {.backlog = work_scattered(100, 100 * PAGE_BYTES),
+                            .expiring = work_scattered(10, 10 * PAGE_BYTES)};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    controller_restore(&controller, &array);
+    double cruising = run_for(&controller, 1000 * MSEC, sample, &decision);
+    assert_int_equal(controller.mode, MODE_CRUISING);
+    assert_int_equal(controller_expiring_age_usec(&controller), 27 * USEC_PER_SEC);
+
+    sample.expiring = sample.backlog;
+    assert_between(run_for(&controller, 1000 * MSEC, sample, &decision), 3 * cruising, 650);
+    assert_int_equal(controller.mode, MODE_CONVERGING);
+
+    /* A large backlog needs a longer run-up, but a new file must get its turn too. */
+    sample.backlog = work_scattered(15000, 15000 * PAGE_BYTES);
+    run_for(&controller, 100 * MSEC, sample, &decision);
+    assert_int_equal(controller_expiring_age_usec(&controller), 15 * USEC_PER_SEC);
+}
+
+TEST(a_long_latency_is_no_queue)
+{
+    struct sample sample = {.in_flight = 37,
+                            .reads = {45, 45 * PAGE_BYTES, 8 * MSEC * 45},
+                            .writes = {10, 10 * PAGE_BYTES, 8 * MSEC * 10},
+                            .wal_flushes = {1, 0, 8 * MSEC},
+                            .backlog = work_scattered(500, 500 * PAGE_BYTES)};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    run_for(&controller, 5000 * MSEC, sample, &decision);
+    assert_between(run_for(&controller, 1000 * MSEC, sample, &decision), 400, 600);
+    assert_false(controller_knows_capacity(&controller));
 }
 
 TEST(a_disk_that_completes_discards_is_not_frozen_until_it_stops)
@@ -229,6 +276,10 @@ int main(void)
         cmocka_unit_test(a_quota_is_the_capacity_less_what_the_cgroup_itself_writes),
         cmocka_unit_test(a_quota_above_the_devices_speed_changes_no_pace),
         cmocka_unit_test(the_drain_stands_back_for_a_surge_of_wal_and_not_for_a_scan),
+        cmocka_unit_test(the_wal_that_it_finds_at_its_start_is_no_surge),
+        cmocka_unit_test(
+            it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once),
+        cmocka_unit_test(a_long_latency_is_no_queue),
         cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
         cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
         cmocka_unit_test(a_look_from_before_a_request_was_sent_does_not_excuse_it),

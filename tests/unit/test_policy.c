@@ -33,6 +33,13 @@ static void prepare(struct fixture *f)
                           .files = {&f->file},
                           .backlog = {.files = f->files, .file_count = 1}};
     controller_init(&f->controller);
+    f->controller.pace.share = 1;
+}
+
+static void measure(struct fixture *f)
+{
+    controller_restore(&f->controller, &(struct knowledge){.model = {0.0005, 5e-9},
+                                                           .small_request_bytes = PAGE_BYTES});
 }
 
 static struct advice ask(struct fixture *f, unsigned set)
@@ -163,7 +170,7 @@ static double wait_for_sync(uint64_t floor)
 {
     struct fixture f;
     prepare(&f);
-    f.controller.pace = 10;
+    f.controller.pace.share = 10;
 
     for (uint64_t pages = 2000;; pages -= pages > floor ? 10 : 0) {
         f.file.work = work_scattered(pages, pages * PAGE_BYTES);
@@ -200,6 +207,10 @@ TEST(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer)
     f.report = (struct pace_report){
         .phase = PACE_PHASE_WRITE, .budget_used = 5000, .deadline_usec = 50 * SEC};
 
+    f.forecast = 8;
+    assert_int_equal(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 0); /* it is only a guess */
+    measure(&f);
+    f.forecast = 0;
     assert_int_equal(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 0);
     f.forecast = 8;
     assert_between(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.write_target, 8490, 8510);
@@ -236,7 +247,8 @@ static struct pace_lease lease_after(struct fixture *f, uint64_t usec, uint64_t 
     struct sample sample = {.interval_usec = 100 * MSEC,
                             .drained = work_scattered(page_rate / 10, page_rate / 10 * PAGE_BYTES),
                             .backlog = work_scattered(backlog_pages, backlog_pages * PAGE_BYTES),
-                            .deadline_usec = NO_DEADLINE};
+                            .deadline_usec = NO_DEADLINE,
+                            .expiry_usec = NO_DEADLINE};
 
     for (uint64_t done = 0; done < usec; done += sample.interval_usec)
         controller_step(&f->controller, &sample);
@@ -249,6 +261,7 @@ TEST(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up)
     prepare(&f);
     f.report = (struct pace_report){.phase = PACE_PHASE_WRITE, .deadline_usec = 30 * SEC};
     f.forecast = 5;
+    measure(&f);
 
     struct pace_lease lease = lease_after(&f, 10 * SEC, 5000, 1000);
     assert_true((lease.flags & PACE_LEASE_DEFER_FLUSHES) && lease.write_target > 0);
