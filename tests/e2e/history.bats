@@ -125,6 +125,34 @@ for row, record in zip(rows, records):
     finding kernel '.message | test("Linux")'
 }
 
+# advice_after EXPIRY_SECONDS AGE_SECONDS POLICY VERDICT...: the subjects that such stalls raise.
+advice_after() {
+    mkdir -p "$LAB/state/history"
+    head -n 1 "$LAB_TREE/tests/data/history-format-1/stalls.jsonl" |
+        jq -c --argjson time $((($(date +%s) - $2) * 1000000)) --arg policy "$3" '. as $row |
+            $ARGS.positional | to_entries[] | $row + {id: (.key + 1), cluster: "lab", time_usec: $time,
+            policy: $policy, verdict: .value}' --args "${@:4}" >"$LAB/state/history/stalls.jsonl"
+    daemon_start
+    (LOAD_EXPIRY=$1 load_with_expiry "$CKPTCTL" --socket "$LAB/run/ckptd.sock" doctor --json) >"$LAB/doctor" || true
+    daemon_stop
+    advice=$(jq --raw-output '[.findings[] | select(.cluster == "lab") | .subject |
+        select(test("expire|bgwriter"))] | join(" ")' "$LAB/doctor")
+}
+
+@test "doctor names the settings that help where commits stall in spite of the drain, and only there" {
+    cluster_start
+    advice_after 30 60 adaptive flusher flusher
+    [[ $advice == "vm.dirty_expire_centisecs bgwriter_flush_after" ]]
+    advice_after 600 60 adaptive flusher flusher
+    [[ $advice == bgwriter_flush_after ]]
+    advice_after 30 60 adaptive flusher other_process
+    [[ $advice == "" ]]
+    advice_after 30 60 observe flusher flusher
+    [[ $advice == "" ]]
+    advice_after 30 90000 adaptive flusher flusher
+    [[ $advice == "" ]]
+}
+
 @test "the memory that a long answer took is given back" {
     mkdir -p "$LAB/state/history"
     head -n 1 "$LAB_TREE/tests/data/history-format-1/checkpoints.jsonl" |

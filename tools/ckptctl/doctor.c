@@ -9,6 +9,7 @@
 
 /* So many show what drives a cluster's checkpoints now. */
 #define RECENT_CHECKPOINTS 10
+#define RECENT_STALLS      100
 
 static void add_section(json_t *all, json_t *findings, json_t *cluster_name)
 {
@@ -39,12 +40,14 @@ static json_t *examine(const struct options *options)
         CLEANUP(free_memory) char *unread = NULL;
         json_auto_t *checkpoints =
             fetch_records(&one, "history", "checkpoints", RECENT_CHECKPOINTS, &unread);
+        json_auto_t *stalls =
+            unread ? NULL : fetch_records(&one, "stalls", "stalls", RECENT_STALLS, &unread);
         json_auto_t *findings = json_array();
 
         if (unread)
             found_problem(findings, "history", SAY("%s.", unread),
                           SAY("Check the daemon's state_dir, and its device."));
-        doctor_cluster(findings, cluster, checkpoints);
+        doctor_cluster(findings, cluster, checkpoints, stalls);
         add_section(all, findings, json_object_get(cluster, "name"));
     }
     return all;

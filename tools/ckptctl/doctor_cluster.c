@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "doctor_host.h"
 #include "figures.h"
 #include "findings.h"
 #include "pg_settings.h"
@@ -12,6 +14,12 @@
 #define MEGABYTE (1024.0 * 1024)
 
 #define LOW_COMPLETION_TARGET 0.7
+
+/* One stall may be how ckptd learned the disk. */
+#define RECURRING_STALLS  2
+#define RECENT_STALL_USEC (24 * 3600e6)
+
+#define LONG_EXPIRY_SECONDS 600
 
 /* WAL is counted in whole segments, so a checkpoint that it brings on may come this much early. */
 #define NEARLY 0.6
@@ -119,6 +127,46 @@ static void check_settings(json_t *findings, const json_t *settings)
                    SAY("Its settings for checkpoints and flushes suit ckptd."));
 }
 
+static size_t paced_stalls(const json_t *stalls, const char *verdict)
+{
+    double since_usec = (double)calendar_usec() - RECENT_STALL_USEC;
+    size_t count = 0, i;
+    json_t *each;
+
+    json_array_foreach (stalls, i, each)
+        count += is(each, "verdict", verdict) && is(each, "policy", "adaptive") &&
+                 number_at(each, "time_usec") >= since_usec;
+    return count;
+}
+
+/* What helps where the drain is at work, and commits stall all the same. */
+static void check_stalls(json_t *findings, const json_t *cluster, const json_t *stalls,
+                         const json_t *settings)
+{
+    size_t by_flusher = paced_stalls(stalls, "flusher");
+    size_t by_writeback =
+        by_flusher + paced_stalls(stalls, "checkpoint") + paced_stalls(stalls, "overload");
+    double expiry = kernel_expiry_seconds();
+
+    if (by_flusher >= RECURRING_STALLS && expiry >= USUAL_EXPIRY_SECONDS &&
+        expiry < LONG_EXPIRY_SECONDS)
+        found_advice(
+            findings, "vm.dirty_expire_centisecs",
+            SAY("The kernel's flusher has stalled commits %zu times in a day, in spite of "
+                "the drain. It writes each dirty file whole after %.0f s.",
+                by_flusher, expiry),
+            SAY("sysctl vm.dirty_expire_centisecs=%d makes that rarer. What other programs "
+                "do not sync may then wait ten minutes for the disk.",
+                LONG_EXPIRY_SECONDS * 100));
+    if (by_writeback >= RECURRING_STALLS && !is(cluster, "module", "attached") &&
+        setting(settings, "bgwriter_flush_after") > 0)
+        found_advice(
+            findings, "bgwriter_flush_after",
+            SAY("Commits stall in spite of the drain. Without the module, the background "
+                "writer's unsorted flushes take disk time that the drain would use better."),
+            SAY("Add the module. Until then, set bgwriter_flush_after = 0."));
+}
+
 /* Where the cause is not known, the WAL since the checkpoint before gives it away. */
 static bool is_by_wal(const json_t *checkpoint, const json_t *settings)
 {
@@ -167,13 +215,15 @@ static void check_wal_size(json_t *findings, const json_t *checkpoints, const js
                              : SAY("Raise max_wal_size, until checkpoints come by time."));
 }
 
-void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints)
+void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints,
+                    const json_t *stalls)
 {
     static const char *const names[] = {"max_wal_size",
                                         "checkpoint_timeout",
                                         "checkpoint_completion_target",
                                         "checkpoint_flush_after",
                                         "backend_flush_after",
+                                        "bgwriter_flush_after",
                                         "fsync",
                                         "data_sync_retry",
                                         "log_checkpoints",
@@ -194,6 +244,7 @@ void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *check
         found_advice(findings, "settings", SAY("Its settings have not been checked: %s.", why),
                      SAY("%s them with docs/install.md.",
                          geteuid() == 0 ? "Compare" : "Run doctor with sudo, or compare"));
+    check_stalls(findings, cluster, stalls, settings);
     if (settings || has(json_array_get(checkpoints, 0), "cause"))
         check_wal_size(findings, checkpoints, settings);
 }

@@ -4,4 +4,5 @@
 #include <jansson.h>
 
 /* `checkpoints` are its latest, the oldest first. */
-void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints);
+void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints,
+                    const json_t *stalls);

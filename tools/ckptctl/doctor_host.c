@@ -12,7 +12,6 @@
 /* Below these, the kernel writes or throttles before the sweep has had anything to sort. */
 #define LOW_BACKGROUND_BYTES (128.0 * 1024 * 1024)
 #define LOW_LIMIT_BYTES      (256.0 * 1024 * 1024)
-#define USUAL_EXPIRY_SECONDS 30
 
 /* From the first line that begins with `label`, or negative. */
 static double number_in(const char *path, const char *label)
@@ -24,6 +23,11 @@ static double number_in(const char *path, const char *label)
         if (strncmp(line, label, strlen(label)) == 0)
             return strtod(line + strlen(label), NULL);
     return -1;
+}
+
+double kernel_expiry_seconds(void)
+{
+    return number_in("/proc/sys/vm/dirty_expire_centisecs", "") / 100;
 }
 
 static void check_kernel(json_t *findings)
@@ -45,8 +49,7 @@ static void check_kernel(json_t *findings)
 
 static void check_dirty_settings(json_t *findings)
 {
-    double page = getpagesize(),
-           expiry = number_in("/proc/sys/vm/dirty_expire_centisecs", "") / 100;
+    double page = getpagesize(), expiry = kernel_expiry_seconds();
     double background = number_in("/proc/vmstat", "nr_dirty_background_threshold ") * page;
     double limit = number_in("/proc/vmstat", "nr_dirty_threshold ") * page;
     size_t before = json_array_size(findings);
@@ -110,6 +113,21 @@ static void check_probes(json_t *findings, const json_t *probes)
                    SAY("The daemon has the privileges that it needs, and its probes are proven."));
 }
 
+/* blk-wbt takes reads that miss its target for a sign that writes are in their way. */
+static void check_wbt(json_t *findings, const json_t *device)
+{
+    const char *name = string_at(device, "name");
+    CLEANUP(free_memory) char *path = format_message("/sys/block/%s/queue/wbt_lat_usec", name);
+    double target = number_in(path, "");
+
+    if (target > 0 && number_at(device, "unloaded_read_usec") > target)
+        found_advice(findings, "wbt_lat_usec",
+                     SAY("Reads on %s take %s at best, and the kernel's target is %s. So while "
+                         "anything reads, it lets only one write through at a time, commits too.",
+                         name, DURATION_AT(device, "unloaded_read_usec"), as_duration(target).text),
+                     SAY("echo 0 > %s, and keep that with a udev rule.", path));
+}
+
 static void check_device(json_t *findings, const json_t *device)
 {
     const char *name = string_at(device, "name");
@@ -122,6 +140,7 @@ static void check_device(json_t *findings, const json_t *device)
             SAY("%s has a strict dirty limit of its own, at which commits are throttled too.",
                 name),
             SAY("echo 0 > %s", strict));
+    check_wbt(findings, device);
     if (is(device, "limit", "frozen"))
         found_problem(findings, "device", SAY("%s completes no request.", name),
                       SAY("See the kernel's log, and the controller's."));

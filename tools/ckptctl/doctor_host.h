@@ -5,3 +5,8 @@
 
 /* `status` is NULL if the daemon does not answer. */
 void doctor_host(json_t *findings, const json_t *status);
+
+#define USUAL_EXPIRY_SECONDS 30
+
+/* The age at which the flusher writes a dirty file. Negative if it cannot be read. */
+double kernel_expiry_seconds(void);
