@@ -22,7 +22,6 @@ TREE = Path(__file__).resolve().parents[2]
 HARNESS = [
     "build/emudisk",
     "lab/bench/cell",
-    "lab/bench/expire.py",
     "lab/bench/sql/*",
     "lab/bench/twin.sh",
     "lab/harness/*.sh",

@@ -51,11 +51,36 @@ def changing(title: str, tps: int, disk: str, later: str) -> Entry:
     )
 
 
+def ordinary(title: str, tps: int, disk: str, **more: str | int) -> Entry:
+    """Linux's expiry, a quarter of the data in the buffers, and no time left out."""
+    return Entry(
+        f"{title}: {tps:,} tps",
+        {
+            "LOAD_TPS": tps,
+            "LOAD_DISK": disk,
+            "LOAD_SETTINGS": "shared_buffers = 384MB;checkpoint_timeout = 60s",
+            "LOAD_EXPIRY": 30,
+            "LOAD_PRELOAD_SECONDS": 60,
+            "LOAD_WARMUP_SECONDS": 0,
+            **more,
+        },
+    )
+
+
 POLICIES = ["fsync-ratio", "write-ramp", "fsync-spread", "fsync-pause", "early-writeback"]
 NO_WRITEBACK = "checkpoint_timeout = 1h;bgwriter_flush_after = 0"
 CONTENDERS = {
     "floor": Entry("floor", {"LOAD_SETTINGS": NO_WRITEBACK, "CELL_CHECKPOINT_AT": ""}),
+    "only-wal": Entry("floor", {"CELL_ONLY_WAL": 1}),
     "stock": Entry("stock"),
+    "expert": Entry(
+        "an expert's tuning",
+        {
+            "LOAD_SETTINGS": "checkpoint_timeout = 15min;checkpoint_completion_target = 0.95",
+            "LOAD_EXPIRY": 5,
+            "CELL_DIRTY_LIMIT_MB": 256,
+        },
+    ),
     "backend-flush": tuned("backend_flush_after = 256kB"),
     "no-checkpoint-flush": tuned("checkpoint_flush_after = 0"),
     "no-bgwriter-flush": tuned("bgwriter_flush_after = 0"),
@@ -66,11 +91,35 @@ CONTENDERS = {
         "`observe`, no module", {"CELL_CKPTD": "daemon", "LOAD_CKPTD_SETTINGS": "policy = observe"}
     ),
     "daemon": Entry("ckptd, no module", {"CELL_CKPTD": "daemon"}),
+    "daemon-no-bgwriter-flush": Entry(
+        "ckptd, no module, `bgwriter_flush_after = 0`",
+        {"CELL_CKPTD": "daemon", "LOAD_SETTINGS": "bgwriter_flush_after = 0"},
+    ),
     "ckptd": Entry("**ckptd**", {"CELL_CKPTD": "module"}),
 }
 
 FAST_DISK = "cloud iops=200000 bytes_per_second=3000000000 latency_usec=20"
-ROWS = {
+PARALLEL = "cloud iops=8000 bytes_per_second=400000000 latency_usec=8000"
+ORDINARY_ROWS = {
+    "array": ordinary("The array", 800, "raid"),
+    "array-heavy": ordinary("The array, near its limit", 1100, "raid"),
+    "array-xfs": ordinary("The array, with XFS", 800, "raid", LOAD_FILESYSTEM="xfs"),
+    "volume": ordinary("The volume", 1100, "cloud"),
+    "readers": ordinary(
+        "The parallel volume beside 36 readers, no blk-wbt",
+        500,
+        PARALLEL,
+        CELL_READERS=36,
+        CELL_NO_WBT=1,
+    ),
+    "readers-wbt": ordinary(
+        "The parallel volume beside 36 readers", 500, PARALLEL, CELL_READERS=36
+    ),
+    "volatile": ordinary("A volatile cache", 1100, "volatile"),
+    "ssd": ordinary("An SSD that collects garbage", 1500, "ssd"),
+}
+ORDINARY_CONTENDERS = ["only-wal", "stock", "expert", "daemon", "daemon-no-bgwriter-flush", "ckptd"]
+ROWS = ORDINARY_ROWS | {
     "steady": Entry("Steady: 600 tps"),
     "heavy": Entry("Heavy: 1,100 tps", {"LOAD_TPS": 1100}),
     "batch": Entry(
@@ -92,10 +141,6 @@ ROWS = {
     "wal": Entry(
         "Driven by WAL: 600 tps, `max_wal_size = 256MB`",
         {"LOAD_SETTINGS": "checkpoint_timeout = 1h;max_wal_size = 256MB;min_wal_size = 256MB"},
-    ),
-    "expiry": Entry(
-        "The kernel's expiry: 600 tps, a 120 s interval, whole files written every 30 s",
-        {"LOAD_SETTINGS": "checkpoint_timeout = 120s", "LOAD_SECONDS": 240, "CELL_EXPIRY": 30},
     ),
     "files": Entry(
         "12,000 more files, each changed every 30 s: 400 tps",
@@ -190,11 +235,14 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
                 [*HEADLINE_CONTENDERS, extra_headliners.get(row, "stock")]
             )
         ]
+    if name == "ordinary":
+        return [Cell(row, contender) for row in ORDINARY_ROWS for contender in ORDINARY_CONTENDERS]
     if name == "contenders":
-        others = [each for each in CONTENDERS if each not in [*HEADLINE_CONTENDERS, "observe"]]
+        elsewhere = [*HEADLINE_CONTENDERS, *ORDINARY_CONTENDERS, "observe"]
+        others = [each for each in CONTENDERS if each not in elsewhere]
         return [Cell(row, contender) for row in HEADLINE_ROWS for contender in others]
     if name == "rows":
-        special = [*HEADLINE_ROWS, "tenth", "capacity", *NOISY_ROWS]
+        special = [*ORDINARY_ROWS, *HEADLINE_ROWS, "tenth", "capacity", *NOISY_ROWS]
         rows = [row for row in ROWS if row not in special]
         return [
             *(Cell(row, contender) for row in rows for contender in ("stock", "ckptd")),
@@ -214,7 +262,7 @@ def cells_of(name: str, extra_headliners: dict[str, str]) -> list[Cell]:
 
 
 # In the order in which `all` runs them. The best of the contenders joins the headline set.
-SETS = ["contenders", "headline", "rows", "unseen"]
+SETS = ["ordinary", "contenders", "headline", "rows", "unseen"]
 
 
 def variables_of(row: Entry, contender: Entry) -> dict[str, str]:

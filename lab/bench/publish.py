@@ -132,8 +132,10 @@ PRICE = [key for key in HEADINGS if key not in LATENCY]
 
 TUNED = ["backend-flush", "no-bgwriter-flush"]
 MAIN = ["floor", "stock", *TUNED, "daemon", "ckptd"]
-OTHERS = [each for each in plan.CONTENDERS if each not in [*MAIN, "observe"]]
-LOADS = "explicit fits wal expiry files halving reads cloud flat-out fast-disk".split()
+OTHERS = [
+    each for each in plan.CONTENDERS if each not in [*MAIN, *plan.ORDINARY_CONTENDERS, "observe"]
+]
+LOADS = "explicit fits wal files halving reads cloud flat-out fast-disk".split()
 UNSEEN = list(plan.unseen_rows(0))
 WITH_TOTAL = [*LATENCY, "longest_checkpoint_s"]
 

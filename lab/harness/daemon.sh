@@ -20,7 +20,9 @@ status_is() {
     [[ $(status "$1" 2>/dev/null) == true ]]
 }
 
+# daemon_start [WRAPPER...]
+# shellcheck disable=SC2120 # most callers have none
 daemon_start() {
-    spawn ckptd "${CKPTD:-$BUILD/ckptd}" --config "$LAB/ckptd.ini"
+    spawn ckptd "$@" "${CKPTD:-$BUILD/ckptd}" --config "$LAB/ckptd.ini"
     wait_for 60 status_is '.clusters | length > 0' || fail "$(cat "$LAB/ckptd.log")"
 }

@@ -28,6 +28,7 @@ disk_sysfs() {
 # disk_model MODEL [PARAMETER=VALUE...]
 # With --faults, also: snapshot PATH | fail reads|writes OFFSET BYTES | freeze | mend
 disk_model() {
+    [[ $1 != volatile* ]] || echo "write back" >"$(disk_sysfs)/queue/write_cache"
     echo "$*" >"$LAB/fuse/control" || fail "$(tail -n 1 "$LAB/emudisk.log")"
 }
 
@@ -49,6 +50,12 @@ disk_limit_dirty() {
     touch "$LAB/dirty_limit"
     echo 1 >"$(disk_sysfs)/bdi/strict_limit"
     echo "$1" >"$(disk_sysfs)/bdi/max_bytes"
+}
+
+# Switches off blk-wbt, the kernel's throttling of writes while reads are slow.
+disk_without_wbt() {
+    cp "$(disk_sysfs)/queue/wbt_lat_usec" "$LAB/wbt.before"
+    echo 0 >"$(disk_sysfs)/queue/wbt_lat_usec"
 }
 
 # disk_counter reads|read_bytes|writes|written_bytes|failures
@@ -75,6 +82,10 @@ disk_destroy() {
         for device in $(losetup --noheadings --output NAME --associated "$LAB/fuse/disk"); do
             # These settings would outlive the binding, and loop devices are shared.
             cat "$LAB/write_cache.before" >"/sys/block/${device#/dev/}/queue/write_cache" || true
+            if [[ -e $LAB/wbt.before ]]; then
+                cat "$LAB/wbt.before" >"/sys/block/${device#/dev/}/queue/wbt_lat_usec" || true
+                rm "$LAB/wbt.before"
+            fi
             if [[ -e $LAB/dirty_limit ]]; then
                 echo 0 >"/sys/block/${device#/dev/}/bdi/strict_limit" || true
                 echo 100 >"/sys/block/${device#/dev/}/bdi/max_ratio" || true

@@ -9,6 +9,11 @@
 # Lines for postgresql.conf and for ckptd.ini, with semicolons between. A LOAD_TPS of 0 is flat out.
 : "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
 
+# The age in seconds at which the flusher writes a file, and the seconds of load that the buffers
+# have seen before the run, which then begins with a checkpoint. Each may be empty, for none.
+: "${LOAD_EXPIRY:=}" "${LOAD_PRELOAD_SECONDS:=}"
+: "${LOAD_FILESYSTEM:=ext4}"
+
 # Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
 load_create_wal_segments() {
     local last number segment
@@ -45,10 +50,38 @@ load_pin_files() {
     rm "$LAB/$1.log"
 }
 
+load_fill_buffers() {
+    cluster_start
+    PGOPTIONS="-c synchronous_commit=off" "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" \
+        --scale="$LOAD_SCALE" --protocol=prepared --client=2 \
+        --transactions=$((LOAD_PRELOAD_SECONDS * LOAD_TPS / 2)) >"$LAB/preload.log" 2>&1 ||
+        fail "$(cat "$LAB/preload.log")" || return
+    sync --file-system "$LAB/mnt"
+}
+
+# load_with_expiry COMMAND...: it alone sees LOAD_EXPIRY as the kernel's setting.
+load_with_expiry() {
+    [[ $LOAD_EXPIRY ]] || exec "$@"
+    echo $((LOAD_EXPIRY * 100)) >"$LAB/expiry"
+    # shellcheck disable=SC2016 # for the shell inside
+    exec unshare --mount --propagation slave bash -c \
+        'mount --bind "$0" /proc/sys/vm/dirty_expire_centisecs && exec "$@"' "$LAB/expiry" "$@"
+}
+
+# The expiry is the whole machine's, so this stands in for the flusher's timer, which goes off every
+# 5.12 s. The kernel's own thread does the writing, and every file then starts to age again.
+load_wake_flusher() {
+    local centiseconds=$(((LOAD_EXPIRY * 100 + 511) / 512 * 512))
+    while true; do
+        read -r -t "${centiseconds%??}.${centiseconds: -2}" <> <(:) || true # a sleep would outlive this shell
+        sync --file-system "$LAB/mnt"
+    done
+}
+
 # load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
 load_prepare() {
     local settings
-    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256))
+    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256)) "$LOAD_FILESYSTEM"
     cluster_copy "$1" "$LAB/mnt/data"
     load_pin_files vmtouch
     if (($# > 2)); then
@@ -57,16 +90,19 @@ load_prepare() {
     fi
     IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
     cluster_set "${settings[@]}"
+    [[ $2 != module ]] || cluster_preload_module
+    [[ -z $LOAD_PRELOAD_SECONDS ]] || load_fill_buffers
     disk_model "$LOAD_DISK"
-    if [[ $2 == module ]]; then
-        cluster_preload_module
-    fi
     if [[ $2 != stock ]]; then
         IFS=';' read -r -a settings <<<"$LOAD_CKPTD_SETTINGS"
         daemon_configure "probes = $LOAD_PROBES" "${settings[@]}"
-        daemon_start
+        daemon_start load_with_expiry
     fi
-    cluster_start
+    if [[ -z $LOAD_PRELOAD_SECONDS ]]; then
+        cluster_start
+    elif [[ $2 == module ]]; then
+        wait_for 30 status_is '.clusters[0].module == "attached"'
+    fi
 }
 
 # The disk's traffic, the time that a hypervisor has taken and, if it runs, the daemon's CPU time and
@@ -97,6 +133,9 @@ load_run() {
     ((LOAD_TPS == 0)) || options+=(--rate="$LOAD_TPS")
     mkdir -p "$out"
     load_start_watching
+    [[ -z $LOAD_EXPIRY ]] || spawn flusher load_wake_flusher
+    [[ -z $LOAD_PRELOAD_SECONDS ]] || spawn first-checkpoint "$PG_BIN/psql" --no-psqlrc \
+        --command="SELECT pg_backup_start('spread', false)"
     before=$(load_counters) start=$(date +%s.%N)
     {
         "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" --scale="$LOAD_SCALE" --protocol=prepared \
@@ -104,6 +143,8 @@ load_run() {
             --log --log-prefix="$out/transactions" >"$out/pgbench.log"
     } 2>&1 | { grep --line-buffered -v 'scale option ignored' || true; }
     after=$(load_counters)
+    reap flusher KILL
+    reap first-checkpoint
     reap wal
     reap trace
 
@@ -114,6 +155,8 @@ load_run() {
     jq -n --argjson start "$start" --argjson seconds "$LOAD_SECONDS" --argjson tps "$LOAD_TPS" \
         --argjson warmup "$LOAD_WARMUP_SECONDS" --argjson before "$before" --argjson after "$after" \
         '$ARGS.named' >"$out/run.json"
+    [[ -z $LOAD_PRELOAD_SECONDS ]] || grep -q 'checkpoint starting: force' "$out/server.log" ||
+        fail "The run did not begin with a checkpoint: $(cat "$LAB/first-checkpoint.log")" || return
     [[ $LOAD_MAY_READ ]] ||
         jq -e '.after.reads - .before.reads < 100 + (.after.writes - .before.writes) / 50' "$out/run.json" >/dev/null ||
         fail "The disk served many reads: the data was not cached."
