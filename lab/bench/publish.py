@@ -138,9 +138,11 @@ OTHERS = [
 LOADS = "explicit fits wal files halving reads cloud flat-out fast-disk".split()
 UNSEEN = list(plan.unseen_rows(0))
 WITH_TOTAL = [*LATENCY, "longest_checkpoint_s"]
+WITH_COST = "runs p99_ms late_percent longest_checkpoint_s written_mb cpu_percent".split()
 
 TABLES: dict[str, Callable[[Data], str]] = {
     "summary": partial(comparison, ["stock", *TUNED, "ckptd"], late_share),
+    "ordinary": partial(listing, list(plan.ORDINARY_ROWS), plan.ORDINARY_CONTENDERS, WITH_COST),
     "headline": partial(listing, plan.HEADLINE_ROWS, MAIN, LATENCY),
     "headline-price": partial(listing, plan.HEADLINE_ROWS, MAIN, PRICE),
     "contenders": partial(comparison, OTHERS, p99_and_late_share),
