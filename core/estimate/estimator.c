@@ -281,11 +281,12 @@ static void note_latency(double *unloaded_usec, bool *has_seen, struct tally io,
 
     if (io.count == 0)
         return;
-    if (!*has_seen)
+    if (!*has_seen && (usec <= MAX_FIRST_UNLOADED_USEC || depth < ALONE_DEPTH)) {
         *unloaded_usec = fmin(usec, MAX_FIRST_UNLOADED_USEC);
-    else if (usec < *unloaded_usec || depth < ALONE_DEPTH)
+        *has_seen = true;
+    } else if (usec < *unloaded_usec || depth < ALONE_DEPTH) {
         *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : rise);
-    *has_seen = true;
+    }
 }
 
 /* Once lone writes have slowed this much, the speed that it used to show is no sign of a cache. */

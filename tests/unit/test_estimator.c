@@ -49,6 +49,15 @@ TEST(small_requests_give_iops_and_large_ones_bandwidth)
     assert_between(knowledge_capacity(&estimator.known).bytes_per_second, 190e6, 210e6);
 }
 
+TEST(a_slow_disk_that_is_saturated_from_the_first_is_measured)
+{
+    struct estimator estimator;
+    estimator_init(&estimator);
+    feed(&estimator, 2000, 300, 8192, 8);
+
+    assert_between(knowledge_capacity(&estimator.known).iops, 290, 310);
+}
+
 TEST(a_cache_that_fills_is_not_taken_for_the_disk)
 {
     struct estimator estimator;
@@ -112,6 +121,7 @@ int main(void)
         cmocka_unit_test(light_traffic_gives_only_a_lower_bound),
         cmocka_unit_test(parallel_requests_that_do_not_wait_are_not_saturation),
         cmocka_unit_test(small_requests_give_iops_and_large_ones_bandwidth),
+        cmocka_unit_test(a_slow_disk_that_is_saturated_from_the_first_is_measured),
         cmocka_unit_test(a_cache_that_fills_is_not_taken_for_the_disk),
         cmocka_unit_test(wal_behind_a_full_cache_measures_the_pages_that_filled_it),
         cmocka_unit_test(writes_that_the_kernel_merges_do_not_make_a_volume_look_faster),
