@@ -50,17 +50,20 @@ static const struct rules {
 /* Steps are timed to fill this much of the window, so that it is the pace that binds if it can. */
 #define WINDOW_SHARE 0.75
 
-/* Any device takes this much at once without harm. */
+/* Any device but a very slow one takes this much at once without harm. */
 #define MIN_ALLOWANCE 32.0
 
-/* Below this, a busy file would never be small enough for its fsync under a tight quota. */
-#define MIN_QUOTA_ALLOWANCE 8.0
+/* Below this, a busy file would never be small enough for its fsync on a slow device. */
+#define MIN_SLOW_ALLOWANCE 8.0
 
 /* The part of a write cache that an fsync may fill. WAL needs the rest while that drains. */
 #define CACHE_SHARE 0.25
 
 /* The excess is written over this time. Shorter sorts less; longer leaves more for the fsync. */
 #define DRAIN_SECONDS 1.0
+
+/* Where the flusher is off, a small backlog is written as if under Linux's default expiry. */
+#define NO_FLUSHER_SECONDS 30.0
 
 /* The drain converges on a file for at least this long before it expires. */
 #define MIN_LEAD_SECONDS 3.0
@@ -147,10 +150,14 @@ void controller_restore(struct controller *c, const struct knowledge *known)
 double controller_allowance(const struct controller *c)
 {
     double room = (double)c->estimator.known.cache_bytes * CACHE_SHARE;
-    double passes = quota_cost_in(&c->quota, pattern(c), seconds_of(c->latency_target_usec));
+    double target = seconds_of(c->latency_target_usec);
+    double passes = quota_cost_in(&c->quota, pattern(c), target);
 
+    /* With no cache, a commit waits for all of it. */
+    if (is_measured(c) && !c->estimator.known.has_cache)
+        passes = fmin(passes, target / c->trends.seconds_per_cost);
     return fmin(fmax(fmax(MIN_ALLOWANCE, c->window.cost), room / PAGE_BYTES * page_cost()),
-                fmax(MIN_QUOTA_ALLOWANCE, passes));
+                fmax(MIN_SLOW_ALLOWANCE, passes));
 }
 
 double controller_pace_rate(const struct controller *c)
@@ -301,7 +308,9 @@ static double wanted_rate(const struct controller *c, const struct sample *sampl
     double excess =
         fmax(0, backlog - fmax(controller_allowance(c) / 2, harmless)) + sample->unmapped_cost;
     double seconds = DRAIN_SECONDS * fmin(1, fmax(0.25, c->window.cost / AMPLE_WINDOW));
-    double rate = fmax(excess / seconds, backlog / fmax(seconds_left(sample) / 2, DRAIN_SECONDS));
+    double left = fmin(seconds_left(sample),
+                       sample->expiry_usec == NO_DEADLINE ? NO_FLUSHER_SECONDS : INFINITY);
+    double rate = fmax(excess / seconds, backlog / fmax(left / 2, DRAIN_SECONDS));
 
     /* More than the pace, so that the pace is found binding, and grows. */
     if (rules[c->mode].want == WANTS_ALL)

@@ -197,6 +197,24 @@ TEST(it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once)
     assert_int_equal(controller_expiring_age_usec(&controller), 15 * USEC_PER_SEC);
 }
 
+TEST(a_small_backlog_is_written_in_the_end_where_the_flusher_is_off)
+{
+    struct sample sample = {.interval_usec = 100 * MSEC,
+                            .deadline_usec = NO_DEADLINE,
+                            .expiry_usec = NO_DEADLINE,
+                            .backlog = work_scattered(4, 4 * PAGE_BYTES)};
+    struct controller controller;
+    uint64_t pages = 0;
+
+    controller_init(&controller);
+    for (int step = 0; step < 300; step++) {
+        uint64_t now = (uint64_t)ceil(controller_step(&controller, &sample).drain_cost);
+        controller_charge(&controller, work_scattered(now, now * PAGE_BYTES));
+        pages += now;
+    }
+    assert_between(pages, 4, 12);
+}
+
 TEST(a_long_latency_is_no_queue)
 {
     struct sample sample = {.in_flight = 37,
@@ -279,6 +297,7 @@ int main(void)
         cmocka_unit_test(the_wal_that_it_finds_at_its_start_is_no_surge),
         cmocka_unit_test(
             it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once),
+        cmocka_unit_test(a_small_backlog_is_written_in_the_end_where_the_flusher_is_off),
         cmocka_unit_test(a_long_latency_is_no_queue),
         cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
         cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
