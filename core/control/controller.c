@@ -19,8 +19,9 @@
 #include <sys/param.h>
 
 /* The wait that the drain aims to cause, as a share of the latency target. */
-#define GENTLE_QUEUE  0.04
-#define HURRIED_QUEUE 0.16
+#define GENTLE_QUEUE   0.04
+#define HURRIED_QUEUE  0.16
+#define LEARNING_QUEUE 0.5
 
 /* How many times faster than usual the pace grows in a hurry. */
 #define HURRIED_GROWTH 10.0
@@ -416,6 +417,17 @@ static void learn(struct controller *c, const struct sample *sample)
     pace_observe(&c->pace, &c->congestion, sample->interval_usec);
 }
 
+/* A device shows its capacity only to a queue, and only to one that the estimator takes for one. */
+static double queue_aim_usec(const struct controller *c, double wanted)
+{
+    double target = (double)c->latency_target_usec;
+
+    if (is_measured(c) || wanted <= controller_pace_rate(c))
+        return rules[c->mode].queue * target;
+    return fmax(HURRIED_QUEUE * target,
+                fmin(estimator_saturated_usec(&c->estimator), LEARNING_QUEUE * target));
+}
+
 /* What the pace, the window and the quota leave of the appetite. */
 static double allowed_cost(struct controller *c, const struct sample *sample, double wanted)
 {
@@ -461,12 +473,8 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->mode = choose_mode(c, sample, is_late);
     adjust_pace(c, earned);
 
-    /* A device shows its capacity only to a queue. */
     double wanted = wanted_rate(c, sample, harmless);
-    bool is_learning = !is_measured(c) && wanted > controller_pace_rate(c);
-    double queue = is_learning ? HURRIED_QUEUE : rules[c->mode].queue;
-    window_adjust(&c->window, sample, &c->congestion, queue * (double)c->latency_target_usec,
-                  earned);
+    window_adjust(&c->window, sample, &c->congestion, queue_aim_usec(c, wanted), earned);
 
     c->credit = fmax(c->credit - spent, -max_debt(c));
     refill(&c->credit, c->pace.share, earned, c->trends.seconds_per_cost);

@@ -308,10 +308,15 @@ static bool is_abrupt(struct span now, struct span before)
     return ratio > CACHED_FACTOR || ratio < 1 / CACHED_FACTOR;
 }
 
+double estimator_saturated_usec(const struct estimator *estimator)
+{
+    return fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_write_usec);
+}
+
 static void close_window(struct estimator *estimator, bool is_located)
 {
     struct span window = estimator->window;
-    double queued_usec = fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_write_usec);
+    double queued_usec = estimator_saturated_usec(estimator);
 
     /*
      * A lone writer may be WAL behind a full cache, which only the probes can tell. Even that is

@@ -231,6 +231,45 @@ TEST(a_long_latency_is_no_queue)
     assert_false(controller_knows_capacity(&controller));
 }
 
+/* The drain sends whole chunks, so none of its writes is ever seen alone. */
+static double learned_iops_of_an_idle_serial_disk(uint64_t iops, uint64_t chunk_pages)
+{
+    struct sample sample = {.deadline_usec = NO_DEADLINE,
+                            .expiry_usec = 30 * USEC_PER_SEC,
+                            .interval_usec = 100 * MSEC};
+    uint64_t done_usec[4096], sent_usec[4096], sent = 0, done = 0, now = 0;
+    struct controller controller;
+
+    controller_init(&controller);
+    while (now < 5 * USEC_PER_SEC) {
+        for (sample.writes = (struct tally){0}; done < sent && done_usec[done] <= now; done++)
+            sample.writes = tally_add(
+                sample.writes, (struct tally){1, PAGE_BYTES, done_usec[done] - sent_usec[done]});
+        sample.traffic = work_scattered(sample.writes.count, sample.writes.bytes);
+        sample.in_flight = (uint32_t)(sent - done);
+        sample.backlog = work_scattered(15 * iops - sent, (15 * iops - sent) * PAGE_BYTES);
+
+        struct decision decision = controller_step(&controller, &sample);
+        uint64_t pages = (uint64_t)ceil(decision.drain_cost / (double)chunk_pages) * chunk_pages;
+        controller_charge(&controller, work_scattered(pages, pages * PAGE_BYTES));
+        for (; pages > 0; pages--, sent++) {
+            sent_usec[sent] = now;
+            done_usec[sent] = (sent > done ? done_usec[sent - 1] : now) + USEC_PER_SEC / iops;
+        }
+        sample.interval_usec = decision.next_step_usec;
+        now += sample.interval_usec;
+    }
+    return controller_capacity(&controller).iops;
+}
+
+TEST(the_drain_alone_measures_an_idle_serial_disk)
+{
+    for (uint64_t iops = 100; iops <= 700; iops += 50)
+        for (uint64_t pages = 1; pages <= 8; pages *= 2)
+            assert_between(learned_iops_of_an_idle_serial_disk(iops, pages), 0.8 * (double)iops,
+                           1.2 * (double)iops);
+}
+
 TEST(a_disk_that_completes_discards_is_not_frozen_until_it_stops)
 {
     struct sample sample = {
@@ -299,6 +338,7 @@ int main(void)
             it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once),
         cmocka_unit_test(a_small_backlog_is_written_in_the_end_where_the_flusher_is_off),
         cmocka_unit_test(a_long_latency_is_no_queue),
+        cmocka_unit_test(the_drain_alone_measures_an_idle_serial_disk),
         cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
         cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
         cmocka_unit_test(a_look_from_before_a_request_was_sent_does_not_excuse_it),
