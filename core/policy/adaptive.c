@@ -87,7 +87,13 @@ static bool is_still_shrinking(const struct situation *situation, struct pass *p
     double rest = work_cost(situation->file_backlog);
     const struct controller *c = situation->controller;
 
-    if (file_id_compare(pass->file, report_file(&situation->report)) != 0)
+    if (file_id_compare(pass->file, report_file(&situation->report)) != 0) {
+        begin_pass(situation, pass);
+        pass->first_cost = rest;
+    }
+
+    /* The backlog that it began with lacked the checkpointer's last writes. */
+    if (pass->first_cost > 0 && rest > pass->first_cost && !pass->was_last)
         begin_pass(situation, pass);
     if (pass->was_last)
         return false;

@@ -30,6 +30,7 @@ struct policy_memory {
     struct pass {
         struct file_id file;
         double cost_to_beat;
+        double first_cost; /* at the start of the file's first pass; zero in later ones */
         uint64_t asked_usec, ends_usec;
         bool was_last;
     } pass;

@@ -187,6 +187,22 @@ TEST(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking)
     assert_between(wait_for_sync(2000), 2, 2.5);
 }
 
+TEST(writes_that_are_seen_late_do_not_count_against_the_first_pass)
+{
+    struct fixture f;
+    prepare(&f);
+    f.controller.pace.share = 10;
+
+    uint64_t pages = 1000;
+    do {
+        f.report.elapsed_usec += 20 * MSEC;
+        pages += f.report.elapsed_usec == 500 * MSEC ? 1000 : 0;
+        pages -= 10;
+        f.file.work = work_scattered(pages, pages * PAGE_BYTES);
+    } while (ask(&f, ONLY(POLICY_ADAPTIVE)).lease.bytes == 0 && pages > 0);
+    assert_between(pages, 10, 40);
+}
+
 TEST(time_spent_on_another_cluster_does_not_count_against_a_pass)
 {
     struct fixture f;
@@ -287,6 +303,7 @@ int main(void)
         cmocka_unit_test(observe_changes_nothing),
         cmocka_unit_test(flushes_are_deferred_only_to_a_sweep_that_is_free_to_work),
         cmocka_unit_test(an_fsync_waits_until_its_file_is_small_or_has_stopped_shrinking),
+        cmocka_unit_test(writes_that_are_seen_late_do_not_count_against_the_first_pass),
         cmocka_unit_test(time_spent_on_another_cluster_does_not_count_against_a_pass),
         cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
