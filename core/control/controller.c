@@ -23,6 +23,9 @@
 #define HURRIED_QUEUE  0.16
 #define LEARNING_QUEUE 0.5
 
+/* A queue varies, and has to count in several of the estimator's windows in a row. */
+#define LEARNING_MARGIN 2.0
+
 /* How many times faster than usual the pace grows in a hurry. */
 #define HURRIED_GROWTH 10.0
 
@@ -63,7 +66,7 @@ static const struct rules {
 /* The excess is written over this time. Shorter sorts less; longer leaves more for the fsync. */
 #define DRAIN_SECONDS 1.0
 
-/* Where the flusher is off, a small backlog is written as if under Linux's default expiry. */
+/* Where the flusher is off or unseen, a small backlog is written as if by its default expiry. */
 #define NO_FLUSHER_SECONDS 30.0
 
 /* The drain converges on a file for at least this long before it expires. */
@@ -306,8 +309,10 @@ static double seconds_left(const struct sample *sample)
 static double wanted_rate(const struct controller *c, const struct sample *sample, double harmless)
 {
     double backlog = work_cost(sample->backlog);
-    double excess =
-        fmax(0, backlog - fmax(controller_allowance(c) / 2, harmless)) + sample->unmapped_cost;
+
+    /* Rewriting a few hot pages all the time would take much of a slow device. */
+    double kept = fmax(controller_allowance(c), c->mode == MODE_CRUISING ? MIN_ALLOWANCE : 0) / 2;
+    double excess = fmax(0, backlog - fmax(kept, harmless)) + sample->unmapped_cost;
     double seconds = DRAIN_SECONDS * fmin(1, fmax(0.25, c->window.cost / AMPLE_WINDOW));
     double left = fmin(seconds_left(sample),
                        sample->expiry_usec == NO_DEADLINE ? NO_FLUSHER_SECONDS : INFINITY);
@@ -421,11 +426,11 @@ static void learn(struct controller *c, const struct sample *sample)
 static double queue_aim_usec(const struct controller *c, double wanted)
 {
     double target = (double)c->latency_target_usec;
+    double needed = estimator_telling_wait_usec(&c->estimator), most = LEARNING_QUEUE * target;
 
     if (is_measured(c) || wanted <= controller_pace_rate(c))
         return rules[c->mode].queue * target;
-    return fmax(HURRIED_QUEUE * target,
-                fmin(estimator_saturated_usec(&c->estimator), LEARNING_QUEUE * target));
+    return fmax(HURRIED_QUEUE * target, needed < most ? fmin(LEARNING_MARGIN * needed, most) : 0);
 }
 
 /* What the pace, the window and the quota leave of the appetite. */

@@ -28,6 +28,9 @@
 /* The first to be seen may have queued. No device is slower than this with nothing else to do. */
 #define MAX_FIRST_UNLOADED_USEC 10000.0
 
+/* Writes slower than that, and not alone, are a queue if they take three times this. */
+#define QUEUED_FIRST_WRITE_USEC 6000.0
+
 /* The mean depth below which requests count as alone, and the idle share of a saturated window. */
 #define ALONE_DEPTH    1.2
 #define MAX_IDLE_SHARE 0.2
@@ -274,15 +277,16 @@ static void learn_from_episode(struct estimator *estimator)
  * be alone, and may still be behind a full cache. But if the device is mostly idle, it has slowed.
  */
 static void note_latency(double *unloaded_usec, bool *has_seen, struct tally io,
-                         uint64_t window_usec)
+                         uint64_t window_usec, double guess_usec)
 {
     double usec = tally_mean_usec(io), depth = (double)io.latency_usec / (double)window_usec;
     double rise = usec > QUEUED_MIN_USEC && depth < IDLE_DEPTH ? 0.02 : 0.001;
 
     if (io.count == 0)
         return;
-    if (!*has_seen && (usec <= MAX_FIRST_UNLOADED_USEC || depth < ALONE_DEPTH)) {
-        *unloaded_usec = fmin(usec, MAX_FIRST_UNLOADED_USEC);
+    if (!*has_seen) {
+        bool is_believed = usec <= MAX_FIRST_UNLOADED_USEC || depth < ALONE_DEPTH;
+        *unloaded_usec = is_believed ? fmin(usec, MAX_FIRST_UNLOADED_USEC) : guess_usec;
         *has_seen = true;
     } else if (usec < *unloaded_usec || depth < ALONE_DEPTH) {
         *unloaded_usec += (usec - *unloaded_usec) * (usec < *unloaded_usec ? 0.1 : rise);
@@ -308,15 +312,20 @@ static bool is_abrupt(struct span now, struct span before)
     return ratio > CACHED_FACTOR || ratio < 1 / CACHED_FACTOR;
 }
 
-double estimator_saturated_usec(const struct estimator *estimator)
+static double saturated_usec(const struct estimator *estimator)
 {
     return fmax(QUEUED_MIN_USEC, QUEUED_FACTOR * estimator->unloaded_write_usec);
+}
+
+double estimator_telling_wait_usec(const struct estimator *estimator)
+{
+    return saturated_usec(estimator) - estimator->unloaded_write_usec;
 }
 
 static void close_window(struct estimator *estimator, bool is_located)
 {
     struct span window = estimator->window;
-    double queued_usec = estimator_saturated_usec(estimator);
+    double queued_usec = saturated_usec(estimator);
 
     /*
      * A lone writer may be WAL behind a full cache, which only the probes can tell. Even that is
@@ -329,9 +338,9 @@ static void close_window(struct estimator *estimator, bool is_located)
         is_telling && tally_mean_usec(estimator->window_writes) >= queued_usec &&
         (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
     note_latency(&estimator->unloaded_write_usec, &estimator->has_seen_write,
-                 estimator->window_writes, window.usec);
+                 estimator->window_writes, window.usec, QUEUED_FIRST_WRITE_USEC);
     note_latency(&estimator->unloaded_read_usec, &estimator->has_seen_read, estimator->window_reads,
-                 window.usec);
+                 window.usec, MAX_FIRST_UNLOADED_USEC);
     forget_past_speed(estimator);
     if (estimator->window_writes.count > 0)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,

@@ -48,8 +48,8 @@ void estimator_observe(struct estimator *estimator, const struct sample *sample)
 /* `completed` are the writes of the interval that began with `requests` being sent at once. */
 void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct tally completed);
 
-/* How long writes have to take for the device to count as saturated. */
-double estimator_saturated_usec(const struct estimator *estimator);
+/* How long writes have to wait, beyond what they take alone, for the device to be measured. */
+double estimator_telling_wait_usec(const struct estimator *estimator);
 
 /* For a device that has turned out to be much faster than was learned. */
 void estimator_forget(struct estimator *estimator);

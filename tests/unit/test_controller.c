@@ -231,13 +231,43 @@ TEST(a_long_latency_is_no_queue)
     assert_false(controller_knows_capacity(&controller));
 }
 
+TEST(a_busy_volume_with_a_very_long_latency_is_not_taken_for_a_saturated_one)
+{
+    struct sample sample = {.in_flight = 15,
+                            .writes = {10, 10 * PAGE_BYTES, 15 * MSEC * 10},
+                            .traffic = work_scattered(10, 10 * PAGE_BYTES),
+                            .wal_flushes = {1, 0, 15 * MSEC}};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    run_for(&controller, 5000 * MSEC, sample, &decision);
+    assert_false(controller_knows_capacity(&controller));
+    assert_false(controller_is_full(&controller));
+}
+
+TEST(a_few_hot_pages_are_not_rewritten_all_the_time_on_a_slow_disk)
+{
+    const struct knowledge slow = {.model = {.seek_seconds = 0.01, .byte_seconds = 5e-9},
+                                   .small_gap_bytes = FAR_BYTES,
+                                   .small_request_bytes = PAGE_BYTES};
+    struct sample sample = {.backlog = work_scattered(14, 14 * PAGE_BYTES)};
+    struct controller controller;
+    struct decision decision;
+
+    controller_init(&controller);
+    controller_restore(&controller, &slow);
+    assert_true(controller_allowance(&controller) < 14);
+    assert_between(run_for(&controller, 10000 * MSEC, sample, &decision), 5, 20);
+}
+
 /* The drain sends whole chunks, so none of its writes is ever seen alone. */
 static double learned_iops_of_an_idle_serial_disk(uint64_t iops, uint64_t chunk_pages)
 {
     struct sample sample = {.deadline_usec = NO_DEADLINE,
                             .expiry_usec = 30 * USEC_PER_SEC,
                             .interval_usec = 100 * MSEC};
-    uint64_t done_usec[4096], sent_usec[4096], sent = 0, done = 0, now = 0;
+    uint64_t done_usec[4096], sent_usec[4096], sent = 0, done = 0, now = 0, waited_usec = 0;
     struct controller controller;
 
     controller_init(&controller);
@@ -245,6 +275,7 @@ static double learned_iops_of_an_idle_serial_disk(uint64_t iops, uint64_t chunk_
         for (sample.writes = (struct tally){0}; done < sent && done_usec[done] <= now; done++)
             sample.writes = tally_add(
                 sample.writes, (struct tally){1, PAGE_BYTES, done_usec[done] - sent_usec[done]});
+        waited_usec += sample.writes.latency_usec;
         sample.traffic = work_scattered(sample.writes.count, sample.writes.bytes);
         sample.in_flight = (uint32_t)(sent - done);
         sample.backlog = work_scattered(15 * iops - sent, (15 * iops - sent) * PAGE_BYTES);
@@ -253,12 +284,15 @@ static double learned_iops_of_an_idle_serial_disk(uint64_t iops, uint64_t chunk_
         uint64_t pages = (uint64_t)ceil(decision.drain_cost / (double)chunk_pages) * chunk_pages;
         controller_charge(&controller, work_scattered(pages, pages * PAGE_BYTES));
         for (; pages > 0; pages--, sent++) {
+            assert_true(sent < 4096);
             sent_usec[sent] = now;
             done_usec[sent] = (sent > done ? done_usec[sent - 1] : now) + USEC_PER_SEC / iops;
         }
         sample.interval_usec = decision.next_step_usec;
         now += sample.interval_usec;
     }
+    uint64_t most_usec = DEFAULT_LATENCY_TARGET_USEC + chunk_pages * USEC_PER_SEC / iops;
+    assert_between(waited_usec, 1, done * most_usec);
     return controller_capacity(&controller).iops;
 }
 
@@ -338,6 +372,8 @@ int main(void)
             it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once),
         cmocka_unit_test(a_small_backlog_is_written_in_the_end_where_the_flusher_is_off),
         cmocka_unit_test(a_long_latency_is_no_queue),
+        cmocka_unit_test(a_busy_volume_with_a_very_long_latency_is_not_taken_for_a_saturated_one),
+        cmocka_unit_test(a_few_hot_pages_are_not_rewritten_all_the_time_on_a_slow_disk),
         cmocka_unit_test(the_drain_alone_measures_an_idle_serial_disk),
         cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
         cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
