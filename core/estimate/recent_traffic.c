@@ -84,9 +84,9 @@ struct fill recent_traffic_fill(const struct recent_traffic *recent, const struc
     return fill;
 }
 
-static struct work scattered_part(const struct recent_traffic *recent, size_t age)
+static struct work scattered_part(struct span window)
 {
-    struct work work = recent_traffic_at(recent, age).work;
+    struct work work = window.work;
 
     work.bytes -= work.streamed_bytes;
     work.streamed_bytes = 0;
@@ -104,15 +104,16 @@ struct work recent_traffic_cached_pattern(const struct recent_traffic *recent,
     for (; oldest < RECENT_SPANS && calm_usec < RUN_UP_USEC && (!cache_bytes || bytes < wanted);
          oldest++) {
         struct span window = recent_traffic_at(recent, oldest);
-        bytes += scattered_part(recent, oldest).bytes;
-        seconds += model_seconds(model, scattered_part(recent, oldest));
+        struct work work = scattered_part(window);
+        bytes += work.bytes;
+        seconds += model_seconds(model, work);
         calm_usec += window.is_saturated ? 0 : window.usec;
     }
 
     /* A cache runs full while the device is at its dearest writes, and not at the cheap ones. */
     struct work pattern = {0};
     for (size_t age = 1; age < oldest; age++) {
-        struct work work = scattered_part(recent, age);
+        struct work work = scattered_part(recent_traffic_at(recent, age));
         if (model_seconds(model, work) * (double)bytes >= DEAR * seconds * (double)work.bytes)
             pattern = work_add(pattern, work);
     }

@@ -91,12 +91,12 @@ static bool is_still_shrinking(const struct situation *situation, struct pass *p
         begin_pass(situation, pass);
         pass->first_cost = rest;
     }
-
-    /* The backlog that it began with lacked the checkpointer's last writes. */
-    if (pass->first_cost > 0 && rest > pass->first_cost && !pass->was_last)
-        begin_pass(situation, pass);
     if (pass->was_last)
         return false;
+
+    /* The backlog that it began with lacked the checkpointer's last writes. */
+    if (pass->first_cost > 0 && rest > pass->first_cost)
+        begin_pass(situation, pass);
 
     if (situation->waits_its_turn)
         pass->ends_usec += now - pass->asked_usec;
