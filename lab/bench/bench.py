@@ -4,7 +4,6 @@ import argparse
 import hashlib
 import json
 import os
-import secrets
 import shutil
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from pathlib import Path
 import chart
 import plan
 import table
-from plan import Cell, Entry
+from plan import Cell
 from results import Figures, figures, read_run
 
 TREE = Path(__file__).resolve().parents[2]
@@ -25,6 +24,7 @@ HARNESS = [
     "lab/bench/sql/*",
     "lab/bench/twin.sh",
     "lab/harness/*.sh",
+    "lab/harness/*.sql",
 ]
 CKPTD = ["build/ckptd", "build/pg*/ckptd.so"]
 
@@ -39,16 +39,12 @@ class Bench:
     def __init__(self, directory: Path) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
-        seed = directory / "seed"
-        if not seed.exists():
-            seed.write_text(f"{secrets.randbelow(10**6)}\n", encoding="ascii")
-        self.rows: dict[str, Entry] = plan.ROWS | plan.unseen_rows(int(seed.read_text("ascii")))
 
     def path(self, cell: Cell) -> Path:
         return self.directory / cell.row / f"{cell.contender}.{cell.run}"
 
     def variables(self, cell: Cell) -> dict[str, str]:
-        return plan.variables_of(self.rows[cell.row], plan.CONTENDERS[cell.contender])
+        return plan.variables_of(plan.ROWS[cell.row], plan.CONTENDERS[cell.contender])
 
     def fingerprint(self, cell: Cell) -> str:
         """Of all that could change the result. A change to ckptd leaves its peers' results valid."""
@@ -67,7 +63,7 @@ class Bench:
         path = self.path(cell)
         shutil.rmtree(path, ignore_errors=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LOAD_", "CELL_"))}
-        template = templates / f"scale-{self.variables(cell).get('LOAD_SCALE', 'usual')}"
+        template = templates / self.variables(cell).get("LOAD_WORKLOAD", "pgbench")
         command = [str(TREE / "lab/bench/cell"), str(template), str(path)]
         with subprocess.Popen(command, env=inherited | self.variables(cell)) as process:
             try:
@@ -90,23 +86,9 @@ class Bench:
         }
         return {name: each for name, each in runs.items() if each}
 
-    def cells(self, name: str) -> list[Cell]:
-        if name == "headline":
-            best = {row: table.best_other(self.figures(row)) for row in plan.HEADLINE_ROWS}
-            return plan.cells_of(name, {row: each for row, each in best.items() if each})
-        if name in [*plan.SETS, "quick"]:
-            return plan.cells_of(name, {})
-        row, _, contender = name.partition("/")
-        if row not in self.rows or contender not in plan.CONTENDERS:
-            sys.exit(
-                f'"{name}" is not all, quick, {", ".join(plan.SETS)} or ROW/CONTENDER.\n'
-                f"Rows: {' '.join(self.rows)}\nContenders: {' '.join(plan.CONTENDERS)}"
-            )
-        return [Cell(row, contender)]
-
     def publish(self) -> Path:
         sections = []
-        for row, entry in self.rows.items():
+        for row, entry in plan.ROWS.items():
             if runs := self.figures(row):
                 sections.append(table.section(entry.title, runs))
                 if "LOAD_COPIES" in entry.variables:
@@ -116,11 +98,24 @@ class Bench:
                     for name in ("stock", "daemon", "ckptd")
                     if self.is_current(Cell(row, name))
                 ]
-                if shown:
-                    charted = [read_run(name, self.path(Cell(row, name))) for name in shown]
+                charted = [read_run(name, self.path(Cell(row, name))) for name in shown]
+                if charted and charted[0].is_timed:
                     (self.directory / f"{row}.svg").write_text(chart.svg(charted), encoding="utf-8")
         (self.directory / "table.md").write_text("\n".join(sections), encoding="utf-8")
         return self.directory / "table.md"
+
+
+def cells_named(name: str) -> list[Cell]:
+    sets = plan.SETS | {"quick": plan.QUICK, "all": sum(plan.SETS.values(), [])}
+    if name in sets:
+        return sets[name]
+    row, _, contender = name.partition("/")
+    if row not in plan.ROWS or contender not in plan.CONTENDERS:
+        sys.exit(
+            f'"{name}" is not {", ".join(sets)} or ROW/CONTENDER.\n'
+            f"Rows: {' '.join(plan.ROWS)}\nContenders: {' '.join(plan.CONTENDERS)}"
+        )
+    return [Cell(row, contender)]
 
 
 def main() -> None:
@@ -135,20 +130,17 @@ def main() -> None:
     )
     args = parser.parse_args()
 
-    # Results from tuning are kept apart, or they would become the headline's first runs.
+    # Results from tuning are kept apart, or they would become the published ones.
     usual = TREE / ("build/bench-quick" if "quick" in args.names else "build/bench")
     bench = Bench((args.results or usual).resolve())
-    names = [each for name in args.names for each in (plan.SETS if name == "all" else [name])]
-    for name in names:
-        bench.cells(name)  # a mistake is reported before anything has run
+    named = dict.fromkeys(cell for name in args.names for cell in cells_named(name))
+    cells = [cell for cell in named if args.again or not bench.is_current(cell)]
     with tempfile.TemporaryDirectory(prefix="ckptd-bench.", dir="/dev/shm") as scratch:
         os.chmod(scratch, 0o755)
-        for name in names:
-            cells = [cell for cell in bench.cells(name) if args.again or not bench.is_current(cell)]
-            for number, cell in enumerate(cells, start=1):
-                print(f"{name}, {number} of {len(cells)}: {cell.row}/{cell.contender}", flush=True)
-                bench.measure(cell, args.templates or Path(scratch))
-                print("  " + table.summary(figures(read_run("", bench.path(cell)))), flush=True)
+        for number, cell in enumerate(cells, start=1):
+            print(f"{number} of {len(cells)}: {cell.row}/{cell.contender}", flush=True)
+            bench.measure(cell, args.templates or Path(scratch))
+            print("  " + table.summary(figures(read_run("", bench.path(cell)))), flush=True)
     print(f"The table is in {bench.publish()}, and the charts are beside it.")
 
 

@@ -11,7 +11,6 @@ COLUMNS = [
     ("p99", "p99_ms", "{:,.1f}"),
     ("max", "max_ms", "{:,.0f}"),
     ("late %", "late_percent", "{:.2f}"),
-    ("from 0 s", "whole_run_late_percent", "{:.2f}"),
     ("tps", "tps", "{:,.0f}"),
     ("write s", "longest_write_s", "{:.1f}"),
     ("sync s", "longest_sync_s", "{:.1f}"),
@@ -21,26 +20,18 @@ COLUMNS = [
     ("written", "written_mb", "{:,.0f}"),
     ("CPU %", "cpu_percent", "{:.1f}"),
     ("RSS", "resident_mb", "{:.0f}"),
+    ("learned", "iops", "{:,.0f}"),
+    ("fio", "fio_iops", "{:,.0f}"),
     ("stolen %", "stolen_percent", "{:.1f}"),
 ]
 WITH_SPREAD = ["p99_ms", "late_percent", "tps"]
 
 # The share of late transactions, in percent, that passes for noise.
-NOISE = 0.1
+NOISE = 0.3
 
 
 def values(runs: list[Figures], key: str) -> list[float]:
     return [value for run in runs if (value := run[key]) is not None]
-
-
-def best_other(contenders: dict[str, list[Figures]]) -> str | None:
-    def rank(name: str) -> tuple[float, float]:
-        return median(values(contenders[name], "late_percent")), median(
-            values(contenders[name], "p99_ms")
-        )
-
-    others = [name for name in contenders if name not in ("floor", "observe", "daemon", "ckptd")]
-    return min(others, key=rank) if others else None
 
 
 def cell(runs: list[Figures], key: str, form: str) -> str:
@@ -61,12 +52,6 @@ def section(title: str, contenders: dict[str, list[Figures]]) -> str:
     lines = [f"### {title}", "", *(f"| {' | '.join(row)} |" for row in rows), ""]
     if "stock" in contenders and median(values(contenders["stock"], "late_percent")) <= NOISE:
         lines += ["Stock does not stall here, so this row says nothing about latency.", ""]
-    for run in contenders.get("ckptd", []):
-        if run["fio_iops"] is not None:
-            lines += [
-                f"Requests a second: fio {run['fio_iops']:,.0f}, ckptd {cell([run], 'iops', '{:,.0f}') or 'unknown'}.",
-                "",
-            ]
     return "\n".join(lines)
 
 

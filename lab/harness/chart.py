@@ -18,7 +18,7 @@ def worst_by_column(run: Run, columns: int) -> list[float]:
 
 
 def across(run: Run, moment: float) -> float:
-    return min(1.0, max(0.0, (moment - run.begin) / (run.end - run.begin)))
+    return min(1.0, max(0.0, moment / run.end))
 
 
 def up(latency_ms: float) -> float:
@@ -30,7 +30,7 @@ def text(runs: list[Run]) -> str:
     lines = []
     for run in runs:
         heights = [round(up(ms) * rows) for ms in worst_by_column(run, columns)]
-        lines += ["", f"{run.label}: worst latency over {run.end - run.begin:.0f} s"]
+        lines += ["", f"{run.label}: worst latency over {run.end:.0f} s"]
         for row in range(rows, -1, -1):
             label = "" if row % 2 else DECADES[row // 2]
             bars = "".join("#" if height >= row else " " for height in heights)
@@ -90,7 +90,7 @@ def svg(runs: list[Run]) -> str:
         parts += panel(run, 28 + i * PANEL_HEIGHT, "#1b7340" if run.probes else "#b3261e")
 
     axis, last = len(runs) * PANEL_HEIGHT + 2, runs[-1]
-    for second in range(math.ceil(last.begin), int(last.end) + 1, 10):
+    for second in range(0, int(last.end) + 1, 10):
         x = LEFT + across(last, second) * PLOT_WIDTH
         parts.append(f'<text x="{x:.1f}" y="{axis}" text-anchor="middle">{second} s</text>')
     parts.append(f'<text x="{LEFT}" y="{axis + 22}">Worst latency at each moment</text>')

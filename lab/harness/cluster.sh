@@ -37,7 +37,7 @@ cluster_copy() {
     # With other records than the reader's, the writer could die of SIGPIPE on its last padding.
     tar -C "$1" -cf - --blocking-factor=16 . |
         tar -C "$PGDATA" -xpf - --blocking-factor=16 --read-full-records
-    if [[ -n ${CKPTD_GUEST:-} || -e $LAB/emudisk.pid ]]; then
+    if [[ -n ${CKPTD_GUEST:-} || -e $LAB/emudisk.pid || -e $LAB/own-disk ]]; then
         sync --file-system "$PGDATA"
     else
         write_back "$PGDATA"

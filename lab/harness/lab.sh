@@ -11,6 +11,8 @@ BUILD=$LAB_TREE/build
 . "$LAB_TREE/lab/harness/cluster.sh"
 # shellcheck source=lab/harness/daemon.sh
 . "$LAB_TREE/lab/harness/daemon.sh"
+# shellcheck source=lab/harness/workload.sh
+. "$LAB_TREE/lab/harness/workload.sh"
 # shellcheck source=lab/harness/load.sh
 . "$LAB_TREE/lab/harness/load.sh"
 

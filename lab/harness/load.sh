@@ -1,18 +1,21 @@
 # shellcheck shell=bash
-# One timed run: pgbench at a fixed rate, on a fresh copy of a template, on a fresh emulated disk.
+# One timed run: a workload at a fixed rate, on a fresh copy of a template, on a fresh disk. The
+# defaults are an ordinary server: a quarter of the data in the buffers, and Linux's own expiry.
 
-: "${LOAD_SCALE:=100}" "${LOAD_TPS:=600}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=100}"
-: "${LOAD_WARMUP_SECONDS:=10}" "${LOAD_SHARED_BUFFERS:=32MB}" "${LOAD_DISK:=raid}"
-: "${LOAD_PROBES:=auto}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
-: "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
+: "${LOAD_WORKLOAD:=pgbench}" "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_SCALE:=100}"
+: "${LOAD_TPS:=800}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=70}" # a LOAD_TPS of 0 is flat out
+: "${LOAD_SHARED_BUFFERS:=384MB}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
+: "${LOAD_DISK:=raid}" "${LOAD_FILESYSTEM:=ext4}" # the disk `own` is the machine's, not emulated
+: "${LOAD_PROBES:=auto}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
 
-# Lines for postgresql.conf and for ckptd.ini, with semicolons between. A LOAD_TPS of 0 is flat out.
+# Lines for postgresql.conf and for ckptd.ini, with semicolons between.
 : "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
 
-# The age in seconds at which the flusher writes a file, and the seconds of load that the buffers
-# have seen before the run, which then begins with a checkpoint. Each may be empty, for none.
-: "${LOAD_EXPIRY:=}" "${LOAD_PRELOAD_SECONDS:=}"
-: "${LOAD_FILESYSTEM:=ext4}"
+# The age in seconds at which files are written out. If it is empty, that is left to the kernel.
+: "${LOAD_EXPIRY=30}"
+
+# The transactions that the buffers have seen before the run, and whether it starts a checkpoint.
+: "${LOAD_PRELOAD:=$((LOAD_TPS * 60))}" "${LOAD_FIRST_CHECKPOINT=yes}"
 
 # Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
 load_create_wal_segments() {
@@ -32,11 +35,10 @@ load_build_template() {
     cluster_create "$1"
     cluster_set "fsync = off" "max_wal_size = 128MB"
     cluster_start
-    "$PG_BIN/pgbench" --initialize --init-steps=dtGvp --scale="$LOAD_SCALE" --fillfactor=90 \
-        >"$LAB/pgbench-init.log" 2>&1 || fail "$(cat "$LAB/pgbench-init.log")" || return
+    "workload_${LOAD_WORKLOAD}_create" || return
     cluster_stop
     load_create_wal_segments
-    cluster_set "fsync = on" "shared_buffers = $LOAD_SHARED_BUFFERS" "checkpoint_timeout = 30s" \
+    cluster_set "fsync = on" "shared_buffers = $LOAD_SHARED_BUFFERS" "checkpoint_timeout = 60s" \
         "bgwriter_lru_maxpages = $LOAD_BGWRITER_PAGES" \
         "max_wal_size = 4GB" "min_wal_size = $((LOAD_WAL_SEGMENTS * 16))MB"
     rm "$PGHOST/server.log"
@@ -51,12 +53,7 @@ load_pin_files() {
 }
 
 load_fill_buffers() {
-    cluster_start
-    PGOPTIONS="-c synchronous_commit=off" "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" \
-        --scale="$LOAD_SCALE" --protocol=prepared --client=2 \
-        --transactions=$((LOAD_PRELOAD_SECONDS * LOAD_TPS / 2)) >"$LAB/preload.log" 2>&1 ||
-        fail "$(cat "$LAB/preload.log")" || return
-    sync --file-system "$LAB/mnt"
+    PGOPTIONS="-c synchronous_commit=off" "workload_${LOAD_WORKLOAD}_preload" "$LOAD_PRELOAD"
 }
 
 # load_with_expiry COMMAND...: it alone sees LOAD_EXPIRY as the kernel's setting.
@@ -78,38 +75,43 @@ load_wake_flusher() {
     done
 }
 
-# load_prepare TEMPLATE stock|daemon|module [COMMAND]: the command may add to the fresh copy.
+# load_prepare TEMPLATE stock|daemon|module [COMMAND...]: each command may add to the fresh copy.
 load_prepare() {
-    local settings
-    disk_create $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256)) "$LOAD_FILESYSTEM"
+    local settings addition create=disk_create
+    [[ $LOAD_DISK != own ]] || create=disk_create_own
+    "$create" $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256)) "$LOAD_FILESYSTEM"
     cluster_copy "$1" "$LAB/mnt/data"
     load_pin_files vmtouch
-    if (($# > 2)); then
-        "$3"
-        load_pin_files vmtouch-added
-    fi
     IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
     cluster_set "${settings[@]}"
     [[ $2 != module ]] || cluster_preload_module
-    [[ -z $LOAD_PRELOAD_SECONDS ]] || load_fill_buffers
-    disk_model "$LOAD_DISK"
+    for addition in "${@:3}"; do
+        "$addition"
+    done
+    (($# == 2)) || load_pin_files vmtouch-added
+    cluster_start
+    load_fill_buffers
+    sync --file-system "$LAB/mnt"
+    [[ $LOAD_DISK == own ]] || disk_model "$LOAD_DISK"
     if [[ $2 != stock ]]; then
         IFS=';' read -r -a settings <<<"$LOAD_CKPTD_SETTINGS"
         daemon_configure "probes = $LOAD_PROBES" "${settings[@]}"
         daemon_start load_with_expiry
     fi
-    if [[ -z $LOAD_PRELOAD_SECONDS ]]; then
-        cluster_start
-    elif [[ $2 == module ]]; then
-        wait_for 30 status_is '.clusters[0].module == "attached"'
-    fi
+    [[ $2 != module ]] || wait_for 30 status_is '.clusters[0].module == "attached"'
+}
+
+# load_start_checkpoint NAME [PORT]: a spread one, as the timer would start.
+load_start_checkpoint() {
+    spawn "$1" "$PG_BIN/psql" --no-psqlrc --port="${2:-5432}" \
+        --command="SELECT pg_backup_start('spread', false)"
 }
 
 # The disk's traffic, the time that a hypervisor has taken and, if it runs, the daemon's CPU time and
 # memory, as JSON.
 load_counters() {
     {
-        cat "$LAB/fuse/control"
+        awk '{ printf "reads %s\nwrites %s\nwritten_bytes %.0f\n", $1, $5, $7 * 512 }' "$(disk_sysfs)/stat"
         awk '$1 == "cpu" { print "stolen_centiseconds", $9 }' /proc/stat
         if [[ -e $LAB/ckptd.pid ]]; then
             awk '{ sum += $1 } END { printf "cpu_nsec %.0f\n", sum }' "/proc/$(pid_of ckptd)"/task/*/schedstat
@@ -129,33 +131,26 @@ load_start_watching() {
 
 # load_run RESULTS: leaves there what results.py reads, and prints pgbench's progress.
 load_run() {
-    local out=$1 before after start options=()
-    ((LOAD_TPS == 0)) || options+=(--rate="$LOAD_TPS")
+    local out=$1 before after start logged
     mkdir -p "$out"
+    logged=$(stat --format=%s "$PGHOST/server.log")
     load_start_watching
     [[ -z $LOAD_EXPIRY ]] || spawn flusher load_wake_flusher
-    [[ -z $LOAD_PRELOAD_SECONDS ]] || spawn first-checkpoint "$PG_BIN/psql" --no-psqlrc \
-        --command="SELECT pg_backup_start('spread', false)"
+    [[ -z $LOAD_FIRST_CHECKPOINT ]] || load_start_checkpoint first-checkpoint
     before=$(load_counters) start=$(date +%s.%N)
-    {
-        "$PG_BIN/pgbench" --no-vacuum "$LOAD_SCRIPT" --scale="$LOAD_SCALE" --protocol=prepared \
-            --progress=10 --client="$LOAD_CLIENTS" --time="$LOAD_SECONDS" "${options[@]}" \
-            --log --log-prefix="$out/transactions" >"$out/pgbench.log"
-    } 2>&1 | { grep --line-buffered -v 'scale option ignored' || true; }
+    "workload_${LOAD_WORKLOAD}_run" "$out"
     after=$(load_counters)
     reap flusher KILL
     reap first-checkpoint
     reap wal
     reap trace
 
-    mv "$out"/transactions.* "$out/transactions"
     mv "$LAB/wal.log" "$out/wal"
     [[ ! -e $LAB/trace.log ]] || mv "$LAB/trace.log" "$out/trace.jsonl"
-    cp "$PGHOST/server.log" "$out/server.log"
+    tail --bytes=+$((logged + 1)) "$PGHOST/server.log" >"$out/server.log"
     jq -n --argjson start "$start" --argjson seconds "$LOAD_SECONDS" --argjson tps "$LOAD_TPS" \
-        --argjson warmup "$LOAD_WARMUP_SECONDS" --argjson before "$before" --argjson after "$after" \
-        '$ARGS.named' >"$out/run.json"
-    [[ -z $LOAD_PRELOAD_SECONDS ]] || grep -q 'checkpoint starting: force' "$out/server.log" ||
+        --argjson before "$before" --argjson after "$after" '$ARGS.named' >"$out/run.json"
+    [[ -z $LOAD_FIRST_CHECKPOINT ]] || grep -q 'checkpoint starting: force' "$out/server.log" ||
         fail "The run did not begin with a checkpoint: $(cat "$LAB/first-checkpoint.log")" || return
     [[ $LOAD_MAY_READ ]] ||
         jq -e '.after.reads - .before.reads < 100 + (.after.writes - .before.writes) / 50' "$out/run.json" >/dev/null ||

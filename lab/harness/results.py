@@ -36,13 +36,12 @@ class Checkpoint:
 @dataclass(frozen=True)
 class Run:
     label: str
-    begin: float
     end: float
     transactions: list[Transaction]
     checkpoints: list[Checkpoint]
     probes: str | None
     prices: Figures
-    whole_run_late_percent: float
+    is_timed: bool  # False if it is not known when each transaction was due
 
     @cached_property
     def latencies(self) -> list[float]:
@@ -72,6 +71,18 @@ def never_ran(ran: list[Transaction], end: float, tps: float) -> list[Transactio
         return []
     dues = (last.due + (i + 1) / tps for i in range(int((end - last.due) * tps)))
     return [Transaction(due, (end - due) * 1e3, ran=False) for due in dues]
+
+
+def read_sysbench(path: Path, tps: float) -> list[Transaction]:
+    """It gives a histogram, and each second the number that are due and have not started."""
+    text = path.read_text(encoding="ascii")
+    transactions = [
+        Transaction(0, float(latency_ms))
+        for latency_ms, count in re.findall(r"^ *([\d.]+) \|\** *(\d+)$", text, re.MULTILINE)
+        for _ in range(int(count))
+    ]
+    waiting = int(re.findall(r"queue length: (\d+)", text)[-1])
+    return transactions + [Transaction(0, (i + 1) / tps * 1e3, ran=False) for i in range(waiting)]
 
 
 def read_checkpoints(path: Path, origin: float, end: float) -> list[Checkpoint]:
@@ -116,19 +127,22 @@ def read_prices(directory: Path, run: dict[str, Any]) -> Figures:
 
 def read_run(label: str, directory: Path) -> Run:
     run = json.loads((directory / "run.json").read_text(encoding="utf-8"))
-    transactions = read_transactions(directory / "transactions", run["start"])
-    end = min(t.due for t in transactions) + run["seconds"]
-    transactions += never_ran(transactions, end, run["tps"])
+    is_timed = (directory / "transactions").exists()
+    if is_timed:
+        transactions = read_transactions(directory / "transactions", run["start"])
+        end = min(t.due for t in transactions) + run["seconds"]
+        transactions += never_ran(transactions, end, run["tps"])
+    else:
+        transactions, end = read_sysbench(directory / "sysbench.log", run["tps"]), run["seconds"]
     status = last_status(directory)
     return Run(
         label,
-        run["warmup"],
         end,
-        [t for t in transactions if t.due >= run["warmup"]],
+        transactions,
         read_checkpoints(directory / "server.log", run["start"], end),
         status["probes"]["state"] if status else None,
         read_prices(directory, run),
-        100 * mean(t.is_late() for t in transactions),
+        is_timed,
     )
 
 
@@ -142,8 +156,7 @@ def figures(run: Run) -> Figures:
         "transactions": len(run.transactions),
         "late": run.late(),
         "late_percent": 100 * run.late() / len(run.transactions),
-        "whole_run_late_percent": run.whole_run_late_percent,
-        "tps": sum(t.ran for t in run.transactions) / (run.end - run.begin),
+        "tps": sum(t.ran for t in run.transactions) / run.end,
         "checkpoints": sum(c.finished for c in run.checkpoints),
         "longest_write_s": max(
             (c.sync - c.start for c in run.checkpoints if c.finished), default=None
