@@ -4,7 +4,7 @@
 
 : "${LOAD_WORKLOAD:=pgbench}" "${LOAD_SCRIPT:=--skip-some-updates}" "${LOAD_SCALE:=100}"
 : "${LOAD_TPS:=800}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=70}" # a LOAD_TPS of 0 is flat out
-: "${LOAD_SHARED_BUFFERS:=384MB}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
+: "${LOAD_SHARED_BUFFERS:=420MB}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
 : "${LOAD_DISK:=raid}" "${LOAD_FILESYSTEM:=ext4}" # the disk `own` is the machine's, not emulated
 : "${LOAD_PROBES:=auto}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
 
@@ -38,7 +38,7 @@ load_build_template() {
     "workload_${LOAD_WORKLOAD}_create" || return
     cluster_stop
     load_create_wal_segments
-    cluster_set "fsync = on" "shared_buffers = $LOAD_SHARED_BUFFERS" "checkpoint_timeout = 60s" \
+    cluster_set "fsync = on" "checkpoint_timeout = 60s" \
         "bgwriter_lru_maxpages = $LOAD_BGWRITER_PAGES" \
         "max_wal_size = 4GB" "min_wal_size = $((LOAD_WAL_SEGMENTS * 16))MB"
     rm "$PGHOST/server.log"
@@ -83,7 +83,7 @@ load_prepare() {
     cluster_copy "$1" "$LAB/mnt/data"
     load_pin_files vmtouch
     IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
-    cluster_set "${settings[@]}"
+    cluster_set "shared_buffers = $LOAD_SHARED_BUFFERS" "${settings[@]}"
     [[ $2 != module ]] || cluster_preload_module
     for addition in "${@:3}"; do
         "$addition"
