@@ -18,7 +18,7 @@
 #define PROBE_MAX_DEVICES   256
 #define PROBE_MAX_FILES     32768
 #define PROBE_FIRST_CHUNKS  8192
-#define PROBE_MORE_CHUNKS   131072
+#define PROBE_MORE_CHUNKS   131072 /* or more, as the daemon sees fit */
 #define PROBE_MAX_IN_FLIGHT 16384
 #define PROBE_MAX_FLUSHES   4096
 #define PROBE_MAX_SENDERS   1024
@@ -123,6 +123,7 @@ enum probe_kind {
 
 struct probe_device {
     struct probe_latency io[2]; /* reads, then writes */
+    struct probe_latency cache_flushes;
     __u64 seeks, near_seeks, gap_bytes, streamed_bytes;
     __u64 last_end[PROBE_KINDS];
     __u64 buckets[2][PROBE_BUCKETS];
@@ -134,7 +135,7 @@ struct probe_io {
     __u64 start_nsec;
     struct probe_key watch; /* zero unless this is the writeback of a watched file */
     __u32 disk;
-    __u32 bytes;
+    __u32 bytes; /* zero for a flush of the device's cache */
     __u32 gap_bytes; /* zero if it is no seek */
     __u32 is_write;
     __u64 thread; /* that sent it, with its process in the upper half */

@@ -450,6 +450,22 @@ static __noinline bool continues_stream(struct probe_device *device, __u64 start
     return continues;
 }
 
+static __always_inline void locate(const struct bio *bio, struct probe_device *device,
+                                   struct probe_io *io)
+{
+    __u64 *last_end = &device->last_end[PROBE_READ];
+    if (io->is_write) {
+        start_writeback(bio, io);
+        last_end = io->watch.inode ? &device->last_end[PROBE_WRITEBACK]
+                                   : &device->last_end[PROBE_OTHER_WRITE];
+    }
+    __u64 start = bio->bi_iter.bi_sector << SECTOR_SHIFT;
+    io->gap_bytes = gap_before(last_end, start, io->bytes);
+    if (io->is_write && !io->watch.inode && continues_stream(device, start, io->bytes))
+        io->gap_bytes = 0;
+}
+
+/* This comes before blk-wbt and the scheduler, so a request's time includes its wait for those. */
 SEC("tp_btf/block_bio_queue")
 int BPF_PROG(on_queue, const struct bio *bio)
 {
@@ -463,19 +479,11 @@ int BPF_PROG(on_queue, const struct bio *bio)
     };
 
     struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
-    if (!device || operation > REQ_OP_WRITE || io.bytes == 0)
+    if (!device || operation > REQ_OP_WRITE)
         return 0;
 
-    __u64 *last_end = &device->last_end[PROBE_READ];
-    if (io.is_write) {
-        start_writeback(bio, &io);
-        last_end = io.watch.inode ? &device->last_end[PROBE_WRITEBACK]
-                                  : &device->last_end[PROBE_OTHER_WRITE];
-    }
-    __u64 start = bio->bi_iter.bi_sector << SECTOR_SHIFT;
-    io.gap_bytes = gap_before(last_end, start, io.bytes);
-    if (io.is_write && !io.watch.inode && continues_stream(device, start, io.bytes))
-        io.gap_bytes = 0;
+    if (io.bytes > 0)
+        locate(bio, device, &io);
     io.start_nsec = bpf_ktime_get_ns();
     io.thread = bpf_get_current_pid_tgid();
     bpf_get_current_comm(io.name, sizeof(io.name));
@@ -494,13 +502,19 @@ static __always_inline void complete(const struct bio *bio)
     __u64 nsec = bpf_ktime_get_ns() - io.start_nsec;
     bpf_map_delete_elem(&in_flight, &address);
 
+    struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
+    if (io.bytes == 0) {
+        if (device)
+            record(&device->cache_flushes, nsec, 0);
+        return;
+    }
+
     struct probe_sender deed = {.count = 1, .bytes = io.bytes};
     __builtin_memcpy(deed.name, io.name, sizeof(deed.name));
     credit(&(struct probe_sender_key){io.watch, io.disk, (__u32)(io.thread >> 32),
                                       io.is_write ? PROBE_DID_WRITE : PROBE_DID_READ},
            &deed);
 
-    struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
     if (device) {
         record(&device->io[io.is_write & 1], nsec, io.bytes);
         count_in(device->buckets[io.is_write & 1], nsec);

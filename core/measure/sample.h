@@ -128,6 +128,7 @@ enum demand {
 struct sample {
     uint64_t interval_usec;
     struct tally reads, writes, wal_flushes; /* during the interval, by anyone */
+    struct tally cache_flushes;              /* of a volatile cache, likewise */
     uint32_t in_flight;                      /* at its end */
     uint64_t discards;                       /* completed; they too count as in flight */
     uint64_t
@@ -145,7 +146,7 @@ struct sample {
     uint64_t expiry_usec; /* the age at which the kernel's flusher writes a file, or NO_DEADLINE */
     struct work expiring; /* the part of the backlog that it will soon come for */
     enum demand demand;
-    bool flusher_is_near; /* the machine's dirty memory is about to wake the kernel's flusher */
+    bool flusher_is_near; /* the machine's dirty memory, or a cgroup's, is about to wake the flusher */
 };
 
 static inline double sample_seconds(const struct sample *sample)

@@ -125,6 +125,7 @@ static void walk_step(struct walk *walk, struct traced_step *traced)
     walk_count(walk, &sample->vacant_usec);
     walk_deadline(walk, &sample->expiry_usec);
     walk_work(walk, &sample->expiring);
+    walk_tally(walk, &sample->cache_flushes);
 }
 
 /* Of the report, only what a policy reads. */

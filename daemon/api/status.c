@@ -245,6 +245,8 @@ static json_t *cluster_status(const struct view *view, const struct cluster *clu
                                                    : sum.incomplete ? "lower_bound"
                                                                     : "exact")},
                   {"unmapped_bytes", field_count_if(probes, sum.unmapped_bytes)},
+                  {"cgroup_dirty_threshold_bytes",
+                   field_count_if(cluster->cgroup_memory.threshold, cluster->cgroup_memory.threshold)},
                   {"dirtiest_files",
                    probes ? status_dirtiest_files(view, cluster, DIRTIEST_FILES) : json_null()},
                   {"writeback_bytes", field_count_if(probes, sum.writeback_bytes)},

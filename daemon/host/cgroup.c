@@ -61,22 +61,35 @@ static void tighten(struct io_limit *limit, const char *directory, dev_t disk)
     }
 }
 
-struct io_limit io_limit_of(pid_t pid, dev_t disk)
+void cgroup_of(pid_t pid, char directory[CGROUP_PATH_BYTES])
 {
-    struct io_limit limit = {0};
-    char text[4096], directory[CGROUP_PATH_BYTES];
+    CLEANUP(free_memory) char *file = format_message("/proc/%d/cgroup", pid);
+    char text[4096];
     size_t length;
 
-    snprintf(directory, sizeof(directory), "/proc/%d/cgroup", pid);
-    read_text(AT_FDCWD, directory, text, sizeof(text));
+    read_text(AT_FDCWD, file, text, sizeof(text));
     const char *path = line_after(text, "0::", &length);
 
     /* A path that begins with ".." lies outside the daemon's own cgroup namespace. */
-    if (!path || strncmp(path, "/..", strlen("/..")) == 0 ||
-        length >= sizeof(directory) - strlen(HIERARCHY))
-        return limit;
-    snprintf(directory, sizeof(directory), HIERARCHY "%.*s", (int)length, path);
-    for (; strlen(directory) > strlen(HIERARCHY); *strrchr(directory, '/') = '\0')
+    directory[0] = '\0';
+    if (path && strncmp(path, "/..", strlen("/..")) != 0 &&
+        length < CGROUP_PATH_BYTES - strlen(HIERARCHY))
+        snprintf(directory, CGROUP_PATH_BYTES, HIERARCHY "%.*s", (int)length, path);
+}
+
+bool cgroup_go_up(char *directory)
+{
+    *strrchr(directory, '/') = '\0';
+    return strlen(directory) > strlen(HIERARCHY);
+}
+
+struct io_limit io_limit_of(const char *cgroup, dev_t disk)
+{
+    struct io_limit limit = {0};
+    char directory[CGROUP_PATH_BYTES];
+
+    snprintf(directory, sizeof(directory), "%s", cgroup);
+    for (bool more = directory[0]; more; more = cgroup_go_up(directory))
         tighten(&limit, directory, disk);
     return limit;
 }

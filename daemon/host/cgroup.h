@@ -1,4 +1,4 @@
-/* A process's limit on writes, from cgroup v2's io.max, and what has been counted against it. */
+/* A process's cgroup v2, its limit on writes from io.max, and what has been counted against that. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,6 +7,12 @@
 
 #define CGROUP_PATH_BYTES 512
 
+/* Empty if the daemon cannot see it. */
+void cgroup_of(pid_t pid, char directory[CGROUP_PATH_BYTES]);
+
+/* Cuts it to its parent. False if that is the root, which has no limits. */
+bool cgroup_go_up(char *directory);
+
 struct io_limit {
     dev_t disk; /* that it is set on; zero if there is none */
     struct capacity writes;
@@ -14,8 +20,8 @@ struct io_limit {
     ino_t inode; /* a restart of the service makes the cgroup anew, at the same path */
 };
 
-/* The tightest that the process's cgroup, or one above it, has on the disk or on one below it. */
-struct io_limit io_limit_of(pid_t pid, dev_t disk);
+/* The tightest that the cgroup, or one above it, has on the disk or on one below it. */
+struct io_limit io_limit_of(const char *cgroup, dev_t disk);
 
 bool io_limits_equal(const struct io_limit *a, const struct io_limit *b);
 

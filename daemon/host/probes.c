@@ -5,13 +5,18 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/syscall.h>
 
 #include "base/cleanup.h"
+#include "flusher.h"
 #include "log.h"
 #include "probes_private.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+
+/* The event loop reads them all at once, and must still answer a checkpointer in time. */
+#define MAX_CHUNKS 524288
 
 /* Of a tracepoint, whose arguments differ between kernels. Negative if it has none of that name. */
 static int argument_index(const struct btf *btf, const char *function, const char *argument)
@@ -108,6 +113,13 @@ int probes_watch_ext4(struct probes *probes)
     return 0;
 }
 
+/* At worst, each page that the machine lets be dirty lies in a chunk of its own. */
+static uint32_t chunks_to_hold(void)
+{
+    return (uint32_t)MIN(MAX(system_flusher().limit_bytes / PAGE_BYTES, PROBE_MORE_CHUNKS),
+                         MAX_CHUNKS);
+}
+
 static int load(struct probes *probes)
 {
     struct probes_bpf *bpf = probes->bpf = probes_bpf__open();
@@ -119,6 +131,7 @@ static int load(struct probes *probes)
     bpf->rodata->sys_fsync = SYS_fsync;
     bpf->rodata->sys_fdatasync = SYS_fdatasync;
     bpf->rodata->sys_pwrite = SYS_pwrite64;
+    bpf_map__set_max_entries(bpf->maps.more_chunks, chunks_to_hold());
     choose_programs(bpf);
     for (enum flush_timer timer = TIMER_EXT4; timer <= TIMER_SYSTEM_CALLS; timer++)
         for (size_t i = 0; i < LENGTH(probes->timer_links); i++)

@@ -151,6 +151,7 @@ void probes_read_disk(struct probes *probes, dev_t disk, struct disk_counters *c
     bpf_map_lookup_elem(MAP(probes, devices), &key, &value);
     counters->reads = tally_of(value.io[0]);
     counters->writes = tally_of(value.io[1]);
+    counters->cache_flushes = tally_of(value.cache_flushes);
     counters->traffic = (struct work){value.seeks, value.io[0].bytes + value.io[1].bytes,
                                       value.near_seeks, value.gap_bytes, value.streamed_bytes};
 }

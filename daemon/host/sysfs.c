@@ -142,7 +142,7 @@ int disk_counters_read(int fd, struct disk_counters *counters)
     return 0;
 }
 
-static uint64_t number_after(const char *text, const char *label)
+uint64_t number_after(const char *text, const char *label)
 {
     const char *line = strstr(text, label);
     return line ? strtoull(line + strlen(label), NULL, 10) : 0;
@@ -154,26 +154,4 @@ uint64_t system_dirty_bytes(void)
 
     read_text(AT_FDCWD, "/proc/meminfo", text, sizeof(text));
     return number_after(text, "\nDirty:") * 1024;
-}
-
-static uint64_t centiseconds_in(const char *path)
-{
-    char text[32];
-
-    read_text(AT_FDCWD, path, text, sizeof(text));
-    return strtoull(text, NULL, 10) * 10 * USEC_PER_MSEC;
-}
-
-struct flusher system_flusher(void)
-{
-    char text[4096];
-
-    read_text(AT_FDCWD, "/proc/vmstat", text, sizeof(text));
-    uint64_t threshold = number_after(text, "\nnr_dirty_background_threshold ");
-    uint64_t expiry = centiseconds_in("/proc/sys/vm/dirty_expire_centisecs");
-    bool wakes = centiseconds_in("/proc/sys/vm/dirty_writeback_centisecs") > 0;
-
-    return (struct flusher){.expiry_usec = wakes ? MAX(expiry, USEC_PER_SEC) : NO_DEADLINE,
-                            .is_near = threshold > 0 &&
-                                       number_after(text, "\nnr_dirty ") > threshold / 4 * 3};
 }

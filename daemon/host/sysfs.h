@@ -21,7 +21,8 @@ bool disk_keeps_statistics(dev_t disk);
 
 struct disk_counters {
     struct tally reads, writes;
-    struct work traffic; /* the same; without probes, all taken to be scattered */
+    struct tally cache_flushes; /* without probes, they count as writes */
+    struct work traffic; /* the reads and writes; without probes, all taken to be scattered */
     uint64_t served;     /* their count once the kernel has merged neighbours */
     uint64_t discards;
     uint32_t in_flight; /* of any kind */
@@ -40,10 +41,5 @@ uint64_t system_dirty_bytes(void);
 int read_text(int directory_fd, const char *path, char *text, size_t size);
 int read_text_again(int fd, char *text, size_t size);
 
-/* What will make the kernel's flusher write. */
-struct flusher {
-    uint64_t expiry_usec; /* the age of a dirty file, and at least a second; or NO_DEADLINE */
-    bool is_near; /* the machine's dirty memory is near the amount at which it writes everything */
-};
-
-struct flusher system_flusher(void);
+/* Zero if the label is not in the text. */
+uint64_t number_after(const char *text, const char *label);

@@ -114,6 +114,8 @@ struct disk_counters volumes_measure(struct probes *probes, struct volumes *volu
             continue;
         sum.reads = tally_add(sum.reads, tally_since(now->reads, before.reads));
         sum.writes = tally_add(sum.writes, tally_since(now->writes, before.writes));
+        sum.cache_flushes =
+            tally_add(sum.cache_flushes, tally_since(now->cache_flushes, before.cache_flushes));
         sum.traffic = work_add(sum.traffic, work_since(now->traffic, before.traffic));
         sum.served += now->served > before.served ? now->served - before.served : 0;
         sum.discards += now->discards > before.discards ? now->discards - before.discards : 0;

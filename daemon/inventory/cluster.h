@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/config/config.h"
+#include "daemon/host/flusher.h"
 #include "daemon/host/pg_control.h"
 #include "daemon/host/pool.h"
 #include "layout.h"
@@ -20,6 +21,8 @@ struct cluster {
     size_t shared_count;
     char *problem;
     pid_t checkpointer_pid; /* zero if none is known to run */
+    char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
+    struct dirty_memory cgroup_memory; /* as of the last snapshot */
 
     unsigned configured_policies;
     unsigned policies;          /* none while it is paused */

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "base/cleanup.h"
+#include "daemon/host/flusher.h"
 #include "daemon/host/log.h"
 #include "daemon/host/pg_control.h"
 
@@ -153,12 +154,17 @@ static void believe(struct layout *layout, const struct postmaster *postmaster)
     layout_free(&found);
 }
 
-static void find_io_limits(struct layout *layout, pid_t pid)
+static void find_limits(struct layout *layout, pid_t pid)
 {
+    char cgroup[CGROUP_PATH_BYTES];
+
+    cgroup_of(pid, cgroup);
+    if (cgroup_dirty_memory(cgroup, system_flusher().machine).threshold > 0)
+        memcpy(layout->memory_cgroup, cgroup, sizeof(cgroup));
     for (struct directory *each = layout->dirs; each < layout->dirs + layout->dir_count; each++)
         each->io_limit = each > layout->dirs && each->disk == each[-1].disk
                              ? each[-1].io_limit
-                             : io_limit_of(pid, each->disk);
+                             : io_limit_of(cgroup, each->disk);
 }
 
 static void add_processes(struct layout *layout, const struct census *census)
@@ -168,7 +174,7 @@ static void add_processes(struct layout *layout, const struct census *census)
         if (layout->checkpointer || file_id_compare(postmaster->id, layout->dirs[0].id) != 0)
             continue;
         layout->checkpointer = processes_find_checkpointer(&census->processes, postmaster->pid);
-        find_io_limits(layout, postmaster->pid);
+        find_limits(layout, postmaster->pid);
     }
 }
 

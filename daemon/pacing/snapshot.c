@@ -97,6 +97,10 @@ static void count(struct snapshot *snapshot, struct inventory *inventory, bool p
     if (is_busy || prunes)
         probes_visit_in_flight(inventory->probes, count_in_flight, inventory);
     snapshot->flusher = system_flusher();
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        if (prunes || !cluster_is_quiet(cluster, now))
+            cluster->cgroup_memory =
+                cgroup_dirty_memory(cluster->memory_cgroup, snapshot->flusher.machine);
     snapshot->counted_usec = now;
 }
 

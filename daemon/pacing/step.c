@@ -11,16 +11,12 @@
 #include "drain.h"
 #include "traffic.h"
 
-/* The probes do not see a flush of the device's cache either, but a commit would wait for that. */
 static uint64_t vacant_usec(const struct snapshot *snapshot, const struct device *device,
                             uint64_t now)
 {
     if (!device->probes || device->traffic->oldest_read_usec > 0 ||
         device->traffic->oldest_write_usec > 0)
         return 0;
-    FOR_EACH_WATCH_ON (watch, device)
-        if (watch->activity->running_flush_usec > 0)
-            return 0;
     return MAX(1, now - snapshot->counted_usec);
 }
 
@@ -37,6 +33,7 @@ static void add_watch(struct step *step, struct watch *watch, uint64_t now)
 
     sample->writeback = work_add(sample->writeback, work_scattered((uint64_t)writeback->count_rate,
                                                                    (uint64_t)writeback->byte_rate));
+    sample->flusher_is_near |= is_near_threshold(watch->cluster->cgroup_memory);
     sample->unmapped_cost += drain_unmapped_cost(watch);
     sample->deadline_usec = MIN(sample->deadline_usec, lease_deadline_usec(lease, now));
 
@@ -58,7 +55,7 @@ static struct step gather(const struct settings *settings, const struct snapshot
     step.sample.deadline_usec = NO_DEADLINE;
     step.sample.expiring = device->pacer->backlog.expiring;
     step.sample.expiry_usec = device->probes ? snapshot->flusher.expiry_usec : NO_DEADLINE;
-    step.sample.flusher_is_near = snapshot->flusher.is_near;
+    step.sample.flusher_is_near = is_near_threshold(snapshot->flusher.machine);
     FOR_EACH_WATCH_ON (watch, device)
         add_watch(&step, watch, now);
     step.others_have_backlog =

@@ -24,6 +24,7 @@ struct sample traffic_sample(struct device *device, uint64_t now)
     struct sample sample = {.interval_usec = now - t->sampled_usec,
                             .reads = fresh.reads,
                             .writes = fresh.writes,
+                            .cache_flushes = fresh.cache_flushes,
                             .in_flight = fresh.in_flight,
                             .discards = fresh.discards,
                             .traffic = fresh.traffic,

@@ -148,7 +148,9 @@ static void complete(struct world *w, struct io *io)
         kernel->written_bytes += request->bytes;
         if (io->writer != BY_WAL)
             kernel->writeback = tally_add(kernel->writeback, done);
-    } else if (!request->is_flush) {
+    } else if (request->is_flush) {
+        sample->cache_flushes = tally_add(sample->cache_flushes, done);
+    } else {
         sample->reads = tally_add(sample->reads, done);
         wbt_note_read(w, done.latency_usec);
     }

@@ -29,6 +29,19 @@ static double setting(const json_t *settings, const char *name)
     return strtod(string_at(settings, name), NULL);
 }
 
+static void check_memory_limit(json_t *findings, const json_t *cluster)
+{
+    const char *field = "cgroup_dirty_threshold_bytes";
+
+    if (has(cluster, field) && number_at(cluster, field) < LOW_BACKGROUND_BYTES)
+        found_advice(findings, "memory.max",
+                     SAY("Under its cgroup's memory limit, the kernel's flusher wakes at only %s "
+                         "of dirty data, and does not pace itself.",
+                         BYTES_AT(cluster, field)),
+                     SAY("Raise memory.max and memory.high, or lower shared_buffers, to leave "
+                         "more room for the page cache."));
+}
+
 static void check_directories(json_t *findings, const json_t *cluster)
 {
     json_t *each;
@@ -236,6 +249,7 @@ void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *check
                          (pid_t)number_at(cluster, "checkpointer_pid"), names, &why);
 
     check_directories(findings, cluster);
+    check_memory_limit(findings, cluster);
     check_policy(findings, cluster);
     check_module(findings, cluster, settings);
     if (settings)

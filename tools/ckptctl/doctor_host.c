@@ -9,10 +9,6 @@
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
-/* Below these, the kernel writes or throttles before the sweep has had anything to sort. */
-#define LOW_BACKGROUND_BYTES (128.0 * 1024 * 1024)
-#define LOW_LIMIT_BYTES      (256.0 * 1024 * 1024)
-
 /* From the first line that begins with `label`, or negative. */
 static double number_in(const char *path, const char *label)
 {
