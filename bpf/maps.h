@@ -135,7 +135,7 @@ struct probe_io {
     __u64 start_nsec;
     struct probe_key watch; /* zero unless this is the writeback of a watched file */
     __u32 disk;
-    __u32 bytes; /* zero for a flush of the device's cache */
+    __u32 bytes;     /* zero for a flush of the device's cache */
     __u32 gap_bytes; /* zero if it is no seek */
     __u32 is_write;
     __u64 thread; /* that sent it, with its process in the upper half */

@@ -81,6 +81,12 @@ static const struct rules {
 /* A hot file takes up to this many times one pass to converge. */
 #define MAX_PASSES 4.0
 
+/* A cache that holds this many times its size, by the model, shows the model to be too slow. */
+#define OVERFULL 1.5
+
+/* The pace at which it gets there in the end. */
+#define PROBING_PACE 1.1
+
 #define MIN_DEBT_SECONDS 2.0
 
 /* Each step costs CPU, so they are as far apart as the window allows. */
@@ -265,11 +271,26 @@ static void adopt_measurement(struct controller *c, const struct model *old, boo
         pace_rescale(&c->pace, change);
     else
         pace_reset(&c->pace);
-    c->credit = -c->estimator.fill.seconds;
+    c->credit = -cache_contents(&c->estimator.cache, 1).seconds;
+}
+
+/* A cache hides a pace that is too fast, until it has taken in more than it can hold. */
+static double highest_pace(const struct controller *c)
+{
+    const struct knowledge *known = &c->estimator.known;
+
+    if (!known->has_cache)
+        return INFINITY;
+    if (controller_is_in_debt(c))
+        return SAFE_PACE;
+    return cache_contents(&c->estimator.cache, 1).bytes > OVERFULL * (double)known->cache_bytes
+               ? INFINITY
+               : PROBING_PACE;
 }
 
 static void adjust_pace(struct controller *c, double seconds)
 {
+    c->pace.was_binding &= c->pace.share < highest_pace(c);
     pace_adjust(&c->pace, &c->congestion, is_measured(c),
                 c->trends.charged * c->trends.seconds_per_cost, seconds * rules[c->mode].growth);
 

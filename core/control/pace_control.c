@@ -5,8 +5,7 @@
 /* About what a small array takes. From less, a backlog builds up and then floods the cache. */
 #define INITIAL_PACE 6.0
 
-/* The pace that leaves room for error, the least, and the one that shows the model to be stale. */
-#define SAFE_PACE     0.9
+/* The least pace, and the one that shows the model to be stale. */
 #define MIN_PACE      0.3
 #define OUTGROWN_PACE 3.0
 

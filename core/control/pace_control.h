@@ -7,6 +7,9 @@
 
 #include "congestion.h"
 
+/* It leaves room for error. */
+#define SAFE_PACE 0.9
+
 struct pace {
     double share;     /* seconds of work a second */
     bool was_binding; /* at the last step; if not, it has proved nothing and must not grow */

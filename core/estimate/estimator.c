@@ -2,8 +2,7 @@
  * A device shows its capacity only while requests wait for it. Time is cut into windows, and one
  * counts as saturated if the queue hardly ran dry and requests took far longer than they do alone.
  * An episode's first and last windows are ignored, because a write cache may have had room in them.
- * What completes in the rest is what the device sustains. What it took in beyond that rate, before
- * the episode began, is the size of its cache.
+ * What completes in the rest is what a device with no cache sustains. cache.h has the others.
  */
 #include "estimator.h"
 
@@ -20,7 +19,7 @@
 
 /* How far one such measurement may be out. */
 #define MEASUREMENT_ERROR 0.15
-#define DENSE_ERROR       0.45
+#define CACHED_ERROR      0.2 /* what gets in is not quite what is being written */
 
 /* Until a request has been seen: typical of a cached write, or of a cloud volume. */
 #define ASSUMED_UNLOADED_USEC 1000.0
@@ -45,23 +44,22 @@
 /* Requests above this size are limited by bandwidth. */
 #define LARGE_REQUEST_BYTES 65536
 
-/* The longer an episode lasts, the less is known of what is in the cache. */
-#define MAX_INFERENCES 2
-
 /* Bytes that get in this many times faster than scattered ones did are not waiting for those. */
 #define CLEARLY_STREAMED 4.0
 
-/* An approach is two such spans, each at a load from 1 to MAX_APPROACH_LOAD. */
-#define APPROACH_USEC     (2 * USEC_PER_SEC)
-#define MAX_APPROACH_LOAD 1.5
-#define APPROACH_ERROR    0.04
+/* A device has a cache if it takes a burst this many times faster than it can write. */
+#define CACHED_FACTOR 3.0
+
+#define CALM_SECONDS 0.5
 
 /* The device may be this much faster than a measurement or the model says. */
 #define RATE_MARGIN 1.25
 
-/* A cache must hold this much work to count. Filling it this fast shows its whole size. */
+/* A cache must hold this much work to count. */
 #define MIN_CACHE_SECONDS 0.1
-#define SHARP_FILL_SHARE  0.5
+
+/* Beyond this, it is the device that has slowed, after a long time at its former speed. */
+#define MAX_CACHE_BYTES 64e9
 
 /* Fewer requests at once say nothing of a cache. */
 #define BURST_REQUESTS 16
@@ -81,7 +79,7 @@ void estimator_forget(struct estimator *estimator)
 {
     estimator->known = (struct knowledge){.model = model_prior()};
     estimator->revision++;
-    estimator->fill = (struct fill){0};
+    estimator->cache = (struct cache){0};
 }
 
 bool knowledge_is_measured(const struct knowledge *known)
@@ -121,9 +119,15 @@ static struct span what_was_written(const struct estimator *estimator)
     double arrival_rate = recent_traffic_arrival_rate(&estimator->recent);
     bool is_inferred = episode.work.streamed_bytes * 4 > episode.work.bytes;
 
-    /* Small writes in sequence are commits. They wait for each other, and not for bandwidth. */
+    /*
+     * Small writes in sequence are commits, which wait for each other and not for bandwidth. Large
+     * ones are what is being written once they have had time to pass through the cache.
+     */
     if (free_rate > arrival_rate * CLEARLY_STREAMED)
-        return is_inferred && has_small_requests(episode) ? (struct span){0} : episode;
+        return is_inferred && (has_small_requests(episode) ||
+                               estimator->saturated_bytes < estimator->known.cache_bytes)
+                   ? (struct span){0}
+                   : episode;
 
     /* With nothing better to go by, it is as fast as what it could not quite keep up with. */
     if (is_inferred && !knowledge_is_measured(&estimator->known) &&
@@ -131,8 +135,6 @@ static struct span what_was_written(const struct estimator *estimator)
         free_rate = fmin(free_rate, arrival_rate);
     if (free_rate > arrival_rate * RATE_MARGIN)
         return is_inferred ? (struct span){0} : episode;
-    if (is_inferred && estimator->episode_measurements >= MAX_INFERENCES)
-        return (struct span){0};
 
     struct work pattern =
         recent_traffic_cached_pattern(&estimator->recent, &estimator->known.model,
@@ -140,25 +142,10 @@ static struct span what_was_written(const struct estimator *estimator)
     return (struct span){.work = pattern, .usec = (uint64_t)((double)pattern.bytes / free_rate)};
 }
 
-/* A device that only just gave in, to a little more than the model allows, is that fast. */
-static void learn_from_approach(struct estimator *estimator)
+static struct capacity rates_of(struct span span)
 {
-    struct model *model = &estimator->known.model;
-    struct span halves[2] = {0};
-    size_t age = estimator->saturated_windows;
-
-    for (size_t half = 0; half < 2; half++) {
-        for (; halves[half].usec < APPROACH_USEC && age < RECENT_SPANS; age++) {
-            if (recent_traffic_at(&estimator->recent, age).is_saturated)
-                return;
-            span_extend(&halves[half], recent_traffic_at(&estimator->recent, age));
-        }
-        double load = model_seconds(model, halves[half].work) / seconds_of(halves[half].usec + 1);
-        if (load < 1 || load > MAX_APPROACH_LOAD)
-            return;
-    }
-    model_learn(model, halves[1].work, seconds_of(halves[1].usec), APPROACH_ERROR);
-    estimator->revision++;
+    return (struct capacity){(double)span.count / seconds_of(span.usec),
+                             (double)span.work.bytes / seconds_of(span.usec)};
 }
 
 static void note_pattern(struct knowledge *known, struct work work)
@@ -174,102 +161,124 @@ static void note_pattern(struct knowledge *known, struct work work)
     }
 }
 
-/* A slow approach may end with the cache full of cheap writes, so it says little against a size. */
-static void learn_cache(struct estimator *estimator, bool model_has_held, bool is_uncached)
-{
-    struct knowledge *known = &estimator->known;
-    struct fill fill = {0};
-
-    /* Under a load near its capacity it is never seen empty, but a flood still stands out. */
-    if (!recent_traffic_replay(&estimator->recent, &known->model, 1, &fill) &&
-        !(recent_traffic_replay(&estimator->recent, &known->model, CACHED_FACTOR, &fill) &&
-          fill.seconds > MIN_CACHE_SECONDS)) {
-        fill = estimator->fill_at_onset; /* a large cache outlasts the history */
-        if (!model_has_held || fill.busy_seconds < RECENT_SPANS * seconds_of(WINDOW_USEC))
-            return;
-    }
-
-    bool is_sharp = fill.seconds >= SHARP_FILL_SHARE * fill.busy_seconds;
-    bool is_sure = fill.seconds >= MIN_CACHE_SECONDS + (RATE_MARGIN - 1) * fill.busy_seconds;
-
-    /* Where there must be a cache, a rough size is better than none. */
-    is_sure |= !is_uncached && known->cache_bytes == 0 && fill.seconds >= MIN_CACHE_SECONDS;
-    if (is_sure && (is_sharp || fill.bytes > (double)known->cache_bytes))
-        known->cache_bytes =
-            (uint64_t)(known->cache_bytes ? sqrt(fill.bytes * (double)known->cache_bytes)
-                                          : fill.bytes);
-    else if (!is_sure && fill.busy_seconds < 2 * MIN_CACHE_SECONDS)
-        known->cache_bytes = known->cache_bytes > 4 * EVIDENCE_BYTES ? known->cache_bytes / 2 : 0;
-}
-
 /* Its earlier speed would pass for a cache filling, but a cache would still answer lone writes. */
 static bool has_lost_cache(const struct estimator *estimator)
 {
     return estimator->has_slowed && estimator->quickest_write_usec >= QUEUED_MIN_USEC;
 }
 
-/* With no cache, a device answers a burst, or a lone write, no faster than it works. */
+/* With no cache, a device takes a burst, a lone write or calm traffic no faster than it works. */
 static bool seems_uncached(const struct estimator *estimator)
 {
-    double iops = (double)estimator->episode.count / seconds_of(estimator->episode.usec);
+    struct capacity now = rates_of(estimator->episode), calm = estimator->calm;
 
     if (has_lost_cache(estimator))
         return true;
-    if (estimator->known.cache_bytes > 0)
+    if (estimator->known.cache_bytes > 0 ||
+        (calm.iops > RATE_MARGIN * now.iops &&
+         calm.bytes_per_second > RATE_MARGIN * now.bytes_per_second))
         return false;
     if (estimator->burst_iops > 0)
-        return estimator->burst_iops < CACHED_FACTOR * iops;
-    return 1e6 / estimator->quickest_write_usec < CACHED_FACTOR * iops;
+        return estimator->burst_iops < CACHED_FACTOR * now.iops;
+    return 1e6 / estimator->quickest_write_usec < CACHED_FACTOR * now.iops;
 }
 
-/*
- * Behind a cache, what gets in is not quite what is being written. For a dense sweep that matters,
- * since its cost varies severalfold with its gaps. So it does after an episode's first
- * measurement, once the cache's contents are no longer known.
- */
-static double error_of(const struct estimator *estimator, struct work work)
+/* Such a device sorts nothing, so each request that it gets costs as much as any other. */
+static bool measure_uncached(struct estimator *estimator)
 {
-    bool is_dense = work.near_requests * 2 > work.requests &&
-                    work.gap_bytes / work.near_requests < SCATTERED_GAP_BYTES / 2;
-    bool is_later = estimator->episode_measurements > 0;
+    struct knowledge *known = &estimator->known;
+    struct span episode = estimator->episode;
+    struct work work = episode.work;
 
-    return estimator->known.has_cache && (is_dense || is_later) ? DENSE_ERROR : MEASUREMENT_ERROR;
+    if (has_small_requests(episode))
+        work = work_scattered(requests_served(episode.count, episode.served), work.bytes);
+
+    /* If the device cannot have done what came before, that went into a cache. */
+    struct contents ahead = cache_contents(&estimator->cache, model_seconds(&known->model, work) /
+                                                                  seconds_of(episode.usec));
+    if (!has_lost_cache(estimator) &&
+        ahead.seconds >= MIN_CACHE_SECONDS + (RATE_MARGIN - 1) * ahead.busy_seconds)
+        return false;
+
+    model_learn(&known->model, work, seconds_of(episode.usec), MEASUREMENT_ERROR);
+    note_pattern(known, work);
+    known->has_cache = false;
+    known->cache_bytes = 0;
+    return true;
+}
+
+/* Only a cache that has filled from empty shows its size, and one reading at most halves that. */
+static void learn_cache_size(struct knowledge *known, struct contents full)
+{
+    double size = (double)known->cache_bytes;
+
+    if (full.was_full)
+        return;
+    size = size > 0 ? sqrt(fmax(full.bytes, size / 4) * size) : full.bytes;
+
+    bool is_real = full.seconds >= MIN_CACHE_SECONDS || (known->cache_bytes && size > 4 * EVIDENCE_BYTES);
+    known->cache_bytes = is_real && size < MAX_CACHE_BYTES ? (uint64_t)size : 0;
+}
+
+static bool measure_cached(struct estimator *estimator)
+{
+    struct knowledge *known = &estimator->known;
+    struct span episode = estimator->episode, written = what_was_written(estimator);
+
+    /* Requests also wait while a cache takes them in as fast as it can, far faster than it drains.
+     */
+    if (written.work.bytes == 0 ||
+        (known->cache_bytes > 0 &&
+         model_seconds(&known->model, episode.work) > CACHED_FACTOR * seconds_of(episode.usec)))
+        return false;
+
+    /* An earlier measurement may have been of that, and says nothing of the device behind it. */
+    if (!known->has_cache)
+        model_doubt(&known->model);
+
+    struct likely_speed likely = cache_weigh_speeds(
+        &estimator->cache, known->cache_bytes, sqrt(model_variance(&known->model, written.work)),
+        model_seconds(&known->model, written.work) / seconds_of(written.usec), CACHED_ERROR);
+    struct contents full = cache_contents(&estimator->cache, likely.speed);
+
+    model_revise(&known->model, written.work, likely.speed, likely.variance);
+    note_pattern(known, written.work);
+    known->has_cache = true;
+    learn_cache_size(known, full);
+
+    /* Whatever room the reckoning leaves in it is taken up by more of the same. */
+    double size = (double)known->cache_bytes, rest = fmax(0, size - full.bytes);
+    cache_fill(&estimator->cache, size,
+               full.seconds * fmin(1, size / (full.bytes + 1)) +
+                   model_seconds(&known->model, written.work) * rest / (double)written.work.bytes);
+    return true;
+}
+
+/* If a device that seemed to have no cache has one after all, only a burst can have hidden that. */
+static void recall_recent_traffic(struct estimator *estimator)
+{
+    estimator->cache = (struct cache){0};
+    for (size_t age = RECENT_SPANS; age-- > 0;) {
+        struct span window = recent_traffic_at(&estimator->recent, age);
+        cache_pour(&estimator->cache, &estimator->known.model, window.work, seconds_of(window.usec));
+    }
 }
 
 static void learn_from_episode(struct estimator *estimator)
 {
-    struct knowledge *known = &estimator->known;
-
-    /* What gets in lags what is written by a whole cache, so later measurements are longer. */
+    /* A long episode has time for better measurements. */
     if (estimator->episode.usec < EVIDENCE_USEC
                                       << MIN(estimator->episode_measurements, MAX_DOUBLINGS) ||
         estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    /* Such a device sorts nothing, so each request that it gets costs as much as any other. */
-    bool is_uncached = seems_uncached(estimator);
-    struct span written = is_uncached ? estimator->episode : what_was_written(estimator);
-    if (is_uncached && has_small_requests(written))
-        written.work =
-            work_scattered(requests_served(written.count, written.served), written.work.bytes);
+    if (knowledge_is_measured(&estimator->known) && !estimator->known.has_cache)
+        recall_recent_traffic(estimator);
+    if ((seems_uncached(estimator) && measure_uncached(estimator)) || measure_cached(estimator)) {
+        estimator->episode_measurements++;
+        estimator->revision++;
+    }
     estimator->episode = (struct span){0};
-    if (written.work.bytes == 0)
-        return;
-
-    double surprise =
-        fabs(log(model_seconds(&known->model, written.work) / seconds_of(written.usec)));
-    bool model_has_held = knowledge_is_measured(known) && surprise < log(RATE_MARGIN);
-    model_learn(&known->model, written.work, seconds_of(written.usec),
-                error_of(estimator, written.work));
-    note_pattern(known, written.work);
-    if (has_lost_cache(estimator))
-        known->cache_bytes = 0;
-    else if (estimator->episode_measurements == 0 || surprise > log(RATE_MARGIN))
-        learn_cache(estimator, model_has_held, is_uncached);
-    known->has_cache = !is_uncached || known->cache_bytes > 0;
-    estimator->fill = recent_traffic_fill(&estimator->recent, &known->model);
-    estimator->episode_measurements++;
-    estimator->revision++;
 }
 
 /*
@@ -346,19 +355,24 @@ static void close_window(struct estimator *estimator, bool is_located)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
                                               fmax(1, tally_mean_usec(estimator->window_writes)));
     recent_traffic_add(&estimator->recent, window);
+    cache_pour(&estimator->cache, &estimator->known.model, window.work, seconds_of(window.usec));
+    if (!window.is_saturated) {
+        smooth(&estimator->calm.iops, rates_of(window).iops, seconds_of(window.usec), CALM_SECONDS);
+        smooth(&estimator->calm.bytes_per_second, rates_of(window).bytes_per_second,
+               seconds_of(window.usec), CALM_SECONDS);
+    }
     if (!window.is_saturated || is_abrupt(window, recent_traffic_at(&estimator->recent, 1)))
         estimator->saturated_windows = 0;
     estimator->saturated_windows += window.is_saturated;
 
-    if (estimator->saturated_windows == 2 && knowledge_is_measured(&estimator->known))
-        learn_from_approach(estimator);
+    estimator->saturated_bytes = window.is_saturated ? estimator->saturated_bytes + window.work.bytes : 0;
+
     if (estimator->saturated_windows > 2) {
         span_extend(&estimator->episode, recent_traffic_at(&estimator->recent, 1));
         learn_from_episode(estimator);
     } else {
         estimator->episode = (struct span){0};
         estimator->episode_measurements = 0;
-        estimator->fill_at_onset = estimator->fill;
     }
     estimator->window = (struct span){0};
     estimator->window_reads = estimator->window_writes = (struct tally){0};
@@ -389,6 +403,16 @@ void estimator_note_burst(struct estimator *estimator, uint64_t requests, struct
                  fmin(count, QUEUE_REQUESTS) * count / (2 * seconds_of(completed.latency_usec)));
 }
 
+static bool was_idle(const struct estimator *estimator, const struct sample *sample)
+{
+    double usec = tally_mean_usec(sample->writes);
+
+    /* One request in flight after many have come and gone is the next commit. */
+    bool has_turned_over = sample->traffic.requests > 2 && usec < (double)sample->interval_usec;
+    return sample->in_flight <= has_turned_over ||
+           (sample->writes.count > 0 && usec < saturated_usec(estimator) / 2);
+}
+
 void estimator_observe(struct estimator *estimator, const struct sample *sample)
 {
     struct tally io = tally_add(sample->reads, sample->writes);
@@ -397,15 +421,11 @@ void estimator_observe(struct estimator *estimator, const struct sample *sample)
                         .served = sample->served,
                         .usec = sample->interval_usec};
 
-    if (knowledge_is_measured(&estimator->known))
-        fill_pour(&estimator->fill, &estimator->known.model, span);
-
     span_extend(&estimator->window, span);
     estimator->window_reads = tally_add(estimator->window_reads, sample->reads);
     estimator->window_writes = tally_add(estimator->window_writes, sample->writes);
 
-    /* One request in flight after many have completed is the next commit, on an idle device. */
-    if (sample->in_flight <= (sample->traffic.requests > 2))
+    if (was_idle(estimator, sample))
         estimator->window_idle_usec += span.usec;
     bool needs_more = sample->in_flight > 0 && estimator->window_writes.count < WINDOW_WRITES;
     if (estimator->window.usec >= (needs_more ? MAX_WINDOW_USEC : WINDOW_USEC))

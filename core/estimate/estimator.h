@@ -1,6 +1,7 @@
 /* Learns what a device can take from the traffic that is there. */
 #pragma once
 
+#include "cache.h"
 #include "recent_traffic.h"
 
 /* What the kernel's queue for a device usually holds. The rest of a burst waits unseen. */
@@ -29,7 +30,8 @@ struct estimator {
     double quickest_write_usec; /* the least mean of any window */
     double burst_iops;          /* the fastest that it has taken one */
     bool has_slowed;            /* lone writes, to several times what they took */
-    struct fill fill;
+    struct capacity calm;       /* what it has lately taken with no queue */
+    struct cache cache;
     uint64_t revision; /* counts the changes to `known` */
 
     struct span window, episode;
@@ -38,7 +40,7 @@ struct estimator {
     uint64_t window_idle_usec, second_usec;
 
     size_t saturated_windows; /* in a row */
-    struct fill fill_at_onset;
+    uint64_t saturated_bytes; /* that have got in since it last had no queue */
     unsigned episode_measurements;
 };
 

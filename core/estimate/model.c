@@ -67,16 +67,8 @@ static void doubt_speed(struct model *model, double variance)
     model->covariance += variance;
 }
 
-void model_learn(struct model *model, struct work work, double seconds, double error)
+static void correct(struct model *model, struct work work, double seconds, double error)
 {
-    if (work.bytes == 0 || seconds <= 0)
-        return;
-
-    /* A surprise is more likely a change in the device than so bad a measurement. */
-    double surprise = log(seconds / model_seconds(model, work));
-    if (fabs(surprise) > 2 * error)
-        doubt_speed(model, surprise * surprise / 2);
-
     const struct model before = *model;
     double seek_step = 0, byte_step = 0;
     for (int i = 0; i < ITERATIONS; i++) {
@@ -97,6 +89,45 @@ void model_learn(struct model *model, struct work work, double seconds, double e
             .covariance = before.covariance - seek_pull * byte_pull / spread,
         };
     }
+}
+
+void model_learn(struct model *model, struct work work, double seconds, double error)
+{
+    if (work.bytes == 0 || seconds <= 0)
+        return;
+
+    /* A surprise is more likely a change in the device than so bad a measurement. */
+    double surprise = log(seconds / model_seconds(model, work));
+    if (fabs(surprise) > 2 * error)
+        doubt_speed(model, surprise * surprise / 2);
+    correct(model, work, seconds, error);
+}
+
+double model_variance(const struct model *model, struct work work)
+{
+    double seeks = share_of_seeks(model, work), bytes = 1 - seeks;
+
+    return model->seek_variance * seeks * seeks + 2 * model->covariance * seeks * bytes +
+           model->byte_variance * bytes * bytes;
+}
+
+void model_revise(struct model *model, struct work work, double speed, double variance)
+{
+    double seconds = model_seconds(model, work) / speed, before = model_variance(model, work);
+
+    /* It is learned as if it were exact, and then doubted as much as it has to be. */
+    doubt_speed(model, fmax(0, variance - before));
+    const struct model old = *model;
+    double kept = variance / model_variance(model, work);
+    correct(model, work, seconds, 0);
+    model->seek_variance += kept * (old.seek_variance - model->seek_variance);
+    model->byte_variance += kept * (old.byte_variance - model->byte_variance);
+    model->covariance += kept * (old.covariance - model->covariance);
+}
+
+void model_doubt(struct model *model)
+{
+    doubt_speed(model, PRIOR_SPEED_VARIANCE);
 }
 
 void model_age(struct model *model, double seconds)

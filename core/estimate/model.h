@@ -25,5 +25,14 @@ double model_seconds(const struct model *model, struct work work);
 /* Takes in that `work` took `seconds`, give or take a share of `error`. */
 void model_learn(struct model *model, struct work work, double seconds, double error);
 
+/* Of the logarithm of model_seconds(). */
+double model_variance(const struct model *model, struct work work);
+
+/* Makes the model `speed` times as fast at such work, and leaves it that variance there. */
+void model_revise(struct model *model, struct work work, double speed, double variance);
+
+/* Keeps only the ratio of its two costs. */
+void model_doubt(struct model *model);
+
 /* Devices change, so confidence fades as time passes. */
 void model_age(struct model *model, double seconds);

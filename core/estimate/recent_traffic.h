@@ -1,4 +1,4 @@
-/* A device's recent traffic, in windows, and what that has left in its write cache by the model. */
+/* A device's recent traffic, in windows. */
 #pragma once
 
 #include <stddef.h>
@@ -8,15 +8,6 @@
 /* Short enough to fit several into a brief overload, long enough to hold a few requests. */
 #define WINDOW_USEC (50 * USEC_PER_MSEC)
 
-/* A device has a cache if it takes a burst this many times faster than it can write. */
-#define CACHED_FACTOR 3.0
-
-/* What the model says is in the write cache. */
-struct fill {
-    double seconds, bytes;
-    double busy_seconds; /* since it was empty */
-};
-
 struct span {
     struct work work;
     uint64_t count;  /* of all requests, streamed ones too */
@@ -25,7 +16,7 @@ struct span {
     bool is_saturated;
 };
 
-/* Some 13 s, in which the cache is seen to fill before the model is known. */
+/* Some 13 s. */
 #define RECENT_SPANS 256
 
 struct recent_traffic {
@@ -34,21 +25,11 @@ struct recent_traffic {
 };
 
 void span_extend(struct span *span, struct span more);
-void fill_pour(struct fill *fill, const struct model *model, struct span span);
 
 void recent_traffic_add(struct recent_traffic *recent, struct span window);
 
 /* The latest has age 0. One that is no longer kept is empty. */
 struct span recent_traffic_at(const struct recent_traffic *recent, size_t age);
-
-/*
- * What had built up when the cache was first full, since it was last empty, by the model at that
- * many times its speed. False if the history does not go back to an empty cache.
- */
-bool recent_traffic_replay(const struct recent_traffic *recent, const struct model *model,
-                           double speed, struct fill *at_onset);
-
-struct fill recent_traffic_fill(const struct recent_traffic *recent, const struct model *model);
 
 /* The scattered writes that a full cache is busy with, going by the latest to have entered it. */
 struct work recent_traffic_cached_pattern(const struct recent_traffic *recent,

@@ -146,7 +146,8 @@ struct sample {
     uint64_t expiry_usec; /* the age at which the kernel's flusher writes a file, or NO_DEADLINE */
     struct work expiring; /* the part of the backlog that it will soon come for */
     enum demand demand;
-    bool flusher_is_near; /* the machine's dirty memory, or a cgroup's, is about to wake the flusher */
+    bool flusher_is_near; /* the machine's dirty memory, or a cgroup's, is about to wake the flusher
+                           */
 };
 
 static inline double sample_seconds(const struct sample *sample)

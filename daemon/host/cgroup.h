@@ -1,4 +1,5 @@
-/* A process's cgroup v2, its limit on writes from io.max, and what has been counted against that. */
+/* A process's cgroup v2, its limit on writes from io.max, and what has been counted against that.
+ */
 #pragma once
 
 #include <sys/types.h>

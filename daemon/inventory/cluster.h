@@ -20,9 +20,9 @@ struct cluster {
         shared[MAX_DIRECTORIES]; /* its tablespaces that another cluster has the watch of */
     size_t shared_count;
     char *problem;
-    pid_t checkpointer_pid; /* zero if none is known to run */
+    pid_t checkpointer_pid;                /* zero if none is known to run */
     char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
-    struct dirty_memory cgroup_memory; /* as of the last snapshot */
+    struct dirty_memory cgroup_memory;     /* as of the last snapshot */
 
     unsigned configured_policies;
     unsigned policies;          /* none while it is paused */

@@ -14,7 +14,7 @@ struct layout {
     char *identity;         /* of a discovered one; the same after a reboot */
     struct directory *dirs; /* the data directory first; none if that is out of reach */
     size_t dir_count;
-    pid_t checkpointer; /* zero if none runs */
+    pid_t checkpointer;                    /* zero if none runs */
     char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
     char *problem;
 };
