@@ -55,6 +55,8 @@ static void log_state(const char *state, const char *cause)
 static void keep_advice_until(uint64_t usec)
 {
     peer.advice_ends_usec = usec;
+    pg_atomic_write_u64(&ckptd_shared->clean_until_usec,
+                        peer.sent_usec + peer.answer.clean_ahead_usec);
     pg_atomic_write_u64(&ckptd_shared->deferred_until_usec,
                         peer.answer.flags & PACE_LEASE_DEFER_FLUSHES ? usec : 0);
 }
@@ -63,6 +65,13 @@ bool deferral_holds(void)
 {
     return ckptd_enabled &&
            monotonic_usec() < pg_atomic_read_u64(&ckptd_shared->deferred_until_usec);
+}
+
+uint64_t clean_ahead_usec(void)
+{
+    uint64_t until = pg_atomic_read_u64(&ckptd_shared->clean_until_usec), now = monotonic_usec();
+
+    return deferral_holds() && until > now ? until - now : 0;
 }
 
 static bool detach(const char *cause)
@@ -165,7 +174,8 @@ static bool take_lease(const struct pace_lease *lease)
 {
     if (lease->version != PACE_VERSION || peer.answered == peer.sent ||
         lease->sequence != peer.answered + 1 || lease->usec > PACE_MAX_LEASE_USEC ||
-        lease->nap_usec > PACE_MAX_NAP_USEC || lease->write_target > PACE_WHOLE)
+        lease->nap_usec > PACE_MAX_NAP_USEC || lease->write_target > PACE_WHOLE ||
+        lease->clean_ahead_usec > PACE_MAX_CLEAN_AHEAD_USEC)
         return detach(NONSENSE);
 
     if (!peer.attached)

@@ -33,13 +33,13 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
     return ready > 0 ? epoll_wait(epoll, events, capacity, 0) : ready;
 }
 
-static bool is_flush_hint(unsigned int flags)
+bool is_flush_hint(unsigned int flags)
 {
     return *my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH && flags == SYNC_FILE_RANGE_WRITE;
 }
 
 /* Over new pages a hint is also an error check, since only its caller hears of a failure. */
-static bool is_only_a_hint(int fd, off64_t offset, off64_t bytes)
+bool is_only_a_hint(int fd, off_t offset, off_t bytes)
 {
     return bytes > 0 && extents_are_written(fd, (uint64_t)offset, (uint64_t)(offset + bytes));
 }
@@ -48,14 +48,6 @@ static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned 
 {
     if (is_flush_hint(flags) && !pacing_before_flush(fd, (uint64_t)bytes) &&
         is_only_a_hint(fd, offset, bytes))
-        return 0;
-    return sync_file_range(fd, offset, bytes, flags);
-}
-
-/* The background writer's own hook. It never waits. */
-static int bgwriter_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
-{
-    if (is_flush_hint(flags) && deferral_holds() && is_only_a_hint(fd, offset, bytes))
         return 0;
     return sync_file_range(fd, offset, bytes, flags);
 }
@@ -149,7 +141,7 @@ static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity,
         has_run = true;
         redirect_imports(&(struct redirection){"epoll_wait", epoll_wait}, 1);
         if (MyBackendType == B_BG_WRITER)
-            redirect_imports(&(struct redirection){"sync_file_range", bgwriter_sync_file_range}, 1);
+            bgwriter_hook();
         if (MyBackendType == B_CHECKPOINTER) {
             install_hooks();
             errno = EINTR; /* the caller tries again, through the hook */

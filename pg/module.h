@@ -19,6 +19,11 @@ extern char *ckptd_socket;
 
 /* hooks.c: the three calls that are intercepted, and what happens around each. */
 void hooks_arm(void); /* in a new auxiliary process, which may turn out to be the checkpointer */
+bool is_flush_hint(unsigned int flags);
+bool is_only_a_hint(int fd, off_t offset, off_t bytes);
+
+/* bgwriter.c: it may skip those hints too, and may clean further ahead. */
+void bgwriter_hook(void);
 
 /* pacing.c: the one loop that waits, and all that ends a wait. */
 int pacing_on_idle(void);                         /* the most milliseconds to sleep for */
@@ -85,7 +90,7 @@ bool shutdown_is_requested(void);
 /* shared.c: what the checkpointer tells other processes. Times are by monotonic_usec(). */
 struct ckptd_shared {
     uint64_t started_usec;
-    pg_atomic_uint64 deferred_until_usec;
+    pg_atomic_uint64 deferred_until_usec, clean_until_usec;
     pg_atomic_uint64 flushing_inode, flushes_done; /* of new pages; the first is zero when idle */
 };
 
@@ -123,6 +128,9 @@ int connection_poll_beside(int fd, int timeout_msec);
 
 /* Has the daemon said, within the last second, that its sweep makes flush hints needless? */
 bool deferral_holds(void);
+
+/* While it does: the time for which the buffers that will be evicted are to be written now. */
+uint64_t clean_ahead_usec(void);
 
 /* start.c: how the module gets into the checkpointer. On an unknown major, passive.c instead. */
 void module_start(void);

@@ -22,6 +22,7 @@ void shared_find_memory(void)
         return;
     ckptd_shared->started_usec = monotonic_usec();
     pg_atomic_init_u64(&ckptd_shared->deferred_until_usec, 0);
+    pg_atomic_init_u64(&ckptd_shared->clean_until_usec, 0);
     pg_atomic_init_u64(&ckptd_shared->flushing_inode, 0);
     pg_atomic_init_u64(&ckptd_shared->flushes_done, 0);
 }

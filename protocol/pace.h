@@ -19,6 +19,9 @@
 
 #define PACE_MAX_NAP_USEC UINT32_C(500000)
 
+/* Buffers that are cleaned much earlier may be dirtied again, and there may not be so many. */
+#define PACE_MAX_CLEAN_AHEAD_USEC UINT32_C(20000000)
+
 /* Shares are out of this. */
 #define PACE_WHOLE 10000
 
@@ -108,6 +111,10 @@ struct pace_lease {
     uint64_t bytes;
     uint32_t nap_usec;     /* the length of a nap between writes, or zero for PostgreSQL's */
     uint32_t write_target; /* the share of the budget in which to write, or zero for PostgreSQL's */
+
+    /* With deferred flushes: the buffers that will be evicted within this are to be written now. */
+    uint32_t clean_ahead_usec;
+    uint32_t padding;
 };
 
 #define PACE_PATH_BYTES      160

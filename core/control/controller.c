@@ -87,6 +87,13 @@ static const struct rules {
 /* The pace at which it gets there in the end. */
 #define PROBING_PACE 1.1
 
+/* A checkpoint's fsyncs can be put off until about this long before its deadline. */
+#define FSYNC_SECONDS 3.0
+
+/* Of a full cache, the drain waits for this much. A cache sorts, so the rest is cheaper than it
+ * seems. */
+#define DEBT_SHARE 0.5
+
 #define MIN_DEBT_SECONDS 2.0
 
 /* Each step costs CPU, so they are as far apart as the window allows. */
@@ -271,7 +278,7 @@ static void adopt_measurement(struct controller *c, const struct model *old, boo
         pace_rescale(&c->pace, change);
     else
         pace_reset(&c->pace);
-    c->credit = -cache_contents(&c->estimator.cache, 1).seconds;
+    c->credit = -DEBT_SHARE * cache_contents(&c->estimator.cache, 1).seconds;
 }
 
 /* A cache hides a pace that is too fast, until it has taken in more than it can hold. */
@@ -281,7 +288,7 @@ static double highest_pace(const struct controller *c)
 
     if (!known->has_cache)
         return INFINITY;
-    if (controller_is_in_debt(c))
+    if (controller_is_in_debt(c) || rules[c->mode].growth <= 1)
         return SAFE_PACE;
     return cache_contents(&c->estimator.cache, 1).bytes > OVERFULL * (double)known->cache_bytes
                ? INFINITY
@@ -479,6 +486,26 @@ static double allowed_cost(struct controller *c, const struct sample *sample, do
                : 0;
 }
 
+/* Only behind a cache does an elevator make a dense sweep cheap. */
+static void plan_batches(struct controller *c, const struct sample *sample)
+{
+    struct leeway leeway = {model(c), spare(c), controller_allowance(c),
+                            (double)sample->dirty_room_bytes};
+    double expiry = seconds_of(sample->expires_in_usec),
+           deadline = seconds_of(sample->deadline_usec);
+
+    clean_ahead_observe(&c->clean_ahead, c->backlog, c->trends.inflow, sample_seconds(sample));
+    if (c->flusher_is_near)
+        c->clean_ahead.seconds = 0;
+    if (!c->estimator.known.has_cache)
+        return;
+    clean_ahead_plan(&c->clean_ahead, c->backlog,
+                     (struct burst){deadline - FSYNC_SECONDS, deadline}, leeway);
+    clean_ahead_plan(&c->clean_ahead, c->backlog,
+                     (struct burst){expiry, expiry + seconds_of(sample->flusher_period_usec)},
+                     leeway);
+}
+
 struct decision controller_step(struct controller *c, const struct sample *sample)
 {
     /* A longer gap means that the daemon was stopped. That earns it no credit. */
@@ -493,6 +520,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->flusher_is_near = sample->flusher_is_near;
     c->flusher_is_due = !c->stands_aside && work_cost(sample->expiring) > controller_allowance(c);
     observe_progress(c, sample, harmless);
+    plan_batches(c, sample);
 
     bool is_late =
         !c->stands_aside && controller_pass_seconds(c, c->backlog) > seconds_left(sample);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ceiling.h"
+#include "clean_ahead.h"
 #include "fast_device.h"
 #include "pace_control.h"
 #include "progress.h"
@@ -57,6 +58,7 @@ struct controller {
     struct fast_device fast_device;
     bool stands_aside; /* the device needs no help */
 
+    struct clean_ahead clean_ahead;
     struct progress progress;
     struct congestion congestion;
     struct trends trends;

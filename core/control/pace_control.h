@@ -8,7 +8,7 @@
 #include "congestion.h"
 
 /* It leaves room for error. */
-#define SAFE_PACE 0.9
+#define SAFE_PACE 0.95
 
 struct pace {
     double share;     /* seconds of work a second */

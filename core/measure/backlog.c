@@ -47,6 +47,22 @@ static bool is_expiring(const struct backlog *backlog, const struct dirty_file *
     return backlog->expiring_age_usec > 0 && file->age_usec >= backlog->expiring_age_usec;
 }
 
+/* The greatest age that files with so much cost have all reached. */
+static uint64_t age_of(const struct backlog *backlog, double cost)
+{
+    uint64_t age = 0;
+
+    /* Bit by bit, from 36 minutes down to a quarter of a second. */
+    for (uint64_t bit = UINT64_C(1) << 31; bit >= UINT64_C(1) << 18; bit /= 2) {
+        double older = 0;
+        for (size_t i = 0; i < backlog->file_count; i++)
+            if (backlog->files[i]->drainable && backlog->files[i]->age_usec >= age + bit)
+                older += work_cost(backlog->files[i]->work);
+        age += older >= cost ? bit : 0;
+    }
+    return age;
+}
+
 void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t file_count)
 {
     size_t chunks = 0;
@@ -71,6 +87,13 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
         }
     }
     backlog->chunk_cost = chunks > 0 ? work_cost(backlog->work) / (double)chunks : 0;
+    backlog->age_usec = chunks > 0 ? age_of(backlog, work_cost(backlog->work) / 3) : 0;
+}
+
+uint64_t backlog_expires_in_usec(const struct backlog *backlog, uint64_t expiry_usec)
+{
+    return expiry_usec == NO_DEADLINE ? NO_DEADLINE
+                                      : expiry_usec - MIN(expiry_usec, backlog->age_usec);
 }
 
 uint64_t backlog_span_bytes(const struct backlog *backlog, double cost)

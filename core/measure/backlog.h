@@ -55,6 +55,7 @@ struct backlog {
     size_t file_count;
     struct work work;           /* of the drainable files */
     double chunk_cost;          /* the mean of their dirty chunks, in the whole snapshot */
+    uint64_t age_usec;          /* that the oldest third of `work` has reached */
     uint64_t expiring_age_usec; /* at which a file counts as expiring; zero for never */
     struct work expiring;       /* the part of `work` that is in such files */
     bool takes_only_expiring;
@@ -82,6 +83,8 @@ uint64_t backlog_snapshot_usec(const struct backlog *backlog, enum demand demand
 
 /* What has been dirtied since is news to an fsync's lease, so for that it must be little. */
 #define FRESH_SNAPSHOT_USEC (50 * USEC_PER_MSEC)
+
+uint64_t backlog_expires_in_usec(const struct backlog *backlog, uint64_t expiry_usec);
 
 /* What the drain has yet to write of that file. */
 struct work backlog_of_file(const struct backlog *backlog, struct file_id id);

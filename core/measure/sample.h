@@ -145,6 +145,9 @@ struct sample {
     uint64_t deadline_usec; /* from now to the nearest checkpoint's, or NO_DEADLINE */
     uint64_t expiry_usec; /* the age at which the kernel's flusher writes a file, or NO_DEADLINE */
     struct work expiring; /* the part of the backlog that it will soon come for */
+    uint64_t expires_in_usec;     /* until a third of the backlog has expired */
+    uint64_t flusher_period_usec; /* it may come that much later */
+    uint64_t dirty_room_bytes;    /* until the flusher is near */
     enum demand demand;
     bool flusher_is_near; /* the machine's dirty memory, or a cgroup's, is about to wake the flusher
                            */

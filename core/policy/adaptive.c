@@ -23,6 +23,8 @@
 #define MAX_BACKLOG_SECONDS 15.0
 #define MAX_BACKLOG_SHARE   0.15
 
+#define JOINING_SECONDS 8.0
+
 static uint32_t write_target(const struct situation *situation)
 {
     const struct pace_report *report = &situation->report;
@@ -47,6 +49,12 @@ static bool is_far_behind(const struct situation *situation)
                                                fmin(MAX_BACKLOG_SECONDS, MAX_BACKLOG_SHARE * left);
 }
 
+/* Early in a batch, more pages only make its sweep denser. */
+static bool joins_batch(const struct controller *c)
+{
+    return c->clean_ahead.seconds > JOINING_SECONDS;
+}
+
 static void lease_write(const struct situation *situation, struct advice *advice)
 {
     const struct controller *c = situation->controller;
@@ -54,7 +62,8 @@ static void lease_write(const struct situation *situation, struct advice *advice
     bool must_wait = controller_is_full(c);
 
     if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
-        must_wait |= c->flusher_is_near || c->flusher_is_due || is_far_behind(situation);
+        must_wait |= c->flusher_is_near ||
+                     ((c->flusher_is_due || is_far_behind(situation)) && !joins_batch(c));
     else if (controller_knows_capacity(c) && !c->stands_aside &&
              !progress_has_fallen_behind(&c->progress))
         must_wait |= controller_is_in_debt(c);
@@ -154,6 +163,10 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
         (situation->controller->stands_aside ? situation->sweeps_somewhere
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
+
+    if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
+        advice->lease.clean_ahead_usec =
+            (uint32_t)(situation->controller->clean_ahead.seconds * 1e6);
 
     /* Time that is saved on a guess, or that the drain cannot use, only crowds the writes. */
     if (report->phase == PACE_PHASE_WRITE && controller_knows_capacity(situation->controller) &&

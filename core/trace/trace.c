@@ -126,6 +126,9 @@ static void walk_step(struct walk *walk, struct traced_step *traced)
     walk_deadline(walk, &sample->expiry_usec);
     walk_work(walk, &sample->expiring);
     walk_tally(walk, &sample->cache_flushes);
+    walk_deadline(walk, &sample->expires_in_usec);
+    walk_count(walk, &sample->flusher_period_usec);
+    walk_count(walk, &sample->dirty_room_bytes);
 }
 
 /* Of the report, only what a policy reads. */

@@ -238,6 +238,7 @@ static json_t *cluster_status(const struct view *view, const struct cluster *clu
         {"sync_forecast_usec", sync_forecast(cluster, probes)},
         {"flushes_deferred",
          json_boolean(checkpointer->lease.advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
+        {"clean_ahead_usec", field_count(checkpointer->lease.advice.lease.clean_ahead_usec)},
         {"leases_granted", field_count(checkpointer->lease.grants)},
         {"leases_deferred", field_count(checkpointer->lease.waits)},
         {"backlog_bytes", field_count(sum.dirty_bytes + sum.unmapped_bytes)},

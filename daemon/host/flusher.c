@@ -24,7 +24,7 @@ struct flusher system_flusher(void)
 {
     uint64_t page = (uint64_t)getpagesize();
     uint64_t expiry = centiseconds_in("/proc/sys/vm/dirty_expire_centisecs");
-    bool wakes = centiseconds_in("/proc/sys/vm/dirty_writeback_centisecs") > 0;
+    uint64_t period = centiseconds_in("/proc/sys/vm/dirty_writeback_centisecs");
     char text[TABLE_BYTES] = "\n";
 
     read_text(AT_FDCWD, "/proc/vmstat", text + 1, sizeof(text) - 1);
@@ -32,7 +32,8 @@ struct flusher system_flusher(void)
                          number_after(text, "\nnr_inactive_file ") +
                          number_after(text, "\nnr_active_file ");
     return (struct flusher){
-        .expiry_usec = wakes ? MAX(expiry, USEC_PER_SEC) : NO_DEADLINE,
+        .expiry_usec = period > 0 ? MAX(expiry, USEC_PER_SEC) : NO_DEADLINE,
+        .period_usec = period,
         .machine = {.dirty = page * number_after(text, "\nnr_dirty "),
                     .threshold = page * number_after(text, "\nnr_dirty_background_threshold "),
                     .available = page * available},

@@ -13,6 +13,7 @@ struct dirty_memory {
 
 struct flusher {
     uint64_t expiry_usec; /* the age of a dirty file, and at least a second; or NO_DEADLINE */
+    uint64_t period_usec; /* at which it looks for such files */
     struct dirty_memory machine;
     uint64_t limit_bytes; /* the most that the machine lets be dirty */
 };
@@ -22,7 +23,10 @@ struct flusher system_flusher(void);
 /* `cgroup` is a directory. The result is empty unless it, or one above it, has a memory limit. */
 struct dirty_memory cgroup_dirty_memory(const char *cgroup, struct dirty_memory machine);
 
-static inline bool is_near_threshold(struct dirty_memory memory)
+/* What may yet be dirtied before the threshold is near. */
+static inline uint64_t dirty_room_bytes(struct dirty_memory memory)
 {
-    return memory.threshold > 0 && memory.dirty > memory.threshold / 4 * 3;
+    uint64_t near = memory.threshold ? memory.threshold / 4 * 3 : UINT64_C(1) << 40;
+
+    return near > memory.dirty ? near - memory.dirty : 0;
 }

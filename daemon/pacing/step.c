@@ -33,7 +33,8 @@ static void add_watch(struct step *step, struct watch *watch, uint64_t now)
 
     sample->writeback = work_add(sample->writeback, work_scattered((uint64_t)writeback->count_rate,
                                                                    (uint64_t)writeback->byte_rate));
-    sample->flusher_is_near |= is_near_threshold(watch->cluster->cgroup_memory);
+    sample->dirty_room_bytes =
+        MIN(sample->dirty_room_bytes, dirty_room_bytes(watch->cluster->cgroup_memory));
     sample->unmapped_cost += drain_unmapped_cost(watch);
     sample->deadline_usec = MIN(sample->deadline_usec, lease_deadline_usec(lease, now));
 
@@ -55,9 +56,13 @@ static struct step gather(const struct settings *settings, const struct snapshot
     step.sample.deadline_usec = NO_DEADLINE;
     step.sample.expiring = device->pacer->backlog.expiring;
     step.sample.expiry_usec = device->probes ? snapshot->flusher.expiry_usec : NO_DEADLINE;
-    step.sample.flusher_is_near = is_near_threshold(snapshot->flusher.machine);
+    step.sample.expires_in_usec =
+        backlog_expires_in_usec(&device->pacer->backlog, step.sample.expiry_usec);
+    step.sample.flusher_period_usec = snapshot->flusher.period_usec;
+    step.sample.dirty_room_bytes = dirty_room_bytes(snapshot->flusher.machine);
     FOR_EACH_WATCH_ON (watch, device)
         add_watch(&step, watch, now);
+    step.sample.flusher_is_near = step.sample.dirty_room_bytes == 0;
     step.others_have_backlog =
         step.claim.demand != DEMAND_NONE && drain_has_other_backlog(device, step.claim.cluster);
     return step;

@@ -83,6 +83,14 @@ bool checkpointer_defers_flushes(const struct world *w)
     return has_advice(w) && (w->checkpointer.advice.flags & PACE_LEASE_DEFER_FLUSHES);
 }
 
+uint64_t checkpointer_clean_ahead_usec(const struct world *w)
+{
+    const struct checkpointer *c = &w->checkpointer;
+    uint64_t until = c->advised_usec + c->advice.clean_ahead_usec;
+
+    return has_advice(w) && until > w->now_usec ? until - w->now_usec : 0;
+}
+
 static void report(struct world *w, enum pace_question question)
 {
     struct checkpointer *c = &w->checkpointer;

@@ -7,6 +7,9 @@
 /* The daemon spaces its snapshots by what they cost, which comes to this for each chunk. */
 #define SPACING_USEC 6
 
+/* The simulated flusher goes by age alone, as on a machine with much memory. */
+#define DIRTY_ROOM_BYTES (UINT64_C(8) << 30)
+
 static const struct policy_settings settings = {.fsync_ratio = 1,
                                                 .fsync_ratio_threshold_usec = USEC_PER_SEC,
                                                 .fsync_pause_usec = 3 * USEC_PER_SEC};
@@ -116,6 +119,9 @@ static struct sample take_sample(struct world *w)
     sample.expiring = d->pacer.backlog.expiring;
     sample.expiry_usec =
         w->scenario->expiry_seconds ? w->scenario->expiry_seconds * USEC_PER_SEC : NO_DEADLINE;
+    sample.expires_in_usec = backlog_expires_in_usec(&d->pacer.backlog, sample.expiry_usec);
+    sample.flusher_period_usec = 5 * USEC_PER_SEC;
+    sample.dirty_room_bytes = DIRTY_ROOM_BYTES;
     sample.deadline_usec = lease_deadline_usec(&d->lease, w->now_usec);
     return sample;
 }

@@ -9,6 +9,7 @@
 
 #define BGWRITER_USEC        (200 * USEC_PER_MSEC)
 #define BGWRITER_MAX_PAGES   100
+#define BGWRITER_BATCH_PAGES 4000
 #define BGWRITER_FLUSH_PAGES 64
 
 /* A batch changes a page at each tick, unless its WAL buffers are full. */
@@ -161,16 +162,18 @@ static void run_clients(struct world *w)
     }
 }
 
-/* It cleans ahead of the victims, twice as far as they came in its last round. */
+/* It cleans ahead of the victims, twice as far as they came in its last round, or as told. */
 static void run_bgwriter(struct world *w)
 {
     struct postgres *pg = &w->postgres;
-    uint64_t reach =
-        pg->allocations + MIN(2 * (pg->allocations - pg->allocations_seen), pg->pool_pages);
+    uint64_t rounds = checkpointer_clean_ahead_usec(w) / BGWRITER_USEC;
+    uint64_t most = rounds ? BGWRITER_BATCH_PAGES : BGWRITER_MAX_PAGES;
+    uint64_t reach = pg->allocations +
+                     MIN((rounds + 2) * (pg->allocations - pg->allocations_seen), pg->pool_pages);
 
     pg->allocations_seen = pg->allocations;
     pg->cleaned = MAX(pg->cleaned, MAX(pg->allocations, pg->pool_pages));
-    for (unsigned written = 0; written < BGWRITER_MAX_PAGES && pg->cleaned < reach; pg->cleaned++) {
+    for (unsigned written = 0; written < most && pg->cleaned < reach; pg->cleaned++) {
         uint64_t page = pg->pool[pg->cleaned % pg->pool_pages];
         if (bitset_has(&pg->was_used, page) || !postgres_write_buffer(w, page))
             continue;

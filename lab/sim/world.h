@@ -154,6 +154,7 @@ void postgres_flush(struct world *w, enum writer writer, struct bitset *pages);
 void checkpointer_init(struct world *w);
 void checkpointer_tick(struct world *w);
 void checkpointer_finish(struct world *w);
+uint64_t checkpointer_clean_ahead_usec(const struct world *w);
 bool checkpointer_defers_flushes(const struct world *w);
 
 void neighbour_tick(struct world *w);

@@ -181,6 +181,32 @@ flushes_by() {
     holds "$(flushes_by 'background writer' evict) > 150"
 }
 
+@test "the background writer cleans ahead while the daemon asks, unless it is switched off" {
+    # New pages go round the pool at a steady rate, and at its own reach it keeps few of them clean.
+    dirty_share() {
+        sql "SELECT avg(isdirty::int) FROM pg_buffercache WHERE usagecount = 0"
+    }
+    is_ahead() { holds "$(dirty_share) < 0.1"; }
+    is_not_ahead() { holds "$(dirty_share) > 0.5"; }
+    cluster_set "shared_buffers = 32MB" "checkpoint_timeout = 1h" "synchronous_commit = off" \
+        "bgwriter_lru_maxpages = 1" "bgwriter_delay = 50ms"
+    script flags=2 clean_ahead_usec=20000000
+    sql "CREATE EXTENSION pg_buffercache" "CREATE TABLE pages (pad text) WITH (fillfactor = 10)"
+    echo "INSERT INTO pages VALUES (repeat('x', 700))" >"$LAB/insert.sql"
+    spawn inserts "$PG_BIN/pgbench" --no-vacuum --rate=1500 --time=600 --file="$LAB/insert.sql"
+    has_gone_round() { (($(sql "SELECT pg_relation_size('pages')") > 64 << 20)); }
+    wait_for 60 has_gone_round
+    wait_for 30 is_ahead
+
+    kill -s STOP "$(pid_of script)"
+    wait_for 30 is_not_ahead
+    script flags=2 clean_ahead_usec=20000000
+    wait_for 30 is_ahead
+
+    sql "ALTER SYSTEM SET bgwriter_lru_maxpages = 0" "SELECT pg_reload_conf()"
+    wait_for 30 is_not_ahead
+}
+
 @test "one lease covers many small files, but no large one" {
     script flags=4
     dirty_buffers

@@ -7,7 +7,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     inode=N                   say "wait" only about that file
     write_bytes               the size of a grant
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
-    write_target, nap_usec    as in a lease
+    write_target, nap_usec, clean_ahead_usec    as in a lease
     lag=SECONDS               take so long over each answer in the write phase
     sync_lag=SECONDS          and in the sync phase
     garble=N                  answer questions with the Nth kind of nonsense
@@ -32,8 +32,9 @@ FIELDS = (
     "write_delay_usec sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes "
     "device inode uptime_usec"
 ).split()
-LEASE = struct.Struct("=IHHIIQII")
+LEASE = struct.Struct("=IHHIIQIII4x")
 FLUSH = struct.Struct("=IIQQ160s")
+ADVICE = ["nap_usec", "write_target", "clean_ahead_usec"]
 SUMMARY_BYTES = 88
 QUESTIONS = [None, "write", "sync"]
 
@@ -73,7 +74,7 @@ def serve(peer, options):
         size = int(options.get("write_bytes", 1 << 30)) if granted else 0
         usec = 1_000_000 if granted else int(options.get("wait_usec", 20_000))
         head = (report["magic"], report["version"], int(options.get("flags", 0)))
-        advice = (int(options.get("nap_usec", 0)), int(options.get("write_target", 0)))
+        advice = [int(options.get(key, 0)) for key in ADVICE]
         lease = LEASE.pack(*head, report["sequence"], usec, size, *advice)
 
         if question and faulty and "garble" in options:
@@ -81,9 +82,10 @@ def serve(peer, options):
                 lease[:-1],
                 lease + b"x",
                 b"\xff" * LEASE.size,
-                LEASE.pack(*head, report["sequence"] + 1, 1000, 0, 0, 0),
-                LEASE.pack(*head, report["sequence"], 3_600_000_000, 0, 0, 0),
-                LEASE.pack(*head, report["sequence"], 1000, 1, 3_600_000_000, 0),
+                LEASE.pack(*head, report["sequence"] + 1, 1000, 0, 0, 0, 0),
+                LEASE.pack(*head, report["sequence"], 3_600_000_000, 0, 0, 0, 0),
+                LEASE.pack(*head, report["sequence"], 1000, 1, 3_600_000_000, 0, 0),
+                LEASE.pack(*head, report["sequence"], 1000, 1, 0, 0, 3_600_000_000),
             ][int(options["garble"])]
         time.sleep(float(options.get([None, "lag", "sync_lag"][report["phase"]], 0)))
         with contextlib.suppress(ConnectionError):

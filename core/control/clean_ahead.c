@@ -1,0 +1,47 @@
+#include "clean_ahead.h"
+
+#include "protocol/pace.h"
+
+/* The trends need this long to forget a batch. */
+#define HIDDEN_SECONDS 6.0
+
+void clean_ahead_observe(struct clean_ahead *ahead, struct work backlog, double inflow,
+                         double seconds)
+{
+    ahead->seconds = fmax(0, ahead->seconds - seconds);
+    ahead->hidden_seconds = ahead->seconds > 0 ? HIDDEN_SECONDS : ahead->hidden_seconds - seconds;
+    if (ahead->hidden_seconds <= 0) {
+        ahead->inflow = inflow;
+        ahead->pattern = backlog;
+    }
+}
+
+/* More pages in the same stretch of the files, so with smaller gaps. */
+static double sweep_seconds(struct work pattern, double cost, struct leeway leeway)
+{
+    double factor = cost / work_cost(pattern);
+    struct work denser = {(uint64_t)((double)pattern.requests * factor),
+                          (uint64_t)((double)pattern.bytes * factor),
+                          (uint64_t)((double)pattern.near_requests * factor), pattern.gap_bytes, 0};
+
+    return model_seconds(leeway.model, denser) / leeway.share;
+}
+
+void clean_ahead_plan(struct clean_ahead *ahead, struct work backlog, struct burst burst,
+                      struct leeway leeway)
+{
+    if (burst.until_seconds <= ahead->seconds ||
+        burst.until_seconds > seconds_of(PACE_MAX_CLEAN_AHEAD_USEC) || ahead->pattern.requests == 0)
+        return;
+
+    /* A steady sweep leaves half of what it writes in a round. */
+    double round = 2 * leeway.harmless;
+    bool keeps_up = sweep_seconds(ahead->pattern, round, leeway) * ahead->inflow < round;
+    double batch = work_cost(backlog) + ahead->inflow * (burst.until_seconds - ahead->seconds);
+    double bytes =
+        (batch - work_cost(backlog)) * (double)ahead->pattern.bytes / work_cost(ahead->pattern);
+
+    if (!keeps_up && bytes < leeway.room_bytes &&
+        sweep_seconds(ahead->pattern, batch, leeway) < burst.from_seconds)
+        ahead->seconds = burst.until_seconds;
+}
