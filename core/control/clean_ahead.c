@@ -2,6 +2,9 @@
 
 #include "protocol/pace.h"
 
+/* For the advice to reach the background writer, and a few of its rounds. */
+#define MIN_WRITING_SECONDS 2.0
+
 /* The trends need this long to forget a batch. */
 #define HIDDEN_SECONDS 6.0
 
@@ -9,6 +12,7 @@ void clean_ahead_observe(struct clean_ahead *ahead, struct work backlog, double 
                          double seconds)
 {
     ahead->seconds = fmax(0, ahead->seconds - seconds);
+    ahead->writing_seconds = fmax(0, ahead->writing_seconds - seconds);
     ahead->hidden_seconds = ahead->seconds > 0 ? HIDDEN_SECONDS : ahead->hidden_seconds - seconds;
     if (ahead->hidden_seconds <= 0) {
         ahead->inflow = inflow;
@@ -40,8 +44,10 @@ void clean_ahead_plan(struct clean_ahead *ahead, struct work backlog, struct bur
     double batch = work_cost(backlog) + ahead->inflow * (burst.until_seconds - ahead->seconds);
     double bytes =
         (batch - work_cost(backlog)) * (double)ahead->pattern.bytes / work_cost(ahead->pattern);
+    double spare = burst.from_seconds - sweep_seconds(ahead->pattern, batch, leeway);
 
-    if (!keeps_up && bytes < leeway.room_bytes &&
-        sweep_seconds(ahead->pattern, batch, leeway) < burst.from_seconds)
-        ahead->seconds = burst.until_seconds;
+    if (keeps_up || spare < 0 || bytes >= leeway.room_bytes)
+        return;
+    ahead->seconds = burst.until_seconds;
+    ahead->writing_seconds = fmax(MIN_WRITING_SECONDS, spare);
 }

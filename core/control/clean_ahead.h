@@ -11,6 +11,10 @@
 struct clean_ahead {
     double seconds; /* from now, for which the buffers that will be evicted are to be clean */
 
+    /* PostgreSQL tops a batch up as its forecast changes. After this, there is no time to sweep
+     * that. */
+    double writing_seconds;
+
     /* From when there last was no batch, since one hides both. */
     double hidden_seconds; /* until they can be seen again */
     double inflow;         /* cost a second */

@@ -496,13 +496,15 @@ static void plan_batches(struct controller *c, const struct sample *sample)
 
     clean_ahead_observe(&c->clean_ahead, c->backlog, c->trends.inflow, sample_seconds(sample));
     if (c->flusher_is_near)
-        c->clean_ahead.seconds = 0;
+        c->clean_ahead.writing_seconds = 0;
     if (!c->estimator.known.has_cache)
         return;
+
+    /* A batch for the later of the two has to be out of the way of the earlier. */
+    double first = fmin(deadline - FSYNC_SECONDS, expiry);
+    clean_ahead_plan(&c->clean_ahead, c->backlog, (struct burst){first, deadline}, leeway);
     clean_ahead_plan(&c->clean_ahead, c->backlog,
-                     (struct burst){deadline - FSYNC_SECONDS, deadline}, leeway);
-    clean_ahead_plan(&c->clean_ahead, c->backlog,
-                     (struct burst){expiry, expiry + seconds_of(sample->flusher_period_usec)},
+                     (struct burst){first, expiry + seconds_of(sample->flusher_period_usec)},
                      leeway);
 }
 

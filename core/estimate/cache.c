@@ -5,7 +5,7 @@
 
 /* WAL stays until the elevator gets to it, so a cache does not always fill at the same reckoning.
  */
-#define SIZE_ERROR 0.5
+#define SIZE_ERROR 0.7
 
 /* The lower this is, the less a wild reading counts against a speed. */
 #define TAIL 4.0

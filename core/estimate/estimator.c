@@ -216,42 +216,68 @@ static void learn_cache_size(struct knowledge *known, struct contents full)
         return;
     size = size > 0 ? sqrt(fmax(full.bytes, size / 4) * size) : full.bytes;
 
-    bool is_real = full.seconds >= MIN_CACHE_SECONDS || (known->cache_bytes && size > 4 * EVIDENCE_BYTES);
+    bool is_real =
+        full.seconds >= MIN_CACHE_SECONDS || (known->cache_bytes && size > 4 * EVIDENCE_BYTES);
     known->cache_bytes = is_real && size < MAX_CACHE_BYTES ? (uint64_t)size : 0;
 }
 
-static bool measure_cached(struct estimator *estimator)
+/* Requests also wait while a cache takes them in as fast as it can, far faster than it drains. */
+static bool is_absorbed(const struct knowledge *known, struct span span)
+{
+    return known->cache_bytes > 0 &&
+           model_seconds(&known->model, span.work) > CACHED_FACTOR * seconds_of(span.usec);
+}
+
+/* The cache is full. The device is at `work`, and at about `speed` times the model's rate. */
+static void learn_from_full_cache(struct estimator *estimator, struct work work, double speed,
+                                  double error)
 {
     struct knowledge *known = &estimator->known;
-    struct span episode = estimator->episode, written = what_was_written(estimator);
-
-    /* Requests also wait while a cache takes them in as fast as it can, far faster than it drains.
-     */
-    if (written.work.bytes == 0 ||
-        (known->cache_bytes > 0 &&
-         model_seconds(&known->model, episode.work) > CACHED_FACTOR * seconds_of(episode.usec)))
-        return false;
-
-    /* An earlier measurement may have been of that, and says nothing of the device behind it. */
-    if (!known->has_cache)
-        model_doubt(&known->model);
-
-    struct likely_speed likely = cache_weigh_speeds(
-        &estimator->cache, known->cache_bytes, sqrt(model_variance(&known->model, written.work)),
-        model_seconds(&known->model, written.work) / seconds_of(written.usec), CACHED_ERROR);
+    struct likely_speed likely =
+        cache_weigh_speeds(&estimator->cache, known->cache_bytes,
+                           sqrt(model_variance(&known->model, work)), speed, error);
     struct contents full = cache_contents(&estimator->cache, likely.speed);
 
-    model_revise(&known->model, written.work, likely.speed, likely.variance);
-    note_pattern(known, written.work);
-    known->has_cache = true;
+    model_revise(&known->model, work, likely.speed, likely.variance);
     learn_cache_size(known, full);
+    known->has_cache = true;
 
     /* Whatever room the reckoning leaves in it is taken up by more of the same. */
     double size = (double)known->cache_bytes, rest = fmax(0, size - full.bytes);
     cache_fill(&estimator->cache, size,
                full.seconds * fmin(1, size / (full.bytes + 1)) +
-                   model_seconds(&known->model, written.work) * rest / (double)written.work.bytes);
+                   model_seconds(&known->model, work) * rest / (double)work.bytes);
+}
+
+static bool measure_cached(struct estimator *estimator)
+{
+    struct knowledge *known = &estimator->known;
+    struct span written = what_was_written(estimator);
+
+    if (written.work.bytes == 0 || is_absorbed(known, estimator->episode))
+        return false;
+
+    /* An earlier measurement may have been of the cache, and says nothing of the device. */
+    if (!known->has_cache)
+        model_doubt(&known->model);
+    learn_from_full_cache(estimator, written.work,
+                          model_seconds(&known->model, written.work) / seconds_of(written.usec),
+                          CACHED_ERROR);
+    note_pattern(known, written.work);
     return true;
+}
+
+/* The drain often gives way before a rate can be measured. That the cache has filled says much. */
+static void learn_from_onset(struct estimator *estimator, struct span window)
+{
+    const struct knowledge *known = &estimator->known;
+    struct work work =
+        recent_traffic_cached_pattern(&estimator->recent, &known->model, known->cache_bytes, 0);
+
+    if (known->cache_bytes == 0 || work.bytes == 0 || is_absorbed(known, window))
+        return;
+    learn_from_full_cache(estimator, work, 1, INFINITY);
+    estimator->revision++;
 }
 
 /* If a device that seemed to have no cache has one after all, only a burst can have hidden that. */
@@ -260,7 +286,8 @@ static void recall_recent_traffic(struct estimator *estimator)
     estimator->cache = (struct cache){0};
     for (size_t age = RECENT_SPANS; age-- > 0;) {
         struct span window = recent_traffic_at(&estimator->recent, age);
-        cache_pour(&estimator->cache, &estimator->known.model, window.work, seconds_of(window.usec));
+        cache_pour(&estimator->cache, &estimator->known.model, window.work,
+                   seconds_of(window.usec));
     }
 }
 
@@ -365,8 +392,11 @@ static void close_window(struct estimator *estimator, bool is_located)
         estimator->saturated_windows = 0;
     estimator->saturated_windows += window.is_saturated;
 
-    estimator->saturated_bytes = window.is_saturated ? estimator->saturated_bytes + window.work.bytes : 0;
+    estimator->saturated_bytes =
+        window.is_saturated ? estimator->saturated_bytes + window.work.bytes : 0;
 
+    if (estimator->saturated_windows == 2)
+        learn_from_onset(estimator, window);
     if (estimator->saturated_windows > 2) {
         span_extend(&estimator->episode, recent_traffic_at(&estimator->recent, 1));
         learn_from_episode(estimator);

@@ -23,8 +23,6 @@
 #define MAX_BACKLOG_SECONDS 15.0
 #define MAX_BACKLOG_SHARE   0.15
 
-#define JOINING_SECONDS 8.0
-
 static uint32_t write_target(const struct situation *situation)
 {
     const struct pace_report *report = &situation->report;
@@ -49,10 +47,10 @@ static bool is_far_behind(const struct situation *situation)
                                                fmin(MAX_BACKLOG_SECONDS, MAX_BACKLOG_SHARE * left);
 }
 
-/* Early in a batch, more pages only make its sweep denser. */
+/* While a batch is being written, more pages only make its sweep denser. */
 static bool joins_batch(const struct controller *c)
 {
-    return c->clean_ahead.seconds > JOINING_SECONDS;
+    return c->clean_ahead.writing_seconds > 0;
 }
 
 static void lease_write(const struct situation *situation, struct advice *advice)
@@ -164,7 +162,7 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
 
-    if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
+    if ((advice->lease.flags & PACE_LEASE_DEFER_FLUSHES) && joins_batch(situation->controller))
         advice->lease.clean_ahead_usec =
             (uint32_t)(situation->controller->clean_ahead.seconds * 1e6);
 

@@ -76,7 +76,7 @@ load module
 
 @test "a daemon that talks nonsense is dropped" {
     cluster_set "checkpoint_completion_target = 0.0005"
-    for kind in 0 1 2 3 4 5; do
+    for kind in 0 1 2 3 4 5 6; do
         script garble="$kind"
         before=$(grep -c 'makes no sense' "$PGHOST/server.log" || true)
         # So short a checkpoint may by chance never nap, and then it asks nothing.
