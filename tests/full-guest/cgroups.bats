@@ -89,3 +89,42 @@ cluster_is() {
     wait_for 20 status_is ".devices[0].writes.count > $written"
     daemon_stop
 }
+
+group_dirty_bytes() {
+    awk '$1 == "file_dirty" { print $2 }' "$GROUP/memory.stat"
+}
+
+@test "under a memory limit, the flusher wakes at the amount that ckptd has worked out, and the drain hurries first" {
+    cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data"
+    in_group table_file "$PGDATA/base/5/9"
+    cluster_set "shared_buffers = 4MB" "autovacuum = off"
+    in_group cluster_start
+    echo 60000 >/proc/sys/vm/dirty_expire_centisecs
+    echo 100 >/proc/sys/vm/dirty_writeback_centisecs
+    daemon_configure "probes = on" "policy = observe"
+    daemon_start
+    cluster_is lab '.cgroup_dirty_threshold_bytes == null'
+
+    echo 120M >"$GROUP/memory.max"
+    wait_for 60 cluster_is lab '.cgroup_dirty_threshold_bytes > 0'
+    sync --file-system "$PGDATA"
+    pages=$(($(status '.clusters[0].cgroup_dirty_threshold_bytes') / 8192))
+    contains "$(ctl doctor || true)" "memory limit"
+
+    in_group dirty_pages "$PGDATA/base/5/9" $((pages * 6 / 10)) 2
+    wait_for 20 cluster_is lab ".dirty_bytes >= $((pages * 6 / 10 * 8192))"
+    ctl watch --count 4 >/dev/null
+    echo "# $(group_dirty_bytes) bytes stay dirty, under a threshold of $((pages * 8192))" >&3
+    (($(group_dirty_bytes) >= pages * 6 / 10 * 8192))
+
+    in_group dirty_pages "$PGDATA/base/5/9" $((pages * 14 / 10)) 2
+    is_written_down() { (($(group_dirty_bytes) < pages * 8192)); }
+    wait_for 20 is_written_down
+
+    sync --file-system "$PGDATA"
+    disk_model cloud iops=20
+    daemon_configure "probes = on"
+    ctl reload
+    in_group dirty_pages "$PGDATA/base/5/9" $((pages * 9 / 10)) 2
+    wait_for 20 status_is '.devices[0].drain_mode == "hurrying"'
+}

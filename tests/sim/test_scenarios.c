@@ -167,6 +167,22 @@ TEST(ordinary_servers_are_cured_from_the_first_second)
     assert_cured(each, LENGTH(each));
 }
 
+/* Each dirties more than its array can write unless the pages lie densely. */
+TEST(near_an_arrays_limit_cleaning_ahead_takes_the_flushers_stalls_away)
+{
+    struct contest each[] = {
+        {.scenario = ORDINARY("shared_buffers_mb=150", "tps=1100", "seed=2")},
+        {.scenario =
+             ORDINARY("shared_buffers_mb=200", "tps=1800", "disk=raid cache_bytes=67108864")},
+    };
+
+    for (size_t i = 0; i < LENGTH(each); i++) {
+        double stock = sim_run(&each[i].scenario).late_share;
+        assert_between(stock, 0.15, 1);
+        assert_between(run_with_module(each[i].scenario).late_share, 0, stock / 10);
+    }
+}
+
 TEST(beside_another_processs_readers_it_is_no_worse_than_stock_and_still_drains)
 {
     struct contest each[] = {
@@ -405,6 +421,7 @@ int main(void)
         cmocka_unit_test(seeded_disks_and_loads_stay_within_bounds),
         cmocka_unit_test(the_benchmarks_loads_are_cured),
         cmocka_unit_test(ordinary_servers_are_cured_from_the_first_second),
+        cmocka_unit_test(near_an_arrays_limit_cleaning_ahead_takes_the_flushers_stalls_away),
         cmocka_unit_test(
             beside_another_processs_readers_it_is_no_worse_than_stock_and_still_drains),
         cmocka_unit_test(where_wbt_lets_one_write_through_at_a_time_the_drain_keeps_out),

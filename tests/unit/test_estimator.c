@@ -70,6 +70,27 @@ TEST(a_cache_that_fills_is_not_taken_for_the_disk)
     assert_between(estimator.known.cache_bytes, 15e6, 16.5e6);
 }
 
+TEST(a_cache_that_takes_minutes_to_fill_is_learned)
+{
+    struct estimator estimator;
+    estimator_init(&estimator);
+    feed(&estimator, 300000, 2000, 8192, 1);
+    feed(&estimator, 1000, 1000, 8192, 128);
+
+    assert_between(knowledge_capacity(&estimator.known).iops, 950, 1050);
+    assert_between(estimator.known.cache_bytes, 2.2e9, 2.7e9);
+}
+
+TEST(a_disk_that_did_more_with_no_queue_has_a_cache_however_slow_its_lone_writes)
+{
+    struct estimator estimator;
+    estimator_init(&estimator);
+    feed(&estimator, 10000, 2000, 8192, 1);
+    feed(&estimator, 1000, 1400, 8192, 64);
+
+    assert_true(estimator.known.has_cache);
+}
+
 TEST(a_freeze_teaches_nothing)
 {
     struct estimator estimator;
@@ -125,6 +146,9 @@ int main(void)
         cmocka_unit_test(a_cache_that_fills_is_not_taken_for_the_disk),
         cmocka_unit_test(wal_behind_a_full_cache_measures_the_pages_that_filled_it),
         cmocka_unit_test(writes_that_the_kernel_merges_do_not_make_a_volume_look_faster),
+        cmocka_unit_test(a_cache_that_takes_minutes_to_fill_is_learned),
+        cmocka_unit_test(
+            a_disk_that_did_more_with_no_queue_has_a_cache_however_slow_its_lone_writes),
         cmocka_unit_test(a_freeze_teaches_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
