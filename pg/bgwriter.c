@@ -11,14 +11,8 @@
 #include "module.h"
 
 /* It sees to a shutdown or a barrier only between rounds, so those have to stay short. */
-#define BATCH_PAGES_PER_ROUND 4000
-
-static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
-{
-    if (is_flush_hint(flags) && deferral_holds() && is_only_a_hint(fd, offset, bytes))
-        return 0;
-    return sync_file_range(fd, offset, bytes, flags);
-}
+#define BATCH_PAGES_PER_MSEC 20
+#define MAX_ROUND_MSEC       200
 
 /*
  * Each round cleans as many buffers as `multiplier` rounds will need. Only this process's copies of
@@ -36,9 +30,20 @@ static void set_reach(uint64_t usec)
     /* Either at zero means that the operator wants no such cleaning. */
     is_raised = usec > 0 && bgwriter_lru_maxpages > 0 && bgwriter_lru_multiplier > 0;
     if (is_raised) {
-        bgwriter_lru_maxpages = Max(bgwriter_lru_maxpages, BATCH_PAGES_PER_ROUND);
+        bgwriter_lru_maxpages =
+            Max(bgwriter_lru_maxpages, BATCH_PAGES_PER_MSEC * Min(BgWriterDelay, MAX_ROUND_MSEC));
         bgwriter_lru_multiplier += (double)usec / 1000 / BgWriterDelay;
     }
+}
+
+static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
+{
+    /* The rest of a batch would go to the disk unsorted, so this ends the round. */
+    if (!deferral_holds())
+        set_reach(0);
+    else if (is_flush_hint(flags) && is_only_a_hint(fd, offset, bytes))
+        return 0;
+    return sync_file_range(fd, offset, bytes, flags);
 }
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)

@@ -8,6 +8,13 @@
 /* The trends need this long to forget a batch. */
 #define HIDDEN_SECONDS 6.0
 
+/* Over this time, batches even out to within about this factor. */
+#define LASTING_SECONDS 15.0
+#define LASTING_MARGIN  3.0
+
+/* More pages than any stretch of files holds. */
+#define MAX_FACTOR 1000.0
+
 void clean_ahead_observe(struct clean_ahead *ahead, struct work backlog, double inflow,
                          double seconds)
 {
@@ -18,12 +25,19 @@ void clean_ahead_observe(struct clean_ahead *ahead, struct work backlog, double 
         ahead->inflow = inflow;
         ahead->pattern = backlog;
     }
+
+    /* One batch may follow another, and must not keep a load that has ended from being forgotten.
+     */
+    smooth(&ahead->lasting_inflow, inflow, seconds, LASTING_SECONDS);
+    if (ahead->hidden_seconds > 0)
+        ahead->inflow = fmin(ahead->inflow, LASTING_MARGIN * ahead->lasting_inflow);
+    ahead->inflow = fmax(0, ahead->inflow);
 }
 
 /* More pages in the same stretch of the files, so with smaller gaps. */
 static double sweep_seconds(struct work pattern, double cost, struct leeway leeway)
 {
-    double factor = cost / work_cost(pattern);
+    double factor = fmin(cost / work_cost(pattern), MAX_FACTOR);
     struct work denser = {(uint64_t)((double)pattern.requests * factor),
                           (uint64_t)((double)pattern.bytes * factor),
                           (uint64_t)((double)pattern.near_requests * factor), pattern.gap_bytes, 0};

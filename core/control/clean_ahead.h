@@ -19,6 +19,8 @@ struct clean_ahead {
     double hidden_seconds; /* until they can be seen again */
     double inflow;         /* cost a second */
     struct work pattern;
+
+    double lasting_inflow; /* batches included */
 };
 
 /* A time in which something will write files whole. */

@@ -49,9 +49,9 @@ static double queueing_usec(const struct congestion *c, const struct sample *sam
 
     /* A slow flush on an idle device is the CPU's doing, and a slower pace would not help it. */
     if (sample->in_flight > 1)
-        usec = fmax(usec, tally_mean_usec(sample->wal_flushes));
+        usec = fmax(usec, tally_mean_usec(sample->wal_flushes) - estimator->unloaded_flush_usec);
     /* A volatile cache takes writes at once, and it is the next flush that waits for them. */
-    usec = fmax(usec, tally_mean_usec(sample->cache_flushes));
+    usec = fmax(usec, tally_mean_usec(sample->cache_flushes) - estimator->unloaded_flush_usec);
     return fmax(fmax(0, usec - estimator->unloaded_write_usec),
                 (tally_mean_usec(sample->reads) - estimator->unloaded_read_usec) * READ_WEIGHT);
 }

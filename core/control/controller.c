@@ -90,6 +90,9 @@ static const struct rules {
 /* A checkpoint's fsyncs can be put off until about this long before its deadline. */
 #define FSYNC_SECONDS 3.0
 
+/* A batch grows no further once its sweep needs this much of the time that is left. */
+#define SWEEP_SHARE 0.9
+
 /* Of a full cache, the drain waits for this much. A cache sorts, so the rest is cheaper than it
  * seems. */
 #define DEBT_SHARE 0.5
@@ -495,13 +498,15 @@ static void plan_batches(struct controller *c, const struct sample *sample)
            deadline = seconds_of(sample->deadline_usec);
 
     clean_ahead_observe(&c->clean_ahead, c->backlog, c->trends.inflow, sample_seconds(sample));
-    if (c->flusher_is_near)
-        c->clean_ahead.writing_seconds = 0;
     if (!c->estimator.known.has_cache)
         return;
 
     /* A batch for the later of the two has to be out of the way of the earlier. */
     double first = fmin(deadline - FSYNC_SECONDS, expiry);
+    if (c->flusher_is_near || controller_pass_seconds(c, c->backlog) > SWEEP_SHARE * first) {
+        c->clean_ahead.writing_seconds = 0;
+        return;
+    }
     clean_ahead_plan(&c->clean_ahead, c->backlog, (struct burst){first, deadline}, leeway);
     clean_ahead_plan(&c->clean_ahead, c->backlog,
                      (struct burst){first, expiry + seconds_of(sample->flusher_period_usec)},

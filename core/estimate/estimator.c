@@ -254,7 +254,7 @@ static bool measure_cached(struct estimator *estimator)
     struct knowledge *known = &estimator->known;
     struct span written = what_was_written(estimator);
 
-    if (written.work.bytes == 0 || is_absorbed(known, estimator->episode))
+    if (written.work.bytes == 0 || written.usec == 0 || is_absorbed(known, estimator->episode))
         return false;
 
     /* An earlier measurement may have been of the cache, and says nothing of the device. */
@@ -329,6 +329,17 @@ static void note_latency(double *unloaded_usec, bool *has_seen, struct tally io,
     }
 }
 
+/* A flush is alone even when it waits for much, so only the quickest say what one takes. */
+static void note_flush_latency(double *unloaded_usec, struct tally flushes)
+{
+    double usec = tally_mean_usec(flushes);
+
+    if (flushes.count > 0)
+        *unloaded_usec += (usec - *unloaded_usec) * (*unloaded_usec == 0     ? 1
+                                                     : usec < *unloaded_usec ? 0.1
+                                                                             : 0.001);
+}
+
 /* Once lone writes have slowed this much, the speed that it used to show is no sign of a cache. */
 static void forget_past_speed(struct estimator *estimator)
 {
@@ -377,6 +388,7 @@ static void close_window(struct estimator *estimator, bool is_located)
                  estimator->window_writes, window.usec, QUEUED_FIRST_WRITE_USEC);
     note_latency(&estimator->unloaded_read_usec, &estimator->has_seen_read, estimator->window_reads,
                  window.usec, MAX_FIRST_UNLOADED_USEC);
+    note_flush_latency(&estimator->unloaded_flush_usec, estimator->window_flushes);
     forget_past_speed(estimator);
     if (estimator->window_writes.count > 0)
         estimator->quickest_write_usec = fmin(estimator->quickest_write_usec,
@@ -405,7 +417,8 @@ static void close_window(struct estimator *estimator, bool is_located)
         estimator->episode_measurements = 0;
     }
     estimator->window = (struct span){0};
-    estimator->window_reads = estimator->window_writes = (struct tally){0};
+    estimator->window_reads = estimator->window_writes = estimator->window_flushes =
+        (struct tally){0};
     estimator->window_idle_usec = 0;
 }
 
@@ -453,6 +466,7 @@ void estimator_observe(struct estimator *estimator, const struct sample *sample)
 
     span_extend(&estimator->window, span);
     estimator->window_reads = tally_add(estimator->window_reads, sample->reads);
+    estimator->window_flushes = tally_add(estimator->window_flushes, sample->cache_flushes);
     estimator->window_writes = tally_add(estimator->window_writes, sample->writes);
 
     if (was_idle(estimator, sample))

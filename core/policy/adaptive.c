@@ -47,12 +47,6 @@ static bool is_far_behind(const struct situation *situation)
                                                fmin(MAX_BACKLOG_SECONDS, MAX_BACKLOG_SHARE * left);
 }
 
-/* While a batch is being written, more pages only make its sweep denser. */
-static bool joins_batch(const struct controller *c)
-{
-    return c->clean_ahead.writing_seconds > 0;
-}
-
 static void lease_write(const struct situation *situation, struct advice *advice)
 {
     const struct controller *c = situation->controller;
@@ -60,8 +54,7 @@ static void lease_write(const struct situation *situation, struct advice *advice
     bool must_wait = controller_is_full(c);
 
     if (advice->lease.flags & PACE_LEASE_DEFER_FLUSHES)
-        must_wait |= c->flusher_is_near ||
-                     ((c->flusher_is_due || is_far_behind(situation)) && !joins_batch(c));
+        must_wait |= c->flusher_is_near || c->flusher_is_due || is_far_behind(situation);
     else if (controller_knows_capacity(c) && !c->stands_aside &&
              !progress_has_fallen_behind(&c->progress))
         must_wait |= controller_is_in_debt(c);
@@ -162,7 +155,8 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
 
-    if ((advice->lease.flags & PACE_LEASE_DEFER_FLUSHES) && joins_batch(situation->controller))
+    if ((advice->lease.flags & PACE_LEASE_DEFER_FLUSHES) &&
+        situation->controller->clean_ahead.writing_seconds > 0)
         advice->lease.clean_ahead_usec =
             (uint32_t)(situation->controller->clean_ahead.seconds * 1e6);
 

@@ -63,7 +63,8 @@ class Bench:
         path = self.path(cell)
         shutil.rmtree(path, ignore_errors=True)
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("LOAD_", "CELL_"))}
-        template = templates / self.variables(cell).get("LOAD_WORKLOAD", "pgbench")
+        workload = self.variables(cell).get("LOAD_WORKLOAD", "pgbench")
+        template = templates / f"{workload}-{digest_of('lab/harness/*.s*').hex()[:12]}"
         command = [str(TREE / "lab/bench/cell"), str(template), str(path)]
         with subprocess.Popen(command, env=inherited | self.variables(cell)) as process:
             try:
@@ -71,6 +72,7 @@ class Bench:
             finally:
                 process.wait()  # even after Ctrl-C: it has a disk to take down
         if process.returncode != 0:
+            shutil.rmtree(template, ignore_errors=True)  # it may be half built
             sys.exit(f"The run of {cell.row}/{cell.contender} failed. Run again to resume.")
         (path / "fingerprint").write_text(self.fingerprint(cell), encoding="ascii")
 

@@ -73,7 +73,14 @@ MAIN_ROWS = {
     "array": row("The array", 800, "raid"),
     "heavy": row("The array near its limit", 1100, "raid", CELL_FIO=1),
     "large-cache": row("A large cache", 2500, "raid cache_bytes=134217728", CELL_FIO=1),
-    "defaults": row("The volume, at PostgreSQL's defaults", 900, "cloud", LOAD_SETTINGS=DEFAULTS, CELL_FIO=1),
+    "defaults": row(
+        "The volume, at PostgreSQL's defaults",
+        900,
+        "cloud",
+        LOAD_SETTINGS=DEFAULTS,
+        LOAD_SECONDS=110,
+        CELL_FIO=1,
+    ),
     "sysbench": row("sysbench on the array", 400, "raid", LOAD_WORKLOAD="sysbench"),
     "tables": row(
         "Forty tables on the array, with XFS",

@@ -107,6 +107,8 @@ group_dirty_bytes() {
 
     echo 120M >"$GROUP/memory.max"
     wait_for 60 cluster_is lab '.cgroup_dirty_threshold_bytes > 0'
+    # The kernel shares the amount among disks by what each has lately written.
+    in_group dirty_pages "$PGDATA/base/5/9" 3000 2
     sync --file-system "$PGDATA"
     pages=$(($(status '.clusters[0].cgroup_dirty_threshold_bytes') / 8192))
     contains "$(ctl doctor || true)" "memory limit"

@@ -190,6 +190,9 @@ trial() {
     # The first sweep must not have to compete with PostgreSQL's own flushes.
     wait_for 20 status_is '.clusters[0] | .flushes_deferred and .dirty_bytes_basis == "lower_bound"'
     disk_model cloud iops=25
+    # The table is small, so the load is beyond the device only if its pages may not wait for long.
+    echo 1000 >/proc/sys/vm/dirty_expire_centisecs
+    echo 500 >/proc/sys/vm/dirty_writeback_centisecs
     spawn updates bash -c "while $PG_BIN/psql -c 'UPDATE wide SET v = v + 1 WHERE id % 2 = 0 AND random() < 0.1'; do :; done"
     wait_for 120 status_is '.clusters[0].limited_by == "overload" and
         (.devices[0] | .overloaded and .demand.iops > .capacity.iops and .capacity.iops > 0)'
