@@ -25,7 +25,7 @@ DATA = TREE / "lab/bench/published.csv"
 PAGES = [TREE / "README.md", TREE / "docs/measurements.md"]
 
 HEADINGS = {"runs": "runs"} | {key: heading for heading, key, _ in COLUMNS}
-FIELDS = ["row", "contender", "seed", *HEADINGS]
+FIELDS = ["row", "contender", *HEADINGS]
 FIELDS += [f"{key}_{end}" for key in WITH_SPREAD for end in ("least", "most")]
 
 # The second cluster of a row that has two is stored as a row of its own, with this after its name.
@@ -48,14 +48,11 @@ def condense(runs: list[Figures]) -> Line:
 
 def take(directory: Path) -> Data:
     """The results there that the present build and harness made."""
-    if not (directory / "seed").exists():
-        sys.exit(f"{directory} has no results. Run: sudo make bench")
     bench, data = Bench(directory), {}
-    for row, entry in bench.rows.items():
-        seed = "" if row in plan.ROWS else (directory / "seed").read_text("ascii").strip()
+    for row, entry in plan.ROWS.items():
         for part in ["", SECOND] if "LOAD_COPIES" in entry.variables else [""]:
             for contender, runs in bench.figures(row, f".{part}").items():
-                names = {"row": row + part, "contender": contender, "seed": seed}
+                names = {"row": row + part, "contender": contender}
                 data[row + part, contender] = names | condense(runs)
     if not data:
         sys.exit(f"No result in {directory} is from this build. Run: sudo make bench")
@@ -86,8 +83,7 @@ def with_range(line: Line, key: str) -> str:
 def title(line: Line) -> str:
     if line["row"].endswith(SECOND):
         return "The second cluster"
-    rows = plan.unseen_rows(int(line["seed"])) if line["seed"] else plan.ROWS
-    return rows[line["row"]].title
+    return plan.ROWS[line["row"]].title
 
 
 def markdown(labels: list[str], headings: list[str], body: list[list[str]]) -> str:
@@ -99,6 +95,8 @@ def listing(rows: list[str], contenders: list[str], keys: list[str], data: Data)
     """A line for each contender on each row. Empty lines and columns are left out."""
     lines = [data[row, each] for row in rows for each in contenders if (row, each) in data]
     lines = [line for line in lines if any(line.get(key) for key in keys)]
+    if not lines:
+        return "These have not been measured on the present code.\n"
     keys = [key for key in keys if any(line.get(key) for line in lines)]
     body, above = [], ""
     for line in lines:
@@ -109,48 +107,35 @@ def listing(rows: list[str], contenders: list[str], keys: list[str], data: Data)
     return markdown(["Load", "Server"], [HEADINGS[key] for key in keys], body)
 
 
-def comparison(contenders: list[str], cell: Callable[[Line], str], data: Data) -> str:
-    """A line for each contender, and a column for each of the headline's loads."""
+def summary(data: Data) -> str:
+    """A line for each main row, with the p99 and the late share of each way to run it."""
+    shown = ["floor", "stock", "daemon", "ckptd"]
+
+    def cell(line: Line | None) -> str:
+        return f"{number(line['p99_ms'])} · {number(line['late_percent'])}%" if line else ""
+
     body = [
-        [plan.CONTENDERS[each].title, *(cell(data[row, each]) for row in plan.HEADLINE_ROWS)]
-        for each in contenders
+        [entry.title, *(cell(data.get((row, each))) for each in shown)]
+        for row, entry in plan.MAIN_ROWS.items()
     ]
-    return markdown(["Server"], [f"{row} load" for row in plan.HEADLINE_ROWS], body)
+    return markdown(["Load"], [plan.CONTENDERS[each].title for each in shown], body)
 
 
-def late_share(line: Line) -> str:
-    return f"{number(line['late_percent'])}%" + (" (one run)" if line["runs"] == "1" else "")
-
-
-def p99_and_late_share(line: Line) -> str:
-    runs = "" if line["runs"] == "1" else f" ({line['runs']} runs)"
-    return f"{number(line['p99_ms'])} ms, {number(line['late_percent'])}%{runs}"
-
-
-LATENCY = "runs p50_ms p90_ms p99_ms max_ms late_percent whole_run_late_percent tps".split()
-PRICE = [key for key in HEADINGS if key not in LATENCY]
-
-TUNED = ["backend-flush", "no-bgwriter-flush"]
-MAIN = ["floor", "stock", *TUNED, "daemon", "ckptd"]
-OTHERS = [
-    each for each in plan.CONTENDERS if each not in [*MAIN, *plan.ORDINARY_CONTENDERS, "observe"]
-]
-LOADS = "explicit fits wal files halving reads cloud flat-out fast-disk".split()
-UNSEEN = list(plan.unseen_rows(0))
-WITH_TOTAL = [*LATENCY, "longest_checkpoint_s"]
-WITH_COST = "runs p99_ms late_percent longest_checkpoint_s written_mb cpu_percent".split()
+LATENCY = "runs p50_ms p99_ms max_ms late_percent tps".split()
+PRICE = "longest_sync_s longest_checkpoint_s peak_wal_mb written_mb cpu_percent".split()
+MAIN, EVERYONE = list(plan.MAIN_ROWS), list(plan.CONTENDERS)
+OTHERS = [row + part for row in plan.OTHER_ROWS for part in ("", SECOND)]
+POLICIES = ["no-checkpoint-flush", *plan.POLICIES]
+USUAL = [each for each in EVERYONE if each not in POLICIES]
 
 TABLES: dict[str, Callable[[Data], str]] = {
-    "summary": partial(comparison, ["stock", *TUNED, "ckptd"], late_share),
-    "ordinary": partial(listing, list(plan.ORDINARY_ROWS), plan.ORDINARY_CONTENDERS, WITH_COST),
-    "headline": partial(listing, plan.HEADLINE_ROWS, MAIN, LATENCY),
-    "headline-price": partial(listing, plan.HEADLINE_ROWS, MAIN, PRICE),
-    "contenders": partial(comparison, OTHERS, p99_and_late_share),
-    "loads": partial(listing, LOADS, MAIN, LATENCY),
-    "loads-price": partial(listing, LOADS, MAIN, PRICE),
-    "unseen": partial(listing, UNSEEN, MAIN, LATENCY + PRICE),
-    "twins": partial(listing, ["twins", "twins" + SECOND], MAIN, WITH_TOTAL),
-    "changing": partial(listing, ["tenfold", "tenfold-fast", "no-cache"], MAIN, WITH_TOTAL),
+    "summary": summary,
+    "main": partial(listing, MAIN, USUAL, LATENCY),
+    "price": partial(listing, MAIN, ["stock", "daemon", "ckptd"], [*PRICE, "stolen_percent"]),
+    "others": partial(listing, OTHERS, USUAL, LATENCY + PRICE),
+    "flat-out": partial(listing, list(plan.FLAT_OUT_ROWS), USUAL, LATENCY + PRICE),
+    "policies": partial(listing, ["array"], POLICIES, LATENCY),
+    "capacity": partial(listing, MAIN, ["ckptd"], ["iops", "fio_iops"]),
 }
 PLACE = re.compile(r"^<!-- table (\S+) -->\n.*?^<!-- end -->$", re.MULTILINE | re.DOTALL)
 
