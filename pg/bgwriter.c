@@ -14,6 +14,11 @@
 #define BATCH_PAGES_PER_MSEC 20
 #define MAX_ROUND_MSEC       200
 
+static double configured(const char *name)
+{
+    return strtod(GetConfigOptionResetString(name), NULL);
+}
+
 /*
  * Each round cleans as many buffers as `multiplier` rounds will need. Only this process's copies of
  * the two settings change, and they are read afresh, since a reload may have come in between.
@@ -24,8 +29,8 @@ static void set_reach(uint64_t usec)
 
     if (usec == 0 && !is_raised)
         return;
-    bgwriter_lru_maxpages = atoi(GetConfigOptionResetString("bgwriter_lru_maxpages"));
-    bgwriter_lru_multiplier = strtod(GetConfigOptionResetString("bgwriter_lru_multiplier"), NULL);
+    bgwriter_lru_maxpages = (int)configured("bgwriter_lru_maxpages");
+    bgwriter_lru_multiplier = configured("bgwriter_lru_multiplier");
 
     /* Either at zero means that the operator wants no such cleaning. */
     is_raised = usec > 0 && bgwriter_lru_maxpages > 0 && bgwriter_lru_multiplier > 0;

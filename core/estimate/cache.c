@@ -20,13 +20,14 @@ void cache_pour(struct cache *cache, const struct model *model, struct work work
 {
     double added = model_seconds(model, work), done = seconds * speed_of(0), step = exp(LANE_STEP);
 
-    for (int lane = 0; lane < CACHE_LANES; lane++, done *= step) {
+    for (int lane = 0; lane < CACHE_LANES; lane++) {
         struct contents *c = &cache->lanes[lane];
         double all = c->seconds + added;
 
         *c = all > done ? (struct contents){(c->bytes + (double)work.bytes) * (1 - done / all),
                                             all - done, c->busy_seconds + seconds, c->was_full}
                         : (struct contents){0};
+        done *= step;
     }
 }
 

@@ -108,7 +108,8 @@ class Bench:
 
 
 def cells_named(name: str) -> list[Cell]:
-    sets = plan.SETS | {"quick": plan.QUICK, "all": sum(plan.SETS.values(), [])}
+    everything = [cell for cells in plan.SETS.values() for cell in cells]
+    sets = plan.SETS | {"quick": plan.QUICK, "all": everything}
     if name in sets:
         return sets[name]
     row, _, contender = name.partition("/")

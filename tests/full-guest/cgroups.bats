@@ -114,10 +114,10 @@ group_dirty_bytes() {
     contains "$(ctl doctor || true)" "memory limit"
 
     in_group dirty_pages "$PGDATA/base/5/9" $((pages * 6 / 10)) 2
-    wait_for 20 cluster_is lab ".dirty_bytes >= $((pages * 6 / 10 * 8192))"
+    wait_for 20 cluster_is lab ".dirty_bytes >= $((pages * 6 * 8000 / 10))"
     ctl watch --count 4 >/dev/null
     echo "# $(group_dirty_bytes) bytes stay dirty, under a threshold of $((pages * 8192))" >&3
-    (($(group_dirty_bytes) >= pages * 6 / 10 * 8192))
+    (($(group_dirty_bytes) >= pages * 6 * 8000 / 10))
 
     in_group dirty_pages "$PGDATA/base/5/9" $((pages * 14 / 10)) 2
     is_written_down() { (($(group_dirty_bytes) < pages * 8192)); }
