@@ -148,6 +148,9 @@ FLAT_OUT_ROWS = {
 ROWS = MAIN_ROWS | OTHER_ROWS | FLAT_OUT_ROWS
 RUNS = (1, 2, 3)
 
+# Stock does not stall in these, so no tuning can do better.
+CALM_ROWS = ["sysbench", "readers-no-wbt", "own"]
+
 
 def cells(rows: list[str], contenders: list[str], runs: tuple[int, ...] = (1,)) -> list[Cell]:
     """Runs of a contender are spread over the sitting, so that a drift touches all alike."""
@@ -158,7 +161,7 @@ def cells(rows: list[str], contenders: list[str], runs: tuple[int, ...] = (1,)) 
 SETS = {
     "main": cells(list(MAIN_ROWS), ["floor", "stock", "daemon", "ckptd"]),
     "heavy": cells(["heavy"], ["ckptd"], RUNS) + cells(["heavy"], ["daemon-no-bgwriter-flush"]),
-    "peers": cells(list(MAIN_ROWS), PEERS),
+    "peers": cells([row for row in MAIN_ROWS if row not in CALM_ROWS], PEERS),
     "others": cells(list(OTHER_ROWS), ["stock", "ckptd"]),
     "flat-out": cells(list(FLAT_OUT_ROWS), ["stock", "ckptd"], RUNS[:2]),
     "policies": cells(["array"], ["no-checkpoint-flush", *POLICIES]),
