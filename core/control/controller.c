@@ -91,7 +91,7 @@ static const struct rules {
 #define FSYNC_SECONDS 3.0
 
 /* A batch grows no further once its sweep needs this much of the time that is left. */
-#define SWEEP_SHARE 0.9
+#define SWEEP_SHARE 0.8
 
 /* Of a full cache, the drain waits for this much. A cache sorts, so the rest is cheaper than it
  * seems. */
