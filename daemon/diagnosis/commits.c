@@ -47,6 +47,7 @@ void commits_end(struct inventory *inventory, struct cluster *cluster)
 void commits_restart(struct commits *commits)
 {
     commits->ticked = (struct watch_counters){0};
+    commits->running_usec = 0;
     commits->checkpointed_flushes = (struct histogram){0};
 }
 
@@ -74,11 +75,11 @@ static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, 
     uint64_t running = running_usec >= tick->target_usec ? running_usec : 0;
     uint64_t slow = histogram_slow_usec(&flushes, tick->target_usec) + running;
 
-    tick->slow_usec = MIN(slow - MIN(slow, wal->activity->running_flush_usec), tick->interval_usec);
+    tick->slow_usec = MIN(slow - MIN(slow, commits->running_usec), tick->interval_usec);
     tick->throttled_usec = now.throttled_usec - commits->ticked.throttled_usec;
     tick->longest_usec = MAX(histogram_longest_usec(&flushes), running_usec);
     commits->ticked = now;
-    activity_note_running_flush(wal->activity, running);
+    commits->running_usec = running;
     return flushes;
 }
 

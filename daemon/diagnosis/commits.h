@@ -12,6 +12,7 @@ struct period {
 
 struct commits {
     struct watch_counters ticked;          /* of pg_wal, at the last tick */
+    uint64_t running_usec;                 /* the age of a slow flush then */
     struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
 
     struct stall_finder finder;

@@ -51,6 +51,22 @@ static uint64_t bytes_in(const char *cgroup, const char *file)
     return end > text ? bytes : UINT64_MAX;
 }
 
+static uint64_t memory_limit(const char *cgroup)
+{
+    return MIN(bytes_in(cgroup, "memory.max"), bytes_in(cgroup, "memory.high"));
+}
+
+bool cgroup_limits_memory(const char *cgroup)
+{
+    char directory[CGROUP_PATH_BYTES];
+
+    snprintf(directory, sizeof(directory), "%s", cgroup);
+    for (bool more = directory[0]; more; more = cgroup_go_up(directory))
+        if (memory_limit(directory) != UINT64_MAX)
+            return true;
+    return false;
+}
+
 /*
  * The kernel gives a cgroup the machine's share of what is available to it: its own page cache, and
  * the least room that any limit above it leaves. Its pages belong to the lowest cgroup that counts
@@ -65,7 +81,7 @@ struct dirty_memory cgroup_dirty_memory(const char *cgroup, struct dirty_memory 
     snprintf(directory, sizeof(directory), "%s", cgroup);
     for (bool more = directory[0]; more; more = cgroup_go_up(directory)) {
         uint64_t used = bytes_in(directory, "memory.current");
-        uint64_t limit = MIN(bytes_in(directory, "memory.max"), bytes_in(directory, "memory.high"));
+        uint64_t limit = memory_limit(directory);
         if (!stat_path && used != UINT64_MAX)
             stat_path = format_message("%s/memory.stat", directory);
         if (limit != UINT64_MAX)

@@ -20,7 +20,10 @@ struct flusher {
 
 struct flusher system_flusher(void);
 
-/* `cgroup` is a directory. The result is empty unless it, or one above it, has a memory limit. */
+/* `cgroup` is a directory. Has it, or one above it, a memory limit? */
+bool cgroup_limits_memory(const char *cgroup);
+
+/* The result is empty if none has. */
 struct dirty_memory cgroup_dirty_memory(const char *cgroup, struct dirty_memory machine);
 
 /* What may yet be dirtied before the threshold is near. */

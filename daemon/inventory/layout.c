@@ -159,7 +159,7 @@ static void find_limits(struct layout *layout, pid_t pid)
     char cgroup[CGROUP_PATH_BYTES];
 
     cgroup_of(pid, cgroup);
-    if (cgroup_dirty_memory(cgroup, system_flusher().machine).threshold > 0)
+    if (cgroup_limits_memory(cgroup))
         memcpy(layout->memory_cgroup, cgroup, sizeof(cgroup));
     for (struct directory *each = layout->dirs; each < layout->dirs + layout->dir_count; each++)
         each->io_limit = each > layout->dirs && each->disk == each[-1].disk

@@ -55,11 +55,6 @@ bool watch_is_drained(const struct watch *watch)
            !watch->has_write_error;
 }
 
-void activity_note_running_flush(struct activity *activity, uint64_t age_usec)
-{
-    activity->running_flush_usec = age_usec;
-}
-
 void activity_mark_unknown(struct activity *activity)
 {
     activity->unknown_since_usec = now_usec();

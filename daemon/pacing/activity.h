@@ -10,9 +10,8 @@ struct activity {
     uint64_t quiet_from_usec; /* unless there is more than a trickle before */
     struct meter writeback, flushes;
     struct histogram flush_histogram;
-    struct tally flushes_taken;  /* by the device's step */
-    uint64_t writeback_bytes;    /* in flight */
-    uint64_t running_flush_usec; /* the age of a slow flush of WAL, at the last tick */
+    struct tally flushes_taken; /* by the device's step */
+    uint64_t writeback_bytes;   /* in flight */
 
     struct work dirty;
     struct work left; /* of that, the new pages that nobody can drain */
@@ -34,8 +33,6 @@ void activity_count_dirty(struct watch *watch, const struct backlog *backlog);
 
 /* The WAL flushes since the last call. */
 struct tally activity_take_flushes(struct watch *watch);
-
-void activity_note_running_flush(struct activity *activity, uint64_t age_usec);
 
 /* Some of its dirty pages may be in no map, so it is to be scanned. */
 void activity_mark_unknown(struct activity *activity);
