@@ -48,10 +48,11 @@ A cluster inherits these from *[daemon]*, unless it sets them itself.
 	and *early-writeback*. All but *observe* can be combined, with commas
 	between them.
 
-*pace_fast_checkpoints* = yes|no (default: no)
-	With *yes*, the module may also delay an immediate checkpoint, by at most
-	30 s. PostgreSQL runs one for CHECKPOINT, for a fast base backup and for
-	DROP DATABASE, and the checkpointer cannot tell these apart.
+*pace_fast_checkpoints* = auto|yes|no (default: auto)
+	Which immediate checkpoints the module may delay, by at most 30 s. With
+	*auto* it is those that a backup asked for, while commits would suffer.
+	With *yes* it is also those of statements such as CHECKPOINT and DROP
+	DATABASE. With *no* it is none.
 
 # KEYS FOR A CLUSTER
 

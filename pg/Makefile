@@ -7,7 +7,7 @@ MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 MODULE_big = ckptd
 ifneq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
 OBJS = backends.o bgwriter.o checkpoint.o connection.o hooks.o losses.o module.o new_pages.o \
-	pacing.o redirect.o shared.o shutdown.o start.o summary.o wait_events.o
+	pacing.o redirect.o requests.o shared.o shutdown.o start.o summary.o wait_events.o
 else
 OBJS = module.o passive.o
 endif

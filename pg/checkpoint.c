@@ -9,39 +9,11 @@
 #include "postmaster/interrupt.h"
 #include "storage/buf_internals.h"
 #include "storage/pmsignal.h"
-#include "storage/shmem.h"
 #include "utils/timestamp.h"
 
 #include "module.h"
 #include "protocol/schedule.h"
 #include "server.h"
-
-/* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
-struct checkpointer_shared {
-    pid_t checkpointer_pid;
-    slock_t ckpt_lck;
-    int ckpt_started;
-    int ckpt_done;
-    int ckpt_failed;
-    int ckpt_flags;
-};
-
-static const volatile struct checkpointer_shared *shared;
-
-void checkpoint_find_shared_state(void)
-{
-    bool found;
-    void *address = ShmemInitStruct("Checkpointer Data", CheckpointerShmemSize(), &found);
-
-    shared = found ? address : NULL;
-}
-
-bool checkpoint_shared_state_is_sane(void)
-{
-    return shared && shared->checkpointer_pid == MyProcPid &&
-           (unsigned)shared->ckpt_started - (unsigned)shared->ckpt_done <= 1 &&
-           (unsigned)shared->ckpt_flags < 2 * CHECKPOINT_CAUSE_TIME;
-}
 
 uint32_t checkpoint_unwritten_buffers(void)
 {
@@ -154,6 +126,5 @@ static bool archive_switch_is_due(void)
 bool checkpointer_has_other_duty(void)
 {
     return shutdown_is_requested() || ConfigReloadPending || ProcSignalBarrierPending ||
-           (shared->ckpt_flags & CHECKPOINT_IMMEDIATE) || !PostmasterIsAlive() ||
-           archive_switch_is_due();
+           !PostmasterIsAlive() || archive_switch_is_due();
 }

@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "miscadmin.h"
@@ -22,7 +23,6 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
     if (*my_wait_event_info == WAIT_EVENT_CHECKPOINT_WRITE_DELAY) {
         timeout_msec = pacing_on_nap(timeout_msec);
     } else if (*my_wait_event_info == WAIT_EVENT_CHECKPOINTER_MAIN) {
-        summary_tell();
         int wake_msec = pacing_on_idle();
         timeout_msec = Min(timeout_msec, wake_msec);
     } else {
@@ -31,6 +31,16 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
 
     int ready = connection_poll_beside(epoll, timeout_msec);
     return ready > 0 ? epoll_wait(epoll, events, capacity, 0) : ready;
+}
+
+/* The checkpointer's loop reads the clock between any two checkpoints, even if it never sleeps. */
+static time_t hook_time(time_t *result)
+{
+    time_t now = time(result);
+
+    summary_tell();
+    requests_look(); /* last, so that hardly any request can come between this and the start */
+    return now;
 }
 
 bool is_flush_hint(unsigned int flags)
@@ -115,9 +125,10 @@ static void install_hooks(void)
         {"epoll_wait", hook_epoll_wait},
         {"sync_file_range", hook_sync_file_range},
         {"fsync", hook_fsync},
+        {"time", hook_time},
     };
 
-    if (!checkpoint_shared_state_is_sane()) {
+    if (!requests_shared_state_is_sane()) {
         ereport(LOG, errmsg("ckptd stays passive: the checkpointer's shared memory is not laid out "
                             "as expected"));
     } else if (!shutdown_is_watched()) {
@@ -128,7 +139,7 @@ static void install_hooks(void)
         ReserveExternalFD(); /* for the socket */
         ReserveExternalFD(); /* for a data file */
         ReserveExternalFD(); /* for one in /sys */
-        summary_watch_log();
+        summary_watch_shutdown();
     }
 }
 

@@ -17,7 +17,7 @@
 extern bool ckptd_enabled;
 extern char *ckptd_socket;
 
-/* hooks.c: the three calls that are intercepted, and what happens around each. */
+/* hooks.c: the four calls that are intercepted, and what happens around each. */
 void hooks_arm(void); /* in a new auxiliary process, which may turn out to be the checkpointer */
 bool is_flush_hint(unsigned int flags);
 bool is_only_a_hint(int fd, off_t offset, off_t bytes);
@@ -63,8 +63,6 @@ struct budget {
     double elapsed;         /* PostgreSQL's own measure: the next checkpoint is due at 1 */
 };
 
-void checkpoint_find_shared_state(void);
-bool checkpoint_shared_state_is_sane(void);
 uint64_t checkpoint_elapsed_usec(const struct checkpoint *checkpoint);
 uint64_t checkpoint_timeout_usec(void);
 struct schedule;
@@ -82,16 +80,32 @@ bool checkpoint_may_be_critical(void);
 /* Is something waiting for the checkpointer that it cannot attend to inside a hook? */
 bool checkpointer_has_other_duty(void);
 
+/* requests.c: why a checkpoint runs, and who wants it done at once. */
+enum haste {
+    HASTE_NONE,
+    HASTE_OF_BACKUP,
+    HASTE_OF_OTHERS /* or that cannot be ruled out */
+};
+
+void requests_find_shared_state(void);
+bool requests_shared_state_is_sane(void);
+void requests_watch_statements(void); /* in the postmaster, whose children inherit that */
+bool requests_look(void);             /* true if no request is being served */
+enum haste requests_running_haste(void);
+enum haste requests_queued_haste(void); /* PostgreSQL hurries the running one for that too */
+void requests_describe_finished(struct pace_summary *summary);
+
 /* shutdown.c: how a shutdown is noticed. Since 18, the checkpointer keeps that to itself. */
 void shutdown_watch(void);      /* in a new process, before it sets its signal handlers */
 bool shutdown_is_watched(void); /* false if a request could go unseen */
 bool shutdown_is_requested(void);
 
-/* shared.c: what the checkpointer tells other processes. Times are by monotonic_usec(). */
+/* shared.c: what the processes tell one another. Times are by monotonic_usec(). */
 struct ckptd_shared {
     uint64_t started_usec;
     pg_atomic_uint64 deferred_until_usec, clean_until_usec;
     pg_atomic_uint64 flushing_inode, flushes_done; /* of new pages; the first is zero when idle */
+    pg_atomic_uint32 asking_statements;            /* that run now, and may ask for a checkpoint */
 };
 
 extern struct ckptd_shared *ckptd_shared;
@@ -100,8 +114,8 @@ void shared_request_memory(void);
 void shared_find_memory(void);
 
 /* summary.c: tells the daemon PostgreSQL's figures for each finished checkpoint. It never waits. */
-void summary_watch_log(void);
 void summary_tell(void); /* the latest, unless that has been done */
+void summary_watch_shutdown(void);
 
 /* connection.c: the socket. No call blocks for longer than it is told to. */
 uint64_t monotonic_usec(void);

@@ -31,7 +31,9 @@
 static struct {
     struct checkpoint checkpoint;
     struct schedule schedule;
+    bool has_napped; /* which proves it to be a spread one */
     uint64_t flushed_bytes;
+    uint64_t queued_delay_usec; /* added while the request for the next one was hurrying it */
     uint64_t sync_began_usec;   /* after the start */
     uint64_t typical_sync_usec; /* the last sync phase, less its waits */
     struct pace_report report;
@@ -58,11 +60,13 @@ static void enter_phase(enum pace_phase phase)
         state.typical_sync_usec = usec_spent_syncing();
     if (phase != PACE_PHASE_IDLE && checkpoint_follow(&state.checkpoint)) {
         bool may_pace = ckptd_enabled && !shutdown_is_requested();
-        state.schedule = (struct schedule){
-            .buffers = may_pace ? checkpoint_unwritten_buffers() : 0,
-            .kept_wal_bytes = (double)checkpoint_kept_wal_bytes(&state.checkpoint)};
+        state.schedule = (struct schedule){.buffers = may_pace ? checkpoint_unwritten_buffers() : 0,
+                                           .kept_wal_bytes =
+                                               (double)checkpoint_kept_wal_bytes(&state.checkpoint),
+                                           .hurried_delay_usec = (double)state.queued_delay_usec};
         state.report = (struct pace_report){.files_expected = state.report.files_synced};
-        state.flushed_bytes = 0;
+        state.flushed_bytes = state.queued_delay_usec = 0;
+        state.has_napped = false;
     }
     if (phase == state.report.phase)
         return;
@@ -76,20 +80,31 @@ static void enter_phase(enum pace_phase phase)
     state.next_report_usec = 0;
 }
 
-static bool may_be_paced(void)
+static enum haste running_haste(void)
 {
-    return state.report.is_spread ||
+    return state.has_napped ? HASTE_NONE : requests_running_haste();
+}
+
+static bool overrules(enum haste haste)
+{
+    if (haste == HASTE_OF_BACKUP)
+        return connection_has_flag(PACE_LEASE_BACKUP_CHECKPOINTS);
+    return haste == HASTE_NONE ||
            (connection_has_flag(PACE_LEASE_FAST_CHECKPOINTS) && !checkpoint_may_be_critical());
 }
 
 static enum pace_exemption exemption(struct budget budget)
 {
+    enum haste running = running_haste(), queued = requests_queued_haste();
+
+    state.report.is_spread = running == HASTE_NONE && queued == HASTE_NONE;
     if (DATA_IO_IS_DIRECT)
         return PACE_EXEMPT_DIRECT_IO;
     /* Backends may be waiting for a critical section to end, and any error in one is a PANIC. */
-    if (CritSectionCount > 0 || checkpointer_has_other_duty())
+    if (CritSectionCount > 0 || checkpointer_has_other_duty() || queued == HASTE_OF_OTHERS ||
+        !overrules(queued))
         return PACE_EXEMPT_DUTY;
-    if (!may_be_paced())
+    if (!overrules(running))
         return PACE_EXEMPT_IMMEDIATE;
 
     double unsynced =
@@ -149,13 +164,25 @@ static void report_if_due(void)
 /* The budget is read last, since that takes the spinlock that WAL insertion uses. */
 static bool may_wait(void)
 {
-    return connection_is_attached() && may_be_paced() &&
+    return connection_is_attached() && overrules(running_haste()) &&
            exemption(current_budget()) == PACE_EXEMPT_NO;
 }
 
 bool pacing_has_time(void)
 {
-    return state.report.phase == PACE_PHASE_IDLE ? !checkpointer_has_other_duty() : may_wait();
+    if (state.report.phase != PACE_PHASE_IDLE)
+        return may_wait();
+    return !checkpointer_has_other_duty() && requests_queued_haste() == HASTE_NONE;
+}
+
+/* A backup that hurries one checkpoint and then waits for its own has one limit for both. */
+static void count_delay(uint64_t *phase_usec, uint64_t usec)
+{
+    *phase_usec += usec;
+    if (!state.report.is_spread)
+        state.schedule.hurried_delay_usec += (double)usec;
+    if (requests_queued_haste() != HASTE_NONE)
+        state.queued_delay_usec += usec;
 }
 
 /* Returns a lease with bytes, or an empty one as soon as the checkpointer must not wait. */
@@ -185,7 +212,7 @@ static struct pace_lease wait_for_lease(enum pace_question question, uint64_t *d
             AbsorbSyncRequests();
 
         uint64_t now_usec = monotonic_usec();
-        *delay_usec += now_usec - counted_usec;
+        count_delay(delay_usec, now_usec - counted_usec);
         counted_usec = now_usec;
     }
     pgstat_report_wait_start(wait_event);
@@ -211,7 +238,7 @@ int pacing_on_idle(void)
 int pacing_on_nap(int msec)
 {
     enter_phase(PACE_PHASE_WRITE);
-    state.report.is_spread = true;
+    state.has_napped = true;
 
     struct budget budget = current_budget();
     schedule_note_nap(&state.schedule, budget.used, budget.elapsed, CheckPointCompletionTarget);

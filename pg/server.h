@@ -2,8 +2,10 @@
  * What differs between PostgreSQL 14 and 18. Before adding a major to KNOWN_MAJORS in the Makefile,
  * check these in its source, since the compiler cannot:
  *
- *   checkpointer.c  the head of CheckpointerShmemStruct, the signal for a shutdown, and that it
+ *   checkpointer.c  the head of CheckpointerShmemStruct, the signal for a shutdown, that it calls
+ *                   time() just before it takes a request and after it has served one, and that it
  *                   naps only in a spread checkpoint or restartpoint that is on schedule
+ *   everywhere      which statements call RequestCheckpoint()
  *   md.c, bufmgr.c  that it holds no lock under DataFileFlush or DataFileSync
  *   sync.c          that requests may be absorbed just before a file's fsync
  *   auxprocess.c    when PostmasterContext is deleted

@@ -26,7 +26,7 @@ static void on_shmem_startup(void)
 {
     if (next_shmem_startup_hook)
         next_shmem_startup_hook();
-    checkpoint_find_shared_state();
+    requests_find_shared_state();
     shared_find_memory();
 }
 
@@ -61,5 +61,6 @@ void module_start(void)
     next_shmem_startup_hook = shmem_startup_hook;
     shmem_startup_hook = on_shmem_startup;
     backends_hook();
+    requests_watch_statements();
     MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
 }

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/xlog.h"
+#include "storage/ipc.h"
 #include "utils/timestamp.h"
 
 #include "module.h"
@@ -8,11 +9,7 @@
 #define UNIX_EPOCH ((TimestampTz)(UNIX_EPOCH_JDATE - POSTGRES_EPOCH_JDATE) * USECS_PER_DAY)
 
 static emit_log_hook_type next_emit_log_hook;
-
-static struct {
-    TimestampTz announced, told; /* the starts of those checkpoints */
-    enum pace_cause cause;       /* of the announced one */
-} state;
+static TimestampTz told; /* the start of that checkpoint */
 
 /* The clock may have been set back. */
 static uint64_t usec_between(TimestampTz start, TimestampTz end)
@@ -23,13 +20,13 @@ static uint64_t usec_between(TimestampTz start, TimestampTz end)
 void summary_tell(void)
 {
     const CheckpointStatsData *stats = &CheckpointStats;
-    if (stats->ckpt_end_t == 0 || stats->ckpt_start_t == state.told || !connection_is_attached())
+    if (!requests_look() || stats->ckpt_end_t == 0 || stats->ckpt_start_t == told ||
+        !connection_is_attached())
         return;
 
     struct pace_summary summary = {
         .magic = PACE_SUMMARY_MAGIC,
         .version = PACE_VERSION,
-        .cause = state.announced == stats->ckpt_start_t ? state.cause : PACE_CAUSE_UNKNOWN,
         .redo_lsn = GetRedoRecPtr(),
         .start_usec = usec_between(UNIX_EPOCH, stats->ckpt_start_t),
         .write_usec = usec_between(stats->ckpt_write_t, stats->ckpt_sync_t),
@@ -43,42 +40,27 @@ void summary_tell(void)
         .segments_removed = (uint32_t)stats->ckpt_segs_removed,
         .segments_recycled = (uint32_t)stats->ckpt_segs_recycled,
     };
+    requests_describe_finished(&summary);
     if (connection_tell(&summary))
-        state.told = stats->ckpt_start_t;
+        told = stats->ckpt_start_t;
 }
 
-/* These words are never translated. */
-static enum pace_cause cause_in(const char *message)
+static void on_exit_of_checkpointer(int code, Datum unused)
 {
-    static const char *const words[PACE_CAUSE_REQUEST] = {" shutdown", " end-of-recovery",
-                                                          " immediate", " wal", " time"};
-    enum pace_cause cause = 0;
-
-    while (cause < PACE_CAUSE_REQUEST && !strstr(message, words[cause]))
-        cause++;
-    return cause;
+    summary_tell();
 }
 
-/*
- * Only the log gives a checkpoint's cause away. It is also the one sign of its end when the next
- * follows at once, or the server stops.
- */
+/* Only the line "shutting down" comes between a shutdown's checkpoint and one that it hurried. */
 static void on_log(ErrorData *entry)
 {
-    const char *format = entry->elevel == LOG && entry->message_id ? entry->message_id : "";
-
-    if (strstr(format, "point starting:")) {
-        state.announced = CheckpointStats.ckpt_start_t;
-        state.cause = cause_in(entry->message);
-    } else if (strstr(format, "point complete:")) {
-        summary_tell();
-    }
+    summary_tell();
     if (next_emit_log_hook)
         next_emit_log_hook(entry);
 }
 
-void summary_watch_log(void)
+void summary_watch_shutdown(void)
 {
     next_emit_log_hook = emit_log_hook;
     emit_log_hook = on_log;
+    before_shmem_exit(on_exit_of_checkpointer, 0);
 }

@@ -57,7 +57,7 @@ struct pace_report {
     uint8_t question;
     uint8_t phase;
     uint8_t exemption;
-    uint8_t is_spread; /* it has napped, so it is not immediate */
+    uint8_t is_spread; /* it is known that nobody hurries it */
 
     /* The running checkpoint or, when idle, the last one. */
     uint16_t progress;    /* the share of its buffers that are done */
@@ -93,6 +93,8 @@ enum pace_lease_flag {
     PACE_LEASE_DEFER_FLUSHES = 2,
     /* A lease to sync also covers any file of up to PACE_SMALL_FILE_BYTES. */
     PACE_LEASE_SMALL_FILES = 4,
+    /* A checkpoint that only a backup hurries may be paced. */
+    PACE_LEASE_BACKUP_CHECKPOINTS = 8,
 };
 
 #define PACE_SMALL_FILE_BYTES 262144
@@ -151,6 +153,13 @@ enum pace_cause {
     PACE_CAUSES
 };
 
+enum pace_requester {
+    PACE_BY_SERVER, /* or by somebody unknown */
+    PACE_BY_BACKUP,
+    PACE_BY_STATEMENT,
+    PACE_REQUESTERS
+};
+
 /* A finished checkpoint or restartpoint, in the figures that log_checkpoints prints. */
 struct pace_summary {
     uint32_t magic;
@@ -162,5 +171,5 @@ struct pace_summary {
     uint64_t delay_usec; /* that ckptd added */
     uint32_t buffers, files;
     uint32_t segments_added, segments_removed, segments_recycled;
-    uint32_t padding;
+    uint32_t requester;
 };

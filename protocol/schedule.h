@@ -17,7 +17,7 @@
 /* However soon the daemon wants the writes done, they get this much of the budget. */
 #define MIN_WRITE_TARGET 0.25
 
-/* An immediate checkpoint has no schedule. If it is paced, this bounds its whole delay. */
+/* A checkpoint that somebody hurries has no schedule. If it is paced, this bounds their wait. */
 #define MAX_FAST_DELAY_USEC 30e6
 
 struct schedule {
@@ -25,7 +25,8 @@ struct schedule {
     double buffers;  /* that the checkpoint has to write */
     double progress; /* the share of them that is done */
     double used_at_nap;
-    double kept_wal_bytes; /* that pg_wal held from the previous redo point on, at the start */
+    double kept_wal_bytes;     /* that pg_wal held from the previous redo point on, at the start */
+    double hurried_delay_usec; /* added since somebody began to hurry it */
 };
 
 /*
@@ -54,7 +55,7 @@ static inline bool schedule_allows_wait(const struct schedule *schedule,
                                         double unsynced)
 {
     double max_delay = schedule->timeout_usec * MAX_SYNC_DELAY;
-    double delay = (double)(report->write_delay_usec + report->sync_delay_usec);
+    double delay = schedule->hurried_delay_usec;
 
     if (used + unsynced >= LAST_WAIT)
         return false;

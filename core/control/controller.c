@@ -99,6 +99,9 @@ static const struct rules {
 
 #define MIN_DEBT_SECONDS 2.0
 
+/* Fewer flushes of WAL than this may be the checkpointer's own. */
+#define MIN_COMMITS_PER_SECOND 2.0
+
 /* Each step costs CPU, so they are as far apart as the window allows. */
 #define MIN_STEP_SECONDS  0.004
 #define FULL_STEP_SECONDS 0.016
@@ -235,6 +238,11 @@ bool controller_sweeps_freely(const struct controller *c)
 {
     return !c->stands_aside && !stands_back(c) && !ceiling_is_set(&c->ceiling) &&
            !congestion_is_frozen(&c->congestion) && !progress_has_fallen_behind(&c->progress);
+}
+
+bool controller_exposes_commits(const struct controller *c)
+{
+    return !c->stands_aside && c->trends.commits > MIN_COMMITS_PER_SECOND;
 }
 
 bool controller_is_in_debt(const struct controller *c)
@@ -490,7 +498,7 @@ static double allowed_cost(struct controller *c, const struct sample *sample, do
 }
 
 /* Only behind a cache does an elevator make a dense sweep cheap. */
-static void plan_batches(struct controller *c, const struct sample *sample)
+static void plan_batches(struct controller *c, const struct sample *sample, double pass_seconds)
 {
     struct leeway leeway = {model(c), spare(c), controller_allowance(c),
                             (double)sample->dirty_room_bytes};
@@ -503,7 +511,7 @@ static void plan_batches(struct controller *c, const struct sample *sample)
 
     /* A batch for the later of the two has to be out of the way of the earlier. */
     double first = fmin(deadline - FSYNC_SECONDS, expiry);
-    if (c->flusher_is_near || controller_pass_seconds(c, c->backlog) > SWEEP_SHARE * first) {
+    if (c->flusher_is_near || pass_seconds > SWEEP_SHARE * first) {
         c->clean_ahead.writing_seconds = 0;
         return;
     }
@@ -527,10 +535,10 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->flusher_is_near = sample->flusher_is_near;
     c->flusher_is_due = !c->stands_aside && work_cost(sample->expiring) > controller_allowance(c);
     observe_progress(c, sample, harmless);
-    plan_batches(c, sample);
 
-    bool is_late =
-        !c->stands_aside && controller_pass_seconds(c, c->backlog) > seconds_left(sample);
+    double pass_seconds = controller_pass_seconds(c, c->backlog);
+    bool is_late = !c->stands_aside && pass_seconds > seconds_left(sample);
+    plan_batches(c, sample, pass_seconds);
     c->mode = choose_mode(c, sample, is_late);
     adjust_pace(c, earned);
 

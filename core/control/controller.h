@@ -113,6 +113,9 @@ uint64_t controller_expiring_age_usec(const struct controller *controller);
 /* Is the drain at work and keeping up, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);
 
+/* Are commits going to a device on which a burst would hold them up? */
+bool controller_exposes_commits(const struct controller *controller);
+
 /* Has the device yet to do more than a little of what it has taken into its cache? */
 bool controller_is_in_debt(const struct controller *controller);
 

@@ -36,6 +36,7 @@ void trends_observe(struct trends *trends, const struct sample *sample, struct s
         smooth(&trends->bytes_per_cost, (double)work.charged.bytes / cost, seconds, RECENT_SECONDS);
     }
     observe_wal(trends, sample, work.charged.bytes);
+    smooth(&trends->commits, (double)sample->wal_flushes.count / seconds, seconds, TREND_SECONDS);
     smooth(&trends->charged, cost / seconds, seconds, RECENT_SECONDS);
     smooth(&trends->charged_load, work.charged_seconds / seconds, seconds, TREND_SECONDS);
     smooth(&trends->load, work.all_seconds / seconds, seconds, TREND_SECONDS);

@@ -11,6 +11,7 @@ struct trends {
     double inflow;  /* into the backlog */
     double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
     double wal_bytes, usual_wal_bytes;       /* a second */
+    double commits;                          /* flushes of WAL, a second */
     double observed_seconds;
 };
 

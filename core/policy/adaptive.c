@@ -145,6 +145,8 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
 
     if (!situation->controller)
         return;
+    if (situation->fast_pacing == FAST_PACING_AUTO && situation->exposes_commits)
+        advice->lease.flags |= PACE_LEASE_BACKUP_CHECKPOINTS;
 
     /*
      * Overload is no exception: that is when unsorted flushes cost the most. The flag holds for the

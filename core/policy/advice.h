@@ -21,6 +21,13 @@ struct policy_settings {
     uint64_t fsync_pause_usec;
 };
 
+/* Which of the checkpoints that somebody hurries are paced. Traces hold these numbers. */
+enum fast_pacing {
+    FAST_PACING_NO,
+    FAST_PACING_YES,
+    FAST_PACING_AUTO /* a backup's, while commits would suffer */
+};
+
 /* What the policies keep from one of a checkpointer's reports to the next. */
 struct policy_memory {
     uint64_t elapsed_usec;
@@ -41,7 +48,7 @@ struct situation {
     uint64_t now_usec;
     unsigned policies; /* a set */
     struct policy_settings settings;
-    bool paces_fast_checkpoints;
+    enum fast_pacing fast_pacing;
 
     /* The device of the report's file, or else of the data directory; NULL if it is not drained. */
     const struct controller *controller;
@@ -49,6 +56,7 @@ struct situation {
     double sync_forecast_seconds; /* of all the cluster's devices; only in the write phase */
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
+    bool exposes_commits;         /* likewise: a burst there would make some wait */
     bool scan_is_behind;
     bool has_busy_neighbour; /* another cluster has a backlog on the device */
     bool waits_its_turn;     /* the sweep is busy for another cluster */

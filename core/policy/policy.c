@@ -108,8 +108,8 @@ struct advice policies_advise(const struct situation *situation, struct policy_m
     /* One checkpoint can follow another with no idle report between them. */
     if (report->phase == PACE_PHASE_IDLE || report->elapsed_usec < memory->elapsed_usec)
         *memory = (struct policy_memory){0};
-    if (set && situation->paces_fast_checkpoints)
-        advice.lease.flags |= PACE_LEASE_FAST_CHECKPOINTS;
+    if (set && situation->fast_pacing == FAST_PACING_YES)
+        advice.lease.flags |= PACE_LEASE_FAST_CHECKPOINTS | PACE_LEASE_BACKUP_CHECKPOINTS;
 
     for (enum policy policy = 0; policy < POLICIES; policy++)
         if (policy_is_in(set, policy))

@@ -160,11 +160,12 @@ static void walk_situation(struct walk *walk, struct situation *situation)
     walk_real(walk, &situation->settings.fsync_ratio);
     walk_count(walk, &situation->settings.fsync_ratio_threshold_usec);
     walk_count(walk, &situation->settings.fsync_pause_usec);
-    WALK_SMALL(walk, situation->paces_fast_checkpoints, 1);
+    WALK_SMALL(walk, situation->fast_pacing, FAST_PACING_AUTO);
     walk_work(walk, &situation->file_backlog);
     walk_real(walk, &situation->sync_forecast_seconds);
     WALK_SMALL(walk, situation->is_mapped, 1);
     WALK_SMALL(walk, situation->sweeps_somewhere, 1);
+    WALK_SMALL(walk, situation->exposes_commits, 1);
     WALK_SMALL(walk, situation->scan_is_behind, 1);
     WALK_SMALL(walk, situation->has_busy_neighbour, 1);
     WALK_SMALL(walk, situation->waits_its_turn, 1);

@@ -90,32 +90,43 @@ static void print_policy(FILE *out, const void *field)
     fputs(policies_as_text(*(const unsigned *)field).text, out);
 }
 
-static const char *parse_boolean(const char *text, void *field)
+/* Returns 0 for no, 1 for yes, 2 for auto, and otherwise -1. */
+static int parse_switch(const char *text)
 {
     static const char *const words[] = {"no", "yes", "off", "on", "false", "true", "0", "1"};
 
     for (size_t i = 0; i < LENGTH(words); i++)
-        if (strcasecmp(words[i], text) == 0) {
-            *(bool *)field = i % 2;
-            return NULL;
-        }
-    return "yes or no";
+        if (strcasecmp(words[i], text) == 0)
+            return (int)(i % 2);
+    return strcasecmp(text, "auto") == 0 ? 2 : -1;
 }
 
-static void print_boolean(FILE *out, const void *field)
+static const char *parse_fast_pacing(const char *text, void *field)
 {
-    fputs(*(const bool *)field ? "yes" : "no", out);
+    static const enum fast_pacing modes[] = {FAST_PACING_NO, FAST_PACING_YES, FAST_PACING_AUTO};
+    int position = parse_switch(text);
+
+    if (position < 0)
+        return "auto, yes or no";
+    *(enum fast_pacing *)field = modes[position];
+    return NULL;
+}
+
+static void print_fast_pacing(FILE *out, const void *field)
+{
+    enum fast_pacing mode = *(const enum fast_pacing *)field;
+
+    fputs(mode == FAST_PACING_AUTO ? "auto" : mode == FAST_PACING_YES ? "yes" : "no", out);
 }
 
 static const char *parse_probes(const char *text, void *field)
 {
-    bool on = false;
-    if (strcasecmp(text, probes_mode_name(PROBES_AUTO)) == 0)
-        *(enum probes_mode *)field = PROBES_AUTO;
-    else if (parse_boolean(text, &on) == NULL)
-        *(enum probes_mode *)field = on ? PROBES_ON : PROBES_OFF;
-    else
+    static const enum probes_mode modes[] = {PROBES_OFF, PROBES_ON, PROBES_AUTO};
+    int position = parse_switch(text);
+
+    if (position < 0)
         return "auto, on or off";
+    *(enum probes_mode *)field = modes[position];
     return NULL;
 }
 
@@ -210,8 +221,8 @@ const struct setting settings_table[SETTING_COUNT] = {
     {"data_directory", IN_CLUSTER, NULL, FIELD(data_directory), parse_path, print_path},
     {"policy", IN_DAEMON | IN_CLUSTER, "adaptive", FIELD(policy), parse_policy, print_policy},
     {"probes", IN_DAEMON, "auto", FIELD(probes), parse_probes, print_probes},
-    {"pace_fast_checkpoints", IN_DAEMON | IN_CLUSTER, "no", FIELD(pace_fast_checkpoints),
-     parse_boolean, print_boolean},
+    {"pace_fast_checkpoints", IN_DAEMON | IN_CLUSTER, "auto", FIELD(pace_fast_checkpoints),
+     parse_fast_pacing, print_fast_pacing},
     {"max_rate", IN_DAEMON, "none", FIELD(max_rate), parse_rate, print_rate},
     {"commit_latency_target", IN_DAEMON, "50ms", FIELD(commit_latency_target), parse_duration,
      print_duration},

@@ -23,7 +23,7 @@ struct settings {
     char *data_directory;
     unsigned policy; /* a set */
     enum probes_mode probes;
-    bool pace_fast_checkpoints;
+    enum fast_pacing pace_fast_checkpoints;
     uint64_t max_rate;              /* in bytes a second, or zero */
     uint64_t commit_latency_target; /* in microseconds */
     struct policy_settings policy_settings;

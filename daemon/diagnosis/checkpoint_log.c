@@ -22,6 +22,8 @@ static const char *cause_name(enum pace_cause cause)
     return names[cause];
 }
 
+static const char *const requesters[PACE_REQUESTERS] = {NULL, "backup", "statement"};
+
 struct checkpoint_log *checkpoint_log_new(void)
 {
     struct checkpoint_log *log = must(calloc(1, sizeof(*log)));
@@ -79,6 +81,7 @@ static void record(struct inventory *inventory, struct cluster *cluster,
         {"policy", field_text(policy.text)},
         {"start_usec", field_count_if(s->start_usec, s->start_usec)},
         {"cause", field_text(cause_name(s->cause))},
+        {"requested_by", field_text(requesters[s->requester])},
         {"buffers", field_count_if(is_whole, s->buffers)},
         {"segments_added", field_count_if(is_whole, s->segments_added)},
         {"segments_removed", field_count_if(is_whole, s->segments_removed)},

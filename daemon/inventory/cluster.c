@@ -18,7 +18,7 @@ void cluster_configure(struct cluster *cluster, const struct config *config, uin
 
     /* One that a reload has left out is only observed, until the next discovery drops it. */
     cluster->configured_policies = settings ? settings->policy : 0;
-    cluster->pace_fast_checkpoints = settings && settings->pace_fast_checkpoints;
+    cluster->pace_fast_checkpoints = settings ? settings->pace_fast_checkpoints : FAST_PACING_NO;
 
     if (!until != !cluster->paused_until_usec)
         log_at(LOG_INFO, "cluster \"%s\" is %s", cluster->name,

@@ -27,7 +27,7 @@ struct cluster {
     unsigned configured_policies;
     unsigned policies;          /* none while it is paused */
     uint64_t paused_until_usec; /* since 1970, or zero */
-    bool pace_fast_checkpoints;
+    enum fast_pacing pace_fast_checkpoints;
 
     /* The layers above hang their own state here. */
     struct checkpointer *checkpointer;

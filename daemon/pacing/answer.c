@@ -41,6 +41,8 @@ static const struct device *gather(struct situation *situation, const struct clu
             watch->dir.is_wal || (is_drained && watch->activity->unmapped_bytes == 0);
         situation->sweeps_somewhere |=
             is_drained && controller_sweeps_freely(&watch->device->pacer->controller);
+        situation->exposes_commits |=
+            is_drained && controller_exposes_commits(&watch->device->pacer->controller);
         if (is_drained && is_about(watch, report)) {
             device = watch->device;
             situation->scan_is_behind |= drain_is_behind(watch, situation->now_usec);
@@ -69,7 +71,7 @@ struct pace_lease answer_report(struct inventory *inventory, struct snapshot *sn
         .now_usec = now_usec(),
         .policies = cluster->policies,
         .settings = inventory->config->daemon.settings.policy_settings,
-        .paces_fast_checkpoints = cluster->pace_fast_checkpoints,
+        .fast_pacing = cluster->pace_fast_checkpoints,
         .is_mapped = probes_proof(inventory->probes, SIGNAL_DIRTY_PAGES) == PROOF_FIRED &&
                      !cluster->problem};
 

@@ -36,8 +36,8 @@ static bool makes_sense(const struct pace_report *report)
 static bool summary_makes_sense(const struct pace_summary *summary)
 {
     return summary->magic == PACE_SUMMARY_MAGIC && summary->version == PACE_VERSION &&
-           summary->cause < PACE_CAUSES && summary->redo_lsn <= INT64_MAX &&
-           summary->start_usec < MAX_CALENDAR_USEC &&
+           summary->cause < PACE_CAUSES && summary->requester < PACE_REQUESTERS &&
+           summary->redo_lsn <= INT64_MAX && summary->start_usec < MAX_CALENDAR_USEC &&
            (summary->write_usec | summary->sync_usec | summary->total_usec |
             summary->longest_fsync_usec | summary->delay_usec) < MAX_REPORTED_USEC;
 }

@@ -113,7 +113,7 @@ static bool may_wait(const struct world *w)
     double unsynced = schedule_unsynced_share(c->typical_sync_usec - usec_spent_syncing(w),
                                               budget_used(w), deadline_usec(w));
 
-    return w->scenario->module && (c->report.is_spread || c->is_immediate) &&
+    return w->scenario->module &&
            schedule_allows_wait(&c->schedule, &c->report, budget_used(w), unsynced);
 }
 
@@ -128,6 +128,7 @@ static bool must_wait(struct world *w, enum pace_question question, uint64_t *de
         return false;
     c->resume_usec = w->now_usec + c->advice.usec;
     *delay_usec += c->advice.usec;
+    c->schedule.hurried_delay_usec += c->is_immediate ? c->advice.usec : 0;
     return true;
 }
 
@@ -148,8 +149,9 @@ static void begin(struct world *w, bool is_immediate)
     }
     for (uint64_t page = 0; (page = bitset_next(&pg->imaged, page)) != BITSET_NONE;)
         bitset_remove(&pg->imaged, page);
-    c->report =
-        (struct pace_report){.phase = PACE_PHASE_WRITE, .files_expected = c->report.files_synced};
+    c->report = (struct pace_report){.phase = PACE_PHASE_WRITE,
+                                     .is_spread = !is_immediate,
+                                     .files_expected = c->report.files_synced};
     c->schedule = (struct schedule){.timeout_usec = c->schedule.timeout_usec,
                                     .buffers = (double)c->buffers,
                                     .kept_wal_bytes = (double)kept_wal_bytes};
@@ -173,7 +175,6 @@ static void offer_nap(struct world *w)
     struct checkpointer *c = &w->checkpointer;
     uint64_t usec = MAX(NAP_USEC, has_advice(w) ? MIN(c->advice.nap_usec, deadline_usec(w)) : 0);
 
-    c->report.is_spread = true;
     schedule_note_nap(&c->schedule, budget_used(w), interval_elapsed(w), completion_target(w));
     if (!has_advice(w) || !schedule_skips_nap(&c->schedule, c->advice.write_target))
         c->resume_usec = w->now_usec + usec;

@@ -48,6 +48,7 @@ finding() {
             .files, (.longest_fsync_usec / 1000 | ceil)] | join(" ")') \
         <(perl -ne 'print join(" ", map { s/\.//r + 0 } @{^CAPTURE}), "\n" if /complete: wrote (\d+) .* (\d+) WAL.* (\d+) removed, (\d+) recycled; write=(\S+) s, sync=(\S+) s, total=(\S+) s; sync files=(\d+), longest=(\S+) s/' "$PGHOST/server.log")
     history_is 'map(.cause) | .[0:3] == ["request", "immediate", "wal"]'
+    history_is 'map(.requested_by) | .[0:3] == ["backup", "statement", null]'
     history_is ".[0].start_usec / 1e6 - $(grep -m 1 'checkpoint starting' "$PGHOST/server.log" | cut -d ' ' -f 1) | fabs < 1"
     history_is 'all(.commit_p99_usec == null)'
 
@@ -65,7 +66,6 @@ for row, record in zip(rows, records):
 
 @test "a pause frees a held checkpoint at once, and its row has the delay" {
     daemon_configure "probes = off" "max_rate = 16kB"
-    cluster_set "log_checkpoints = off"
     serve_with_module
     dirty_buffers 14000
     checkpoint_begin
@@ -73,9 +73,26 @@ for row, record in zip(rows, records):
     ctl pause
     held=$(status '.clusters[0].checkpoint.write_delay_usec')
     wait_for 60 checkpoint_is_over
-    wait_for 20 history_is "map(.delay_usec >= $held and .delay_usec < $held + 1e6 and .cause == null and
+    wait_for 20 history_is "map(.delay_usec >= $held and .delay_usec < $held + 1e6 and
         .policy == \"paused\" and .buffers > 100) == [true]"
-    finding log_checkpoints '.level == "advice"'
+}
+
+@test "without log_checkpoints each has its cause and figures, even if the next follows at once" {
+    cluster_set "log_checkpoints = off" "checkpoint_completion_target = 0.9"
+    serve_with_module
+    dirty_buffers 3000
+    checkpoint_begin
+    wait_for 30 status_is '.clusters[0].phase == "write"'
+    dirty_buffers 500
+    sql "SELECT pg_backup_start('fast', true)"
+    dirty_buffers 3000
+    checkpoint_begin
+    wait_for 30 status_is '.clusters[0].phase == "write"'
+    cluster_stop
+    wait_for 20 history_is 'map([.cause, .requested_by, .total_usec > 0]) ==
+        [["request", "backup", true], ["immediate", "backup", true], ["request", "backup", true],
+         ["shutdown", null, true]]'
+    (($(ctl history | grep -cE '^[0-9:]{8} backup ') == 3))
 }
 
 @test "without the module a checkpoint has a row, with null for what cannot be known" {

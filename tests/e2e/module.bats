@@ -79,9 +79,8 @@ load module
     for kind in 0 1 2 3 4 5 6; do
         script garble="$kind"
         before=$(grep -c 'makes no sense' "$PGHOST/server.log" || true)
-        # So short a checkpoint may by chance never nap, and then it asks nothing.
-        is_asked() { dirty_buffers 2000 && checkpoint_spread && reported 'any(.question)'; }
-        wait_for 60 is_asked
+        dirty_buffers 2000
+        checkpoint_spread
         (($(grep -c 'makes no sense' "$PGHOST/server.log") > before))
     done
 }
@@ -142,7 +141,7 @@ flushes_by() {
 @test "flushes are left to a daemon that offers, except in a checkpoint that is not paced" {
     spread() { rewrite_buffers && checkpoint_spread; }
     immediate() { rewrite_buffers && sql CHECKPOINT; }
-    # Until its first nap, which comes sooner or later by chance, a checkpoint may be immediate.
+    # Until its first nap, which comes sooner or later by chance, it may be out of its margin.
     since_first_nap() { sed -n '/poll(.*], 2, 100) *= 0/,$p' "$LAB/trace" | grep -c "$1" || true; }
     cluster_set "checkpoint_completion_target = 0.002"
     script

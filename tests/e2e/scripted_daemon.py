@@ -6,7 +6,8 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     wait_usec                 the length of a wait
     inode=N                   say "wait" only about that file
     write_bytes               the size of a grant
-    flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files
+    flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files,
+                              8 paces those of backups
     write_target, nap_usec, clean_ahead_usec    as in a lease
     lag=SECONDS               take so long over each answer in the write phase
     sync_lag=SECONDS          and in the sync phase

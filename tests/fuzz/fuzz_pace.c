@@ -68,7 +68,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (size == 0)
         return 0;
     cluster->policies = data[0] & ((1U << POLICIES) - 1);
-    cluster->pace_fast_checkpoints = data[0] >> 7;
+    cluster->pace_fast_checkpoints = (enum fast_pacing)((data[0] >> 6) % 3);
     cluster->checkpoint_log->redo_lsn = 0;
     controller_init(&device->pacer->controller);
 

@@ -33,7 +33,7 @@ static const char clean[] = "[daemon]\n"
                             "state_dir = /var/lib/ckptd\n"
                             "policy = observe\n"
                             "probes = auto\n"
-                            "pace_fast_checkpoints = no\n"
+                            "pace_fast_checkpoints = auto\n"
                             "max_rate = 64MB\n"
                             "commit_latency_target = 20ms\n"
                             "fsync_ratio = 0.5\n"
@@ -78,6 +78,7 @@ TEST(a_unit_is_read_as_meant_or_named_as_the_cause)
         {"commit_latency_target = 1min", "commit_latency_target = 60s\n"},
         {"commit_latency_target = 50m", "between 1ms and 60s, not \"50m\""},
         {"commit_latency_target = 1,5s", "a number of ms or s, such as 20ms, not \"1,5s\""},
+        {"pace_fast_checkpoints = Off", "pace_fast_checkpoints = no\n"},
         {"max_rate = 1.5GB/s", "max_rate = 1536MB\n"},
         {"max_rate = 1024GB", "max_rate = 1024GB\n"},
         {"max_rate = 8193B", "max_rate = 8193B\n"},
@@ -103,6 +104,7 @@ TEST(each_mistake_is_refused_with_its_line_and_cause)
          "x.ini:2: policy must be observe, or one or more of adaptive,"},
         {"[daemon]\npolicy = observe, adaptive\n", "x.ini:2: policy must be"},
         {"[daemon]\npolicy = adaptive,\n", "x.ini:2: policy must be"},
+        {"[daemon]\npace_fast_checkpoints = backups\n", "must be auto, yes or no"},
         {"[daemon]\nfsync_ratio = 2.5\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
         {"[daemon]\nfsync_ratio = nan\n", "x.ini:2: fsync_ratio must be a number from 0 to 2"},
         {"[daemon]\nfsync_pause = 3\n", "x.ini:2: fsync_pause must be a number of ms or s"},

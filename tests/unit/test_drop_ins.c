@@ -73,7 +73,7 @@ TEST(sections_of_one_cluster_merge_and_inherit_the_final_policy)
     assert_gives("\n[cluster a]\ndata_directory = /\npolicy = observe\n"
                  "pace_fast_checkpoints = yes\n"
                  "\n[cluster b]\ndata_directory = /proc\npolicy = write-ramp\n"
-                 "pace_fast_checkpoints = no\n");
+                 "pace_fast_checkpoints = auto\n");
 }
 
 TEST(backups_and_hidden_files_are_not_read)

@@ -16,6 +16,7 @@ struct fixture {
     struct backlog backlog;
     double forecast;
     bool waits_its_turn;
+    enum fast_pacing fast_pacing;
 };
 
 /* The checkpointer has synced one file of ten, and asks about the next. */
@@ -53,6 +54,8 @@ static struct advice ask(struct fixture *f, unsigned set)
                             .file_backlog = backlog_of_file(&f->backlog, report_file(&f->report)),
                             .sync_forecast_seconds = f->forecast,
                             .waits_its_turn = f->waits_its_turn,
+                            .fast_pacing = f->fast_pacing,
+                            .exposes_commits = controller_exposes_commits(&f->controller),
                             .is_mapped = true},
         &f->memory);
 }
@@ -292,6 +295,46 @@ TEST(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up)
     assert_true(lease_after(&f, 60 * SEC, 10, 0).flags & PACE_LEASE_DEFER_FLUSHES);
 }
 
+static int paced_hastes(struct fixture *f, unsigned set)
+{
+    return ask(f, set).lease.flags & (PACE_LEASE_FAST_CHECKPOINTS | PACE_LEASE_BACKUP_CHECKPOINTS);
+}
+
+static void commit_for(struct fixture *f, uint64_t seconds, uint64_t flushes_a_second)
+{
+    for (uint64_t i = 0; i < seconds; i++)
+        controller_step(&f->controller, &(struct sample){.interval_usec = SEC,
+                                                         .wal_flushes.count = flushes_a_second,
+                                                         .deadline_usec = NO_DEADLINE,
+                                                         .expiry_usec = NO_DEADLINE});
+}
+
+TEST(auto_paces_a_backup_only_while_commits_go_to_a_device_that_needs_help)
+{
+    struct fixture f;
+    prepare(&f);
+
+    f.fast_pacing = FAST_PACING_AUTO;
+    commit_for(&f, 5, 1);
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)), 0);
+    commit_for(&f, 1, 100);
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)), PACE_LEASE_BACKUP_CHECKPOINTS);
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_FSYNC_PAUSE)), 0);
+
+    f.fast_pacing = FAST_PACING_NO;
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)), 0);
+
+    f.fast_pacing = FAST_PACING_AUTO;
+    f.controller.stands_aside = true;
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)), 0);
+    commit_for(&f, 15, 0);
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)), 0);
+
+    f.fast_pacing = FAST_PACING_YES;
+    assert_int_equal(paced_hastes(&f, ONLY(POLICY_ADAPTIVE)),
+                     PACE_LEASE_FAST_CHECKPOINTS | PACE_LEASE_BACKUP_CHECKPOINTS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -308,6 +351,7 @@ int main(void)
         cmocka_unit_test(the_writes_end_early_by_the_forecast_whichever_deadline_is_nearer),
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
         cmocka_unit_test(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up),
+        cmocka_unit_test(auto_paces_a_backup_only_while_commits_go_to_a_device_that_needs_help),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -130,11 +130,6 @@ static void check_settings(json_t *findings, const json_t *settings)
                          setting(settings, "checkpoint_completion_target")),
                      SAY("Set checkpoint_completion_target = 0.9. ckptd ends the writes sooner "
                          "when it must."));
-    if (is(settings, "log_checkpoints", "off"))
-        found_advice(findings, "log_checkpoints",
-                     SAY("log_checkpoints is off, so the history lacks each checkpoint's cause, "
-                         "and the figures of one that the next follows at once."),
-                     SAY("Set log_checkpoints = on."));
     if (json_array_size(findings) == before)
         found_fine(findings, "settings",
                    SAY("Its settings for checkpoints and flushes suit ckptd."));
@@ -239,7 +234,6 @@ void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *check
                                         "bgwriter_flush_after",
                                         "fsync",
                                         "data_sync_retry",
-                                        "log_checkpoints",
                                         "shared_preload_libraries",
                                         "ckptd.enabled",
                                         NULL};

@@ -51,7 +51,8 @@ static struct line line_of(const json_t *record)
     struct figure cause = unknown, wal = unknown, total = duration_cell(record, "total_usec");
 
     if (has(record, "cause"))
-        snprintf(cause.text, sizeof(cause.text), "%s", string_at(record, "cause"));
+        snprintf(cause.text, sizeof(cause.text), "%s",
+                 is(record, "requested_by", "backup") ? "backup" : string_at(record, "cause"));
     if (has(record, "segments_added"))
         snprintf(wal.text, sizeof(wal.text), "%.0f/%.0f/%.0f", number_at(record, "segments_added"),
                  number_at(record, "segments_removed"), number_at(record, "segments_recycled"));
@@ -153,6 +154,15 @@ static void print_csv_text(const char *text)
     putchar('"');
 }
 
+static void print_word(const json_t *record, const char *key)
+{
+    CLEANUP(free_memory) char *text = text_as_printable(string_at(record, key));
+
+    putchar(',');
+    if (has(record, key))
+        print_csv_text(text);
+}
+
 static void print_csv(const json_t *records)
 {
     static const char *const words[] = {"cluster", "policy", "cause"};
@@ -177,20 +187,17 @@ static void print_csv(const json_t *records)
         printf(",%s", words[j]);
     for (size_t j = 0; j < LENGTH(figures); j++)
         printf(",%s", figures[j]);
-    putchar('\n');
+    puts(",requested_by");
 
     json_array_foreach (records, i, record) {
         printf("%s,%s",
                has(record, "start_usec") ? as_utc(number_at(record, "start_usec")).text : "",
                as_utc(number_at(record, "time_usec")).text);
-        for (size_t j = 0; j < LENGTH(words); j++) {
-            CLEANUP(free_memory) char *text = text_as_printable(string_at(record, words[j]));
-            putchar(',');
-            if (has(record, words[j]))
-                print_csv_text(text);
-        }
+        for (size_t j = 0; j < LENGTH(words); j++)
+            print_word(record, words[j]);
         for (size_t j = 0; j < LENGTH(figures); j++)
             printf(",%s", has(record, figures[j]) ? count_cell(record, figures[j]).text : "");
+        print_word(record, "requested_by");
         putchar('\n');
     }
 }

@@ -33,7 +33,7 @@ static const char *pacing_of(const json_t *cluster, const json_t *checkpoint)
     if (is(cluster, "policy", "observe"))
         return "not paced: the policy is observe";
     if (is(checkpoint, "exemption", "immediate"))
-        return "not paced: it is immediate, or has been behind schedule from its start";
+        return "not paced: somebody may be waiting for it";
     if (is(checkpoint, "exemption", "margin"))
         return "no longer held back, so that it ends on time";
     if (is(checkpoint, "exemption", "duty"))

@@ -1,0 +1,170 @@
+/*
+ * Why a checkpoint runs, and who waits for it. The checkpointer clears the request's flags as it
+ * starts, but it reads the clock just before, and they are noted then. A backup and CHECKPOINT set
+ * the same flags, so the statements that may ask for a checkpoint announce themselves.
+ */
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "miscadmin.h"
+#include "postmaster/bgwriter.h"
+#include "storage/ipc.h"
+#include "storage/shmem.h"
+#include "storage/spin.h"
+#include "tcop/utility.h"
+
+#include "module.h"
+
+/* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
+struct checkpointer_shared {
+    pid_t checkpointer_pid;
+    slock_t ckpt_lck;
+    int ckpt_started;
+    int ckpt_done;
+    int ckpt_failed;
+    int ckpt_flags;
+};
+
+static const volatile struct checkpointer_shared *shared;
+
+struct request {
+    bool is_known;
+    bool by_statement;
+    int flags;
+};
+
+/* As of the last look. */
+static struct {
+    int started, done;
+    struct request queued, taken;
+    TimestampTz served_start; /* of the checkpoint that served the one that was taken */
+} seen;
+
+static ProcessUtility_hook_type next_utility_hook;
+
+void requests_find_shared_state(void)
+{
+    bool found;
+    void *address = ShmemInitStruct("Checkpointer Data", CheckpointerShmemSize(), &found);
+
+    shared = found ? address : NULL;
+}
+
+bool requests_shared_state_is_sane(void)
+{
+    return shared && shared->checkpointer_pid == MyProcPid &&
+           (unsigned)shared->ckpt_started - (unsigned)shared->ckpt_done <= 1 &&
+           (unsigned)shared->ckpt_flags < 2 * CHECKPOINT_CAUSE_TIME;
+}
+
+static bool may_ask_for_checkpoint(const Node *statement)
+{
+    return IsA(statement, CheckPointStmt) || IsA(statement, CreatedbStmt) ||
+           IsA(statement, AlterDatabaseStmt) || IsA(statement, DropdbStmt) ||
+           IsA(statement, DropTableSpaceStmt);
+}
+
+static void end_statement(int code, Datum unused)
+{
+    pg_atomic_fetch_sub_u32(&ckptd_shared->asking_statements, 1);
+}
+
+static void on_utility(PlannedStmt *plan, const char *sql, bool is_read_only,
+                       ProcessUtilityContext context, ParamListInfo parameters,
+                       QueryEnvironment *environment, DestReceiver *receiver, QueryCompletion *done)
+{
+    ProcessUtility_hook_type run = next_utility_hook ? next_utility_hook : standard_ProcessUtility;
+
+    if (!may_ask_for_checkpoint(plan->utilityStmt)) {
+        run(plan, sql, is_read_only, context, parameters, environment, receiver, done);
+        return;
+    }
+    PG_ENSURE_ERROR_CLEANUP(end_statement, 0);
+    pg_atomic_fetch_add_u32(&ckptd_shared->asking_statements, 1);
+    run(plan, sql, is_read_only, context, parameters, environment, receiver, done);
+    PG_END_ENSURE_ERROR_CLEANUP(end_statement, 0);
+    end_statement(0, 0);
+}
+
+void requests_watch_statements(void)
+{
+    next_utility_hook = ProcessUtility_hook;
+    ProcessUtility_hook = on_utility;
+}
+
+/* A statement is counted before it sets its flags, so they are read in the other order. */
+static struct request queued(void)
+{
+    int flags = shared->ckpt_flags;
+
+    pg_read_barrier();
+    return (struct request){true, pg_atomic_read_u32(&ckptd_shared->asking_statements) > 0, flags};
+}
+
+bool requests_look(void)
+{
+    struct request now = queued();
+
+    /* A statement may have got its flags in between the last look and the start. */
+    if (shared->ckpt_started != seen.started) {
+        seen.taken = seen.queued;
+        seen.taken.by_statement |= now.by_statement;
+    }
+    if (shared->ckpt_done != seen.done && CheckpointStats.ckpt_end_t != 0)
+        seen.served_start = CheckpointStats.ckpt_start_t;
+    seen.started = shared->ckpt_started;
+    seen.done = shared->ckpt_done;
+    seen.queued = now;
+    return seen.started == seen.done;
+}
+
+static enum pace_requester requester_of(struct request request)
+{
+    if (!(request.flags & CHECKPOINT_WAIT) || (request.flags & CHECKPOINT_END_OF_RECOVERY))
+        return PACE_BY_SERVER;
+    return request.by_statement ? PACE_BY_STATEMENT : PACE_BY_BACKUP;
+}
+
+static enum haste haste_of(struct request request)
+{
+    if (!request.is_known || request.by_statement || checkpoint_may_be_critical())
+        return HASTE_OF_OTHERS;
+    if (!(request.flags & CHECKPOINT_IMMEDIATE))
+        return HASTE_NONE;
+    return requester_of(request) == PACE_BY_BACKUP ? HASTE_OF_BACKUP : HASTE_OF_OTHERS;
+}
+
+enum haste requests_running_haste(void)
+{
+    requests_look();
+    return haste_of(seen.taken);
+}
+
+enum haste requests_queued_haste(void)
+{
+    struct request request = queued();
+
+    return request.flags & CHECKPOINT_IMMEDIATE ? haste_of(request) : HASTE_NONE;
+}
+
+static enum pace_cause cause_of(struct request request)
+{
+    if (!request.is_known)
+        return PACE_CAUSE_UNKNOWN;
+    if (request.flags & CHECKPOINT_END_OF_RECOVERY)
+        return PACE_CAUSE_RECOVERY;
+    if (request.flags & CHECKPOINT_IMMEDIATE)
+        return PACE_CAUSE_IMMEDIATE;
+    if (request.flags & CHECKPOINT_CAUSE_XLOG)
+        return PACE_CAUSE_WAL;
+    return request.flags ? PACE_CAUSE_REQUEST : PACE_CAUSE_TIME;
+}
+
+/* Only a shutdown's checkpoint runs without having been counted. */
+void requests_describe_finished(struct pace_summary *summary)
+{
+    bool was_counted = seen.served_start == CheckpointStats.ckpt_start_t;
+
+    summary->cause = (uint16_t)(was_counted ? cause_of(seen.taken) : PACE_CAUSE_SHUTDOWN);
+    summary->requester = was_counted ? requester_of(seen.taken) : PACE_BY_SERVER;
+}
