@@ -112,7 +112,22 @@ OTHER_ROWS = {
         600,
         "raid seek_usec=2834 bytes_per_second=174349656 cache_bytes=9230804 burst_bytes=2307701",
     ),
-    "batch": row("An `UPDATE` of 20,000 scattered rows at 20 s", 400, "raid", CELL_BATCH_AT=20),
+    "batch": row(
+        "An `UPDATE` of 20,000 scattered rows at 20 s",
+        400,
+        "raid",
+        CELL_JOB="batch",
+        CELL_JOB_AT=20,
+    ),
+    "backup": row(
+        "A fast backup at 10 s, on the volume with 2 GB of buffers",
+        900,
+        "cloud",
+        LOAD_SETTINGS="shared_buffers = 2GB;checkpoint_timeout = 1h",
+        LOAD_FIRST_CHECKPOINT="",
+        CELL_JOB="backup",
+        CELL_JOB_AT=10,
+    ),
     "explicit": row(
         "`CHECKPOINT` at 40 s with 2 GB of buffers, opted in",
         600,
@@ -120,7 +135,8 @@ OTHER_ROWS = {
         LOAD_SETTINGS="shared_buffers = 2GB;checkpoint_timeout = 1h",
         LOAD_CKPTD_SETTINGS="pace_fast_checkpoints = yes",
         LOAD_FIRST_CHECKPOINT="",
-        CELL_CHECKPOINT_AT=40,
+        CELL_JOB="checkpoint",
+        CELL_JOB_AT=40,
     ),
     "wal": row(
         "Driven by `max_wal_size = 256MB`",
