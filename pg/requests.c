@@ -41,6 +41,7 @@ static struct {
 } seen;
 
 static ProcessUtility_hook_type next_utility_hook;
+static int own_statements; /* this backend's share of the count */
 
 void requests_find_shared_state(void)
 {
@@ -64,9 +65,21 @@ static bool may_ask_for_checkpoint(const Node *statement)
            IsA(statement, DropTableSpaceStmt);
 }
 
-static void end_statement(int code, Datum unused)
+/* A backend that is terminated leaves no statement in the ordinary way. */
+static void end_own_statements(int code, Datum unused)
 {
-    pg_atomic_fetch_sub_u32(&ckptd_shared->asking_statements, 1);
+    pg_atomic_fetch_sub_u32(&ckptd_shared->asking_statements, own_statements);
+}
+
+static void count_statement(int change)
+{
+    static bool ends_at_exit;
+
+    if (!ends_at_exit)
+        on_shmem_exit(end_own_statements, 0);
+    ends_at_exit = true;
+    own_statements += change;
+    pg_atomic_fetch_add_u32(&ckptd_shared->asking_statements, change);
 }
 
 static void on_utility(PlannedStmt *plan, const char *sql, bool is_read_only,
@@ -79,11 +92,12 @@ static void on_utility(PlannedStmt *plan, const char *sql, bool is_read_only,
         run(plan, sql, is_read_only, context, parameters, environment, receiver, done);
         return;
     }
-    PG_ENSURE_ERROR_CLEANUP(end_statement, 0);
-    pg_atomic_fetch_add_u32(&ckptd_shared->asking_statements, 1);
+    count_statement(1);
+    PG_TRY();
     run(plan, sql, is_read_only, context, parameters, environment, receiver, done);
-    PG_END_ENSURE_ERROR_CLEANUP(end_statement, 0);
-    end_statement(0, 0);
+    PG_FINALLY();
+    count_statement(-1);
+    PG_END_TRY();
 }
 
 void requests_watch_statements(void)
@@ -105,10 +119,13 @@ bool requests_look(void)
 {
     struct request now = queued();
 
-    /* A statement may have got its flags in between the last look and the start. */
     if (shared->ckpt_started != seen.started) {
+        /* A statement may have got its flags in between the last look and the start. */
         seen.taken = seen.queued;
         seen.taken.by_statement |= now.by_statement;
+    } else if (seen.queued.flags & CHECKPOINT_IMMEDIATE) {
+        /* One that is cancelled leaves its flags behind. */
+        now.by_statement |= seen.queued.by_statement;
     }
     if (shared->ckpt_done != seen.done && CheckpointStats.ckpt_end_t != 0)
         seen.served_start = CheckpointStats.ckpt_start_t;
@@ -142,9 +159,8 @@ enum haste requests_running_haste(void)
 
 enum haste requests_queued_haste(void)
 {
-    struct request request = queued();
-
-    return request.flags & CHECKPOINT_IMMEDIATE ? haste_of(request) : HASTE_NONE;
+    requests_look();
+    return seen.queued.flags & CHECKPOINT_IMMEDIATE ? haste_of(seen.queued) : HASTE_NONE;
 }
 
 static enum pace_cause cause_of(struct request request)

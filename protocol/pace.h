@@ -147,7 +147,7 @@ enum pace_cause {
     PACE_CAUSE_RECOVERY,
     PACE_CAUSE_IMMEDIATE,
     PACE_CAUSE_WAL,
-    PACE_CAUSE_TIME,
+    PACE_CAUSE_TIME,    /* and nobody has asked */
     PACE_CAUSE_REQUEST, /* a spread one that somebody asked for */
     PACE_CAUSE_UNKNOWN,
     PACE_CAUSES

@@ -56,9 +56,11 @@ void clean_ahead_plan(struct clean_ahead *ahead, struct work backlog, struct bur
     double round = 2 * leeway.harmless;
     bool keeps_up = sweep_seconds(ahead->pattern, round, leeway) * ahead->inflow < round;
     double batch = work_cost(backlog) + ahead->inflow * (burst.until_seconds - ahead->seconds);
-    double bytes =
-        (batch - work_cost(backlog)) * (double)ahead->pattern.bytes / work_cost(ahead->pattern);
     double spare = burst.from_seconds - sweep_seconds(ahead->pattern, batch, leeway);
+
+    /* Of the whole batch, since what was asked for earlier may not have been written yet. */
+    double bytes = ahead->inflow * burst.until_seconds * (double)ahead->pattern.bytes /
+                   work_cost(ahead->pattern);
 
     if (keeps_up || spare < 0 || bytes >= leeway.room_bytes)
         return;

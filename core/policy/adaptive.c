@@ -157,7 +157,7 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
                                              : controller_sweeps_freely(situation->controller)))
         advice->lease.flags |= PACE_LEASE_DEFER_FLUSHES;
 
-    if ((advice->lease.flags & PACE_LEASE_DEFER_FLUSHES) &&
+    if ((advice->lease.flags & PACE_LEASE_DEFER_FLUSHES) && !situation->has_uncached_device &&
         situation->controller->clean_ahead.writing_seconds > 0)
         advice->lease.clean_ahead_usec =
             (uint32_t)(situation->controller->clean_ahead.seconds * 1e6);

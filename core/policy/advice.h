@@ -57,6 +57,7 @@ struct situation {
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
     bool exposes_commits;         /* likewise: a burst there would make some wait */
+    bool has_uncached_device;     /* that needs help, and would get a share of any batch */
     bool scan_is_behind;
     bool has_busy_neighbour; /* another cluster has a backlog on the device */
     bool waits_its_turn;     /* the sweep is busy for another cluster */

@@ -39,11 +39,14 @@ static const struct device *gather(struct situation *situation, const struct clu
         bool is_drained = watch_is_drained(watch) && !watch->drain->error;
         situation->is_mapped &=
             watch->dir.is_wal || (is_drained && watch->activity->unmapped_bytes == 0);
-        situation->sweeps_somewhere |=
-            is_drained && controller_sweeps_freely(&watch->device->pacer->controller);
-        situation->exposes_commits |=
-            is_drained && controller_exposes_commits(&watch->device->pacer->controller);
-        if (is_drained && is_about(watch, report)) {
+        if (!is_drained)
+            continue;
+
+        const struct controller *c = &watch->device->pacer->controller;
+        situation->sweeps_somewhere |= controller_sweeps_freely(c);
+        situation->exposes_commits |= controller_exposes_commits(c);
+        situation->has_uncached_device |= !c->stands_aside && !c->estimator.known.has_cache;
+        if (is_about(watch, report)) {
             device = watch->device;
             situation->scan_is_behind |= drain_is_behind(watch, situation->now_usec);
         }

@@ -94,12 +94,13 @@ was_not_paced() {
     hold_fast_backup
 }
 
+# bats test_tags=slow
 @test "a backup that hurries one checkpoint and waits for the next has one limit for both" {
     cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.01"
     hold sync flags=$BACKUPS
     dirty_buffers 500
     fast_backup
     last=$(delay sync)
-    reported 'any(.question == "sync" and .is_spread == 0)'
-    holds "$(reports 'map(.sync_delay_usec) | max / 1e6') > 0.6 * 30 && $last < 1"
+    hurried=$(reports 'map(select(.question == "sync" and .is_spread == 0).sync_delay_usec) | (max - .[0]) / 1e6')
+    holds "$hurried > 10 && $hurried < 0.6 * 30 + 0.5 && $last < 1"
 }

@@ -17,6 +17,7 @@ struct fixture {
     double forecast;
     bool waits_its_turn;
     enum fast_pacing fast_pacing;
+    bool has_uncached_device;
 };
 
 /* The checkpointer has synced one file of ten, and asks about the next. */
@@ -55,6 +56,7 @@ static struct advice ask(struct fixture *f, unsigned set)
                             .sync_forecast_seconds = f->forecast,
                             .waits_its_turn = f->waits_its_turn,
                             .fast_pacing = f->fast_pacing,
+                            .has_uncached_device = f->has_uncached_device,
                             .exposes_commits = controller_exposes_commits(&f->controller),
                             .is_mapped = true},
         &f->memory);
@@ -335,6 +337,27 @@ TEST(auto_paces_a_backup_only_while_commits_go_to_a_device_that_needs_help)
                      PACE_LEASE_FAST_CHECKPOINTS | PACE_LEASE_BACKUP_CHECKPOINTS);
 }
 
+TEST(a_hurried_checkpoint_waits_30_seconds_at_most_however_long_the_interval)
+{
+    struct schedule schedule = {.timeout_usec = 3600e6, .hurried_delay_usec = 29.9e6};
+    struct pace_report report = {.phase = PACE_PHASE_SYNC};
+
+    assert_true(schedule_allows_wait(&schedule, &report, 0.1, 0));
+    schedule.hurried_delay_usec = 30e6;
+    assert_false(schedule_allows_wait(&schedule, &report, 0.1, 0));
+}
+
+TEST(no_batch_is_asked_for_if_a_disk_without_a_cache_would_get_part_of_it)
+{
+    struct fixture f;
+    prepare(&f);
+
+    f.controller.clean_ahead = (struct clean_ahead){.seconds = 10, .writing_seconds = 2};
+    assert_int_equal(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.clean_ahead_usec, 10 * SEC);
+    f.has_uncached_device = true;
+    assert_int_equal(ask(&f, ONLY(POLICY_ADAPTIVE)).lease.clean_ahead_usec, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -352,6 +375,8 @@ int main(void)
         cmocka_unit_test(skipped_naps_meet_the_target_but_never_one_below_the_floor),
         cmocka_unit_test(flushes_are_deferred_and_writes_hurried_only_while_the_drain_keeps_up),
         cmocka_unit_test(auto_paces_a_backup_only_while_commits_go_to_a_device_that_needs_help),
+        cmocka_unit_test(a_hurried_checkpoint_waits_30_seconds_at_most_however_long_the_interval),
+        cmocka_unit_test(no_batch_is_asked_for_if_a_disk_without_a_cache_would_get_part_of_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
