@@ -119,14 +119,16 @@ OTHER_ROWS = {
         CELL_JOB="batch",
         CELL_JOB_AT=20,
     ),
+    # The stand-in for the flusher has just been, so it returns when the real one would.
     "backup": row(
-        "A fast backup at 10 s, on the volume with 2 GB of buffers",
+        "A fast backup after a minute, on the volume with 2 GB of buffers",
         900,
         "cloud",
         LOAD_SETTINGS="shared_buffers = 2GB;checkpoint_timeout = 1h",
         LOAD_FIRST_CHECKPOINT="",
+        LOAD_PRELOAD=900 * 28,
         CELL_JOB="backup",
-        CELL_JOB_AT=10,
+        CELL_JOB_AT=32,
     ),
     "explicit": row(
         "`CHECKPOINT` at 40 s with 2 GB of buffers, opted in",
