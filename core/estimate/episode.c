@@ -4,7 +4,7 @@
 #include <sys/param.h>
 
 /* Less than this says more about chance than about the device. */
-#define EVIDENCE_USEC  (140 * USEC_PER_MSEC)
+#define EVIDENCE_USEC  (90 * USEC_PER_MSEC)
 #define MAX_DOUBLINGS  4
 #define EVIDENCE_BYTES (32 * PAGE_BYTES)
 

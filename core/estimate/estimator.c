@@ -27,6 +27,9 @@
 #define ALONE_DEPTH    1.2
 #define MAX_IDLE_SHARE 0.2
 
+/* From this depth on, reads that are quick are being served side by side. */
+#define PARALLEL_DEPTH 4.0
+
 /* Below this depth, the device is idle most of the time. */
 #define IDLE_DEPTH 0.5
 
@@ -141,6 +144,15 @@ double estimator_telling_wait_usec(const struct estimator *estimator)
     return saturated_usec(estimator) - estimator->unloaded_write_usec;
 }
 
+/* If many reads pass while writes wait, the device has room, and blk-wbt is holding those back. */
+static bool are_writes_held_back(const struct estimator *estimator)
+{
+    struct tally reads = estimator->window_reads;
+
+    return (double)reads.latency_usec >= PARALLEL_DEPTH * (double)estimator->window.usec &&
+           tally_mean_usec(estimator->window_writes) > QUEUED_FACTOR * tally_mean_usec(reads);
+}
+
 static void close_window(struct estimator *estimator, bool is_located)
 {
     struct span window = estimator->window;
@@ -154,7 +166,8 @@ static void close_window(struct estimator *estimator, bool is_located)
     bool is_telling = depth >= (is_located ? 1 - MAX_IDLE_SHARE : 2);
 
     window.is_saturated =
-        is_telling && tally_mean_usec(estimator->window_writes) >= queued_usec &&
+        is_telling && !are_writes_held_back(estimator) &&
+        tally_mean_usec(estimator->window_writes) >= queued_usec &&
         (double)estimator->window_idle_usec <= MAX_IDLE_SHARE * (double)window.usec;
     note_latency(&estimator->unloaded_write_usec, &estimator->has_seen_write,
                  estimator->window_writes, window.usec, QUEUED_FIRST_WRITE_USEC);

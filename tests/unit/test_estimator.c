@@ -136,6 +136,29 @@ TEST(writes_that_the_kernel_merges_do_not_make_a_volume_look_faster)
     assert_between(knowledge_capacity(&estimator.known).iops, 850, 950);
 }
 
+static bool is_measured_beside_reads_of(uint64_t read_usec)
+{
+    struct sample both = {.interval_usec = 10000,
+                          .in_flight = 48,
+                          .is_located = true,
+                          .reads = {40, 40 * PAGE_BYTES, 40 * read_usec},
+                          .writes = {2, 2 * PAGE_BYTES, 2 * UINT64_C(80000)},
+                          .traffic = work_scattered(42, 42 * PAGE_BYTES)};
+    struct estimator estimator;
+
+    estimator_init(&estimator);
+    feed(&estimator, 1000, 100, 8192, 1);
+    for (int i = 0; i < 300; i++)
+        estimator_observe(&estimator, &both);
+    return knowledge_is_measured(&estimator.known);
+}
+
+TEST(writes_that_wait_while_many_reads_pass_say_nothing_of_the_device)
+{
+    assert_false(is_measured_beside_reads_of(8000));
+    assert_true(is_measured_beside_reads_of(80000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -150,6 +173,7 @@ int main(void)
         cmocka_unit_test(
             a_disk_that_did_more_with_no_queue_has_a_cache_however_slow_its_lone_writes),
         cmocka_unit_test(a_freeze_teaches_nothing),
+        cmocka_unit_test(writes_that_wait_while_many_reads_pass_say_nothing_of_the_device),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
