@@ -1,7 +1,7 @@
 /* Turns an episode of saturation, which estimator.c has found, into knowledge of the device. */
 #pragma once
 
-#include "estimator.h"
+#include "estimator_state.h"
 
 /* A longer wait than scheduling noise could explain. */
 #define QUEUED_MIN_USEC 2000.0
