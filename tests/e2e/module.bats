@@ -324,11 +324,13 @@ replace_held_file() {
     trace "$(head -n 1 "$PGDATA/postmaster.pid")" --trace=mprotect --stack-traces
     contains "$(sql "SET parallel_setup_cost = 0" "SET min_parallel_table_scan_size = 0" \
         "EXPLAIN ANALYZE SELECT count(*) FROM t")" "Workers Launched: 2"
-    holds "$(grep -c ckptd.so "$LAB/trace") == 0"
+    # The module is further up the stack of any utility statement.
+    is_a_caller() { grep -A 2 ' mprotect(' "$LAB/trace" | grep ckptd.so; }
+    run -1 is_a_caller
 
     # The trace does show it where it belongs.
     kill "$(server_process 'background writer')"
-    wait_for 20 grep ckptd.so "$LAB/trace"
+    wait_for 20 is_a_caller
 }
 
 @test "ckptd.enabled takes effect at a reload" {

@@ -63,7 +63,7 @@ END
 
     contains "$(ctl doctor --json)" "its probes are proven"
     wait_for 30 status_is '.clusters[0].last_checkpoint.delay_usec > 1e6'
-    as_user ckptd ckptctl history | grep request
+    as_user ckptd ckptctl history | grep backup
     refused "only root" as_user ckptd ckptctl pause
 
     # A stopped cluster is forgotten, and nothing keeps its volume busy.
