@@ -540,6 +540,7 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     bool is_late = !c->stands_aside && pass_seconds > seconds_left(sample);
     plan_batches(c, sample, pass_seconds);
     c->mode = choose_mode(c, sample, is_late);
+    c->pace.is_pressed = pass_seconds > seconds_of(sample->expires_in_usec);
     adjust_pace(c, earned);
 
     double wanted = wanted_rate(c, sample, harmless);

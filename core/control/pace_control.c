@@ -16,7 +16,10 @@
 /* Before the capacity is known, congestion is borne for this long, so that it can be measured. */
 #define LEARNING_USEC (800 * USEC_PER_MSEC)
 
-/* If it never is, the pace is still cut, and for a while grows by only so many doublings. */
+/*
+ * If it never is, the pace is still cut, and for a while grows by only so many doublings. That cut
+ * is a guess, and is not worth meeting the flusher for.
+ */
 #define WARY_USEC   (60 * USEC_PER_SEC)
 #define WARY_GROWTH 0.02
 
@@ -67,7 +70,7 @@ static double growth(const struct pace *pace, bool is_measured)
     double ratio = pace->share / SAFE_PACE;
 
     if (!is_measured)
-        return pace->since_cut_usec < WARY_USEC ? WARY_GROWTH : UNKNOWN_GROWTH;
+        return pace->since_cut_usec < WARY_USEC && !pace->is_pressed ? WARY_GROWTH : UNKNOWN_GROWTH;
     return ratio < 1 ? PROBING_GROWTH + RECOVERY_GROWTH * (1 - ratio)
                      : fmin(MAX_GROWTH, PROBING_GROWTH * pow(ratio, 6));
 }

@@ -13,6 +13,7 @@
 struct pace {
     double share;     /* seconds of work a second */
     bool was_binding; /* at the last step; if not, it has proved nothing and must not grow */
+    bool is_pressed;  /* the backlog will expire before it has been written */
     uint64_t since_cut_usec;
     uint64_t borne_usec; /* of recent congestion, with no cut for it */
 };

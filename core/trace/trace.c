@@ -116,7 +116,8 @@ static void walk_step(struct walk *walk, struct traced_step *traced)
 
     /* Those that release 0.1.0 has recorded end here. */
     if (!walk->written && walk->next == json_array_size(walk->read)) {
-        sample->expiry_usec = 30 * USEC_PER_SEC; /* which it took for granted */
+        /* It took that for granted. */
+        sample->expiry_usec = sample->expires_in_usec = 30 * USEC_PER_SEC;
         return;
     }
     walk_work(walk, &sample->drained);

@@ -356,6 +356,20 @@ TEST(a_look_from_before_a_request_was_sent_does_not_excuse_it)
     assert_int_equal(controller.congestion.stalled_usec, 400 * MSEC);
 }
 
+static double growth_after_a_blind_cut(bool is_pressed)
+{
+    struct pace pace = {.share = 1, .was_binding = true, .is_pressed = is_pressed};
+
+    pace_adjust(&pace, &(struct congestion){0}, false, 1, 2);
+    return pace.share;
+}
+
+TEST(a_pace_that_was_cut_on_a_guess_recovers_only_for_a_backlog_that_would_expire)
+{
+    assert_between(growth_after_a_blind_cut(false), 1, 1.05);
+    assert_between(growth_after_a_blind_cut(true), 1.9, 2.1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -378,6 +392,8 @@ int main(void)
         cmocka_unit_test(a_disk_that_completes_discards_is_not_frozen_until_it_stops),
         cmocka_unit_test(one_long_discard_is_no_freeze_unless_a_write_hangs_too_or_it_never_ends),
         cmocka_unit_test(a_look_from_before_a_request_was_sent_does_not_excuse_it),
+        cmocka_unit_test(
+            a_pace_that_was_cut_on_a_guess_recovers_only_for_a_backlog_that_would_expire),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
