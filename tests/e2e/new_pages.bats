@@ -132,7 +132,7 @@ calls_on() {
 @test "a slow daemon is not waited for after each fsync, however much ext4 logs" {
     need_block_device
     need_ext4
-    script sync_lag=0.2
+    script sync_lag=0.15 # no number of such answers ends right at the limit
     dirty_buffers
     sql CHECKPOINT
     dirty_buffers
