@@ -22,7 +22,7 @@ HARNESS = [
     "build/emudisk",
     "lab/bench/cell",
     "lab/bench/sql/*",
-    "lab/bench/twin.sh",
+    "lab/bench/*.sh",
     "lab/harness/*.sh",
     "lab/harness/*.sql",
 ]
@@ -109,7 +109,7 @@ class Bench:
 
 def cells_named(name: str) -> list[Cell]:
     everything = [cell for cells in plan.SETS.values() for cell in cells]
-    sets = plan.SETS | {"quick": plan.QUICK, "all": everything}
+    sets = plan.SETS | {"jobs": plan.JOBS, "quick": plan.QUICK, "all": everything}
     if name in sets:
         return sets[name]
     row, _, contender = name.partition("/")

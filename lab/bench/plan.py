@@ -42,7 +42,7 @@ def row(title: str, tps: int, disk: str, **more: str | int) -> Entry:
 POLICIES = ["fsync-ratio", "write-ramp", "fsync-spread", "fsync-pause", "early-writeback"]
 PEERS = ["backend-flush", "no-bgwriter-flush", "expert"]
 CONTENDERS = {
-    "floor": Entry("floor", {"CELL_ONLY_WAL": 1, "LOAD_SECONDS": 30}),
+    "floor": Entry("floor", {"CELL_ONLY_WAL": 1}),
     "stock": Entry("stock"),
     "backend-flush": tuned("backend_flush_after = 256kB"),
     "no-bgwriter-flush": tuned("bgwriter_flush_after = 0"),
@@ -89,7 +89,7 @@ MAIN_ROWS = {
         LOAD_WORKLOAD="tables",
         LOAD_FILESYSTEM="xfs",
     ),
-    "reads": row("A third read from the array", 600, "raid", CELL_READS=1),
+    "reads": row("A third read from the array", 600, "raid", CELL_READS="reads"),
     "readers": row("The parallel volume beside 36 readers", 500, PARALLEL, CELL_READERS=36),
     "readers-no-wbt": row(
         "The same without blk-wbt", 500, PARALLEL, CELL_READERS=36, CELL_NO_WBT=1
@@ -119,17 +119,6 @@ OTHER_ROWS = {
         CELL_JOB="batch",
         CELL_JOB_AT=20,
     ),
-    # The stand-in for the flusher has just been, so it returns when the real one would.
-    "backup": row(
-        "A fast backup after a minute, on the volume with 2 GB of buffers",
-        900,
-        "cloud",
-        LOAD_SETTINGS="shared_buffers = 2GB;checkpoint_timeout = 1h",
-        LOAD_FIRST_CHECKPOINT="",
-        LOAD_PRELOAD=900 * 28,
-        CELL_JOB="backup",
-        CELL_JOB_AT=32,
-    ),
     "explicit": row(
         "`CHECKPOINT` at 40 s with 2 GB of buffers, opted in",
         600,
@@ -158,12 +147,78 @@ OTHER_ROWS = {
     ),
 }
 
+
+def job(title: str, name: str, settings: str = "", tps: int = 200, **more: str | int) -> Entry:
+    """On the volume. It starts with the run, so its files are 30 s old when the flusher comes."""
+    usual: Variables = {
+        "CELL_JOB": name,
+        "CELL_JOB_AT": 0,
+        "LOAD_SETTINGS": f"shared_buffers = 512MB;checkpoint_timeout = 5min;{settings}",
+        "LOAD_FIRST_CHECKPOINT": "",
+        "LOAD_SECONDS": 60,
+        "LOAD_SPARE_MB": 2048,
+        "LOAD_MAY_READ": "yes",  # the job's own files are not pinned in memory
+    }
+    return row(title, tps, "cloud", **(usual | more))
+
+
+SMALL_WAL = "max_wal_size = 1GB"
+JOB_ROWS = {
+    "load": job("`CREATE TABLE AS` of 1 GB, then its index", "load", SMALL_WAL),
+    "restore": job("`pg_restore --jobs=4` of 900 MB", "restore", SMALL_WAL),
+    "minimal": job(
+        "The same in one transaction, with `wal_level = minimal`",
+        "restore_at_once",
+        "wal_level = minimal;max_wal_senders = 0",
+        LOAD_SECONDS=45,
+    ),
+    "rewrite": job("`VACUUM FULL` of 600 MB", "rewrite", LOAD_SECONDS=45),
+    "vacuum": job("A vacuum that freezes 1.4 GB", "vacuum"),
+    "standby": job(
+        "A standby replays that load, and reads from the disk",
+        "replay",
+        SMALL_WAL,
+        CELL_READS="only_reads",
+        LOAD_PRELOAD=2,
+    ),
+    "sort": job("A sort spills 1 GB, and its cursor stays open for 45 s", "sort"),
+    "short-sort": job("The same sort, read at once", "short_sort", LOAD_SECONDS=35),
+    # The stand-in for the flusher has just been, so it returns when the real one would.
+    "backup": job(
+        "A fast backup after a minute, with 2 GB of buffers",
+        "backup",
+        "shared_buffers = 2GB;checkpoint_timeout = 1h",
+        900,
+        LOAD_PRELOAD=900 * 28,
+        LOAD_SECONDS=70,
+        CELL_JOB_AT=32,
+    ),
+    "tail": job(
+        "A checkpoint unlinks 5,000 tables, and frees 150 segments",
+        "tail",
+        "checkpoint_timeout = 30s",
+        CELL_JOB_AT="",
+        LOAD_PRELOAD=2000,
+        LOAD_FIRST_CHECKPOINT="yes",
+        LOAD_SECONDS=40,
+    ),
+    "morning": job(
+        "No WAL segments are ready, after a quiet night",
+        "morning",
+        "min_wal_size = 80MB",
+        600,
+        CELL_JOB_AT="",
+        LOAD_PRELOAD=2000,
+        LOAD_SECONDS=30,
+    ),
+}
+
 FLAT_OUT: Variables = {"LOAD_TPS": 0, "LOAD_PRELOAD": 60000}
 FLAT_OUT_ROWS = {
     "flat-out": Entry("Flat out on the array", FLAT_OUT),
     "flat-out-own": Entry("Flat out on the machine's own disk", FLAT_OUT | {"LOAD_DISK": "own"}),
 }
-ROWS = MAIN_ROWS | OTHER_ROWS | FLAT_OUT_ROWS
+ROWS = MAIN_ROWS | OTHER_ROWS | JOB_ROWS | FLAT_OUT_ROWS
 RUNS = (1, 2, 3)
 
 # Stock does not stall in these, so no tuning can do better.
@@ -184,6 +239,7 @@ SETS = {
     "flat-out": cells(list(FLAT_OUT_ROWS), ["stock", "ckptd"], RUNS[:2]),
     "policies": cells(["array"], ["no-checkpoint-flush", *POLICIES]),
 }
+JOBS = cells(list(JOB_ROWS), ["floor", "stock", "ckptd"])
 QUICK = cells(["array", "heavy", "defaults"], ["stock", "ckptd"])
 
 
@@ -193,4 +249,8 @@ def variables_of(row: Entry, contender: Entry) -> dict[str, str]:
     for name, value in [*row.variables.items(), *contender.variables.items()]:
         joins = name.endswith("_SETTINGS") and name in merged
         merged[name] = f"{merged[name]};{value}" if joins else str(value)
+
+    # Without a job the floor is the same all along, so a short run will do.
+    if "CELL_ONLY_WAL" in merged and "CELL_JOB" not in merged:
+        merged["LOAD_SECONDS"] = "30"
     return merged

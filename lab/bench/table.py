@@ -12,6 +12,7 @@ COLUMNS = [
     ("max", "max_ms", "{:,.0f}"),
     ("late %", "late_percent", "{:.2f}"),
     ("tps", "tps", "{:,.0f}"),
+    ("job s", "job_s", "{:.1f}"),
     ("write s", "longest_write_s", "{:.1f}"),
     ("sync s", "longest_sync_s", "{:.1f}"),
     ("total s", "longest_checkpoint_s", "{:.1f}"),

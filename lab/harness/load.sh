@@ -6,7 +6,7 @@
 : "${LOAD_TPS:=800}" "${LOAD_CLIENTS:=16}" "${LOAD_SECONDS:=70}" # a LOAD_TPS of 0 is flat out
 : "${LOAD_SHARED_BUFFERS:=420MB}" "${LOAD_WAL_SEGMENTS:=64}" "${LOAD_BGWRITER_PAGES:=100}"
 : "${LOAD_DISK:=raid}" "${LOAD_FILESYSTEM:=ext4}" # the disk `own` is the machine's, not emulated
-: "${LOAD_PROBES:=auto}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}"
+: "${LOAD_PROBES:=auto}" "${LOAD_MAY_READ:=}" "${LOAD_COPIES:=1}" "${LOAD_SPARE_MB:=256}"
 
 # Lines for postgresql.conf and for ckptd.ini, with semicolons between.
 : "${LOAD_SETTINGS:=}" "${LOAD_CKPTD_SETTINGS:=}"
@@ -16,6 +16,9 @@
 
 # The transactions that the buffers have seen before the run, and whether it starts a checkpoint.
 : "${LOAD_PRELOAD:=$((LOAD_TPS * 60))}" "${LOAD_FIRST_CHECKPOINT=yes}"
+
+# A command that is run after those transactions, before the disk slows down.
+: "${LOAD_ONCE_STARTED:=}"
 
 # Creating a WAL segment is a burst of its own, which a server in its steady state is spared.
 load_create_wal_segments() {
@@ -79,7 +82,7 @@ load_wake_flusher() {
 load_prepare() {
     local settings addition create=disk_create
     [[ $LOAD_DISK != own ]] || create=disk_create_own
-    "$create" $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + 256)) "$LOAD_FILESYSTEM"
+    "$create" $(($(du -sm --apparent-size "$1" | cut -f 1) * (LOAD_COPIES + 1) + LOAD_SPARE_MB)) "$LOAD_FILESYSTEM"
     cluster_copy "$1" "$LAB/mnt/data"
     load_pin_files vmtouch
     IFS=';' read -r -a settings <<<"$LOAD_SETTINGS"
@@ -91,6 +94,7 @@ load_prepare() {
     (($# == 2)) || load_pin_files vmtouch-added
     cluster_start
     load_fill_buffers
+    $LOAD_ONCE_STARTED
     sync --file-system "$LAB/mnt"
     [[ $LOAD_DISK == own ]] || disk_model "$LOAD_DISK"
     if [[ $2 != stock ]]; then
@@ -122,7 +126,8 @@ load_counters() {
 
 # Once a second: the WAL that a crash would replay, and the daemon's status.
 load_start_watching() {
-    printf '%s\n' "SELECT pg_current_wal_insert_lsn() - redo_lsn FROM pg_control_checkpoint() \watch 1" >"$LAB/wal.sql"
+    printf '%s\n' "SELECT CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn()
+        ELSE pg_current_wal_insert_lsn() END - redo_lsn FROM pg_control_checkpoint() \watch 1" >"$LAB/wal.sql"
     spawn wal "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/wal.sql"
     if [[ -e $LAB/ckptd.pid ]]; then
         spawn trace python3 "$LAB_TREE/lab/harness/watch.py" "$LAB/run/ckptd.sock"

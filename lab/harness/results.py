@@ -88,9 +88,9 @@ def read_sysbench(path: Path, tps: float) -> list[Transaction]:
 def read_checkpoints(path: Path, origin: float, end: float) -> list[Checkpoint]:
     checkpoints = []
     for line in path.read_text(encoding="utf-8", errors="replace").splitlines():
-        if m := re.match(r"([\d.]+) .*checkpoint starting", line):
+        if m := re.match(r"([\d.]+) .*point starting", line):
             checkpoints.append(Checkpoint(float(m[1]) - origin, end, end, finished=False))
-        elif m := re.match(r"[\d.]+ .*checkpoint complete.*write=([\d.]+).*total=([\d.]+)", line):
+        elif m := re.match(r"[\d.]+ .*point complete.*write=([\d.]+).*total=([\d.]+)", line):
             start = checkpoints.pop().start
             checkpoints.append(Checkpoint(start, start + float(m[1]), start + float(m[2]), True))
     return checkpoints
@@ -107,8 +107,9 @@ def last_status(directory: Path) -> dict[str, Any] | None:
 def read_prices(directory: Path, run: dict[str, Any]) -> Figures:
     before, after, status = run["before"], run["after"], last_status(directory)
     wal = [int(word) / MB for word in (directory / "wal").read_text("ascii").split()]
-    fio = directory / "fio.json"
+    fio, job = directory / "fio.json", directory / "job_usec"
     return {
+        "job_s": int(job.read_text("ascii")) / 1e6 if job.exists() else None,
         "peak_wal_mb": max(wal),
         "mean_wal_mb": mean(wal),
         "written_mb": (after["written_bytes"] - before["written_bytes"]) / MB,

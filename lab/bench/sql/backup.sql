@@ -1,1 +1,0 @@
-SELECT pg_backup_start('nightly', true);
