@@ -6,8 +6,9 @@ MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 
 MODULE_big = ckptd
 ifneq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
-OBJS = backends.o bgwriter.o checkpoint.o connection.o hooks.o losses.o module.o new_pages.o \
-	pacing.o redirect.o requests.o shared.o shutdown.o start.o summary.o wait_events.o
+OBJS = backends.o bgwriter.o checkpoint.o connection.o flush.o hooks.o losses.o module.o pacing.o \
+	redirect.o requests.o shared.o shutdown.o start.o summary.o temp_files.o \
+	wait_events.o wal_segments.o
 else
 OBJS = module.o passive.o
 endif

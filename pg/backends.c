@@ -1,6 +1,6 @@
 /*
- * The two calls that are intercepted in every process of the server. Both make the call that
- * PostgreSQL asked for, and return its result. Neither waits or does I/O of its own in a commit.
+ * Two calls that are intercepted in every process of the server. Both make the call that PostgreSQL
+ * asked for, and return its result.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@ static int backend_fsync(int fd)
 
     if (result == 0 && *my_wait_event_info == WAIT_EVENT_DATA_FILE_IMMEDIATE_SYNC &&
         CritSectionCount == 0)
-        new_pages_await_flush(fd);
+        flush_rule_out_loss(fd);
     return result;
 }
 

@@ -18,6 +18,7 @@
 
 /* So that a daemon that floods the socket cannot keep the checkpointer. */
 #define MAX_MESSAGES_AT_ONCE 256
+#define MAX_SERVING_USEC     UINT64_C(100000)
 
 #define HUNG_UP  "the daemon hung up, or does not watch this cluster"
 #define TOO_SLOW "the daemon did not answer in time"
@@ -159,7 +160,8 @@ bool connection_send(struct pace_report *report)
     report->version = PACE_VERSION;
     report->server_major = PG_MAJORVERSION_NUM;
     report->sequence = ++peer.sent;
-    report->accepts_new_pages = new_pages_are_accepted();
+    report->accepts_new_pages = flush_is_possible();
+    report->accepts_temporary_files = temp_files_are_accepted();
     report->uptime_usec = peer.sent_usec - ckptd_shared->started_usec;
     return send(peer.fd, report, sizeof(*report), MSG_NOSIGNAL) >= 0 || detach(HUNG_UP);
 }
@@ -194,8 +196,8 @@ static bool take_flush(const struct pace_flush *flush, bool may_serve)
         flush->bytes > PACE_MAX_FLUSH_BYTES || flush->offset > INT64_MAX / 2 ||
         flush->offset % PACE_FLUSH_ALIGNMENT != 0)
         return detach(NONSENSE);
-    if (may_serve && pacing_has_time())
-        new_pages_flush(flush);
+    if (may_serve && pacing_may_flush())
+        flush_serve(flush);
     return true;
 }
 
@@ -233,7 +235,9 @@ static bool take_message(bool may_serve)
 /* A flush request that is not served is dropped. */
 static void take_messages(bool may_serve)
 {
-    for (int i = 0; i < MAX_MESSAGES_AT_ONCE && take_message(may_serve); i++)
+    uint64_t end_usec = may_serve ? monotonic_usec() + MAX_SERVING_USEC : 0;
+
+    for (int i = 0; i < MAX_MESSAGES_AT_ONCE && take_message(monotonic_usec() < end_usec); i++)
         continue;
     if (peer.fd >= 0 && peer.answered != peer.sent &&
         monotonic_usec() - peer.awaited_since_usec > ANSWER_USEC)

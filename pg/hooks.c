@@ -29,7 +29,7 @@ static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, 
         return epoll_wait(epoll, events, capacity, timeout_msec);
     }
 
-    int ready = connection_poll_beside(epoll, timeout_msec);
+    int ready = connection_poll_beside(epoll, wal_segments_make_one() ? 0 : timeout_msec);
     return ready > 0 ? epoll_wait(epoll, events, capacity, 0) : ready;
 }
 
@@ -112,6 +112,10 @@ static int paced_fsync(int fd)
 static int hook_fsync(int fd)
 {
     bool is_relation = *my_wait_event_info == WAIT_EVENT_DATA_FILE_SYNC;
+
+    if (*my_wait_event_info == WAIT_EVENT_WAL_INIT_SYNC && wal_segments_write_out(fd) != 0)
+        return -1;
+
     int result = is_relation ? paced_fsync(fd) : fsync(fd);
 
     if (result == 0 && (is_relation || *my_wait_event_info == WAIT_EVENT_SLRU_FLUSH_SYNC))

@@ -32,13 +32,24 @@ bool pacing_before_flush(int fd, uint64_t bytes); /* false if it is to be left t
 bool pacing_before_sync(const struct stat *file); /* true if requests may have been absorbed */
 void pacing_after_sync(void);                     /* only reads the clock; leaves errno alone */
 bool pacing_has_time(void);                       /* it is idle, or may wait */
+bool pacing_may_flush(void);                      /* or it is only behind its schedule */
 bool pacing_report_now(void);                     /* false if nothing was sent */
 uint64_t pacing_delay_usec(void);                 /* added to the latest checkpoint */
 
-/* new_pages.c: starts the writeback that the daemon must not, and checks its outcome. */
-bool new_pages_are_accepted(void);
-void new_pages_flush(const struct pace_flush *request); /* in the checkpointer */
-void new_pages_await_flush(int fd);                     /* in a backend that has synced that file */
+/* flush.c: starts the writeback that the daemon must not, and checks its outcome. */
+bool flush_is_possible(void);
+void flush_serve(const struct pace_flush *request); /* in the checkpointer */
+void flush_await(int fd);         /* in a backend: until a flush of that file has its outcome */
+void flush_rule_out_loss(int fd); /* after its own fsync: the same, if ext4 has logged meanwhile */
+
+/* temp_files.c: a query fails sooner than read what a failed flush has left. */
+void temp_files_hook(void); /* in the postmaster, whose children inherit that */
+bool temp_files_are_accepted(void);
+void temp_files_spoil(const char *path, int error);
+
+/* wal_segments.c: makes them before a commit has to. */
+bool wal_segments_make_one(void);   /* if one is due; only in place of a sleep */
+int wal_segments_write_out(int fd); /* before its fsync; a failure stands for the fsync's */
 
 /* losses.c: keeps a checkpoint from completing over pages that the kernel has discarded. */
 void losses_panic(const char *path, int error);
@@ -46,7 +57,7 @@ bool losses_concern_us(const char *path); /* two majors may share a tablespace's
 void losses_rule_out(int fd); /* after its fsync; asks the daemon only if ext4 has logged */
 bool ext4_count_messages(dev_t device, uint64_t *count);
 
-/* backends.c: the two calls that are intercepted in every process. */
+/* backends.c: two more calls that are intercepted in every process. */
 void backends_hook(void); /* in the postmaster, whose children inherit that */
 bool backends_are_hooked(void);
 
@@ -104,8 +115,15 @@ bool shutdown_is_requested(void);
 struct ckptd_shared {
     uint64_t started_usec;
     pg_atomic_uint64 deferred_until_usec, clean_until_usec;
-    pg_atomic_uint64 flushing_inode, flushes_done; /* of new pages; the first is zero when idle */
-    pg_atomic_uint32 asking_statements;            /* that run now, and may ask for a checkpoint */
+
+    /* Of flush.c. The inode is zero when it is idle. */
+    pg_atomic_uint64 flushing_inode, flushes_done, messages_before_flush;
+    pg_atomic_uint32 flushes_temporary_file;
+
+    pg_atomic_uint32 has_spoiled;
+    char spoiled_path[PACE_PATH_BYTES];
+
+    pg_atomic_uint32 asking_statements; /* that run now, and may ask for a checkpoint */
 };
 
 extern struct ckptd_shared *ckptd_shared;

@@ -175,6 +175,14 @@ bool pacing_has_time(void)
     return !checkpointer_has_other_duty() && requests_queued_haste() == HASTE_NONE;
 }
 
+/* Its fsyncs would have to write the same pages, so that takes none of its time. */
+bool pacing_may_flush(void)
+{
+    return pacing_has_time() ||
+           (state.report.phase != PACE_PHASE_IDLE && connection_is_attached() &&
+            exemption(current_budget()) == PACE_EXEMPT_MARGIN && state.report.is_spread);
+}
+
 /* A backup that hurries one checkpoint and then waits for its own has one limit for both. */
 static void count_delay(uint64_t *phase_usec, uint64_t usec)
 {

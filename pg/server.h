@@ -7,6 +7,8 @@
  *                   naps only in a spread checkpoint or restartpoint that is on schedule
  *   everywhere      which statements call RequestCheckpoint()
  *   md.c, bufmgr.c  that it holds no lock under DataFileFlush or DataFileSync
+ *   buffile.c       that a temporary file is read by pread(), under BufFileRead
+ *   xlog.c          that XLogFileInit() raises its errors with no lock held, and its file's name
  *   sync.c          that requests may be absorbed just before a file's fsync
  *   auxprocess.c    when PostmasterContext is deleted
  */
@@ -20,6 +22,14 @@
 #else
 #define HAS_SHMEM_REQUEST_HOOK 0
 #define MarkGUCPrefixReserved  EmitWarningsOnPlaceholders
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define INSERTION_TIMELINE            GetWALInsertionTimeLine()
+#define OPEN_OR_MAKE_SEGMENT(segment) XLogFileInit(segment, INSERTION_TIMELINE)
+#else
+#define INSERTION_TIMELINE            ThisTimeLineID
+#define OPEN_OR_MAKE_SEGMENT(segment) XLogFileInit(segment, &(bool){true}, true)
 #endif
 
 /* By the type that a new process has when it deletes PostmasterContext. */

@@ -25,5 +25,8 @@ void shared_find_memory(void)
     pg_atomic_init_u64(&ckptd_shared->clean_until_usec, 0);
     pg_atomic_init_u64(&ckptd_shared->flushing_inode, 0);
     pg_atomic_init_u64(&ckptd_shared->flushes_done, 0);
+    pg_atomic_init_u64(&ckptd_shared->messages_before_flush, 0);
+    pg_atomic_init_u32(&ckptd_shared->flushes_temporary_file, false);
+    pg_atomic_init_u32(&ckptd_shared->has_spoiled, false);
     pg_atomic_init_u32(&ckptd_shared->asking_statements, 0);
 }

@@ -61,6 +61,7 @@ void module_start(void)
     next_shmem_startup_hook = shmem_startup_hook;
     shmem_startup_hook = on_shmem_startup;
     backends_hook();
+    temp_files_hook();
     requests_watch_statements();
     MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
 }

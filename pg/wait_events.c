@@ -12,12 +12,14 @@ static const struct {
     uint32 number;
     const char *name;
 } events[] = {
+    {WAIT_EVENT_BUFFILE_READ, "BufFileRead"},
     {WAIT_EVENT_CHECKPOINT_WRITE_DELAY, "CheckpointWriteDelay"},
     {WAIT_EVENT_CHECKPOINTER_MAIN, "CheckpointerMain"},
     {WAIT_EVENT_DATA_FILE_FLUSH, "DataFileFlush"},
     {WAIT_EVENT_DATA_FILE_IMMEDIATE_SYNC, "DataFileImmediateSync"},
     {WAIT_EVENT_DATA_FILE_SYNC, "DataFileSync"},
     {WAIT_EVENT_SLRU_FLUSH_SYNC, "SLRUFlushSync"},
+    {WAIT_EVENT_WAL_INIT_SYNC, "WALInitSync"},
 };
 
 bool wait_events_are_as_expected(void)

@@ -63,7 +63,8 @@ struct pace_report {
     uint16_t progress;    /* the share of its buffers that are done */
     uint16_t budget_used; /* of its time or of its WAL, whichever is more; at most the whole */
     uint16_t completion_target; /* PostgreSQL's setting */
-    uint16_t accepts_new_pages; /* it serves flush requests unless it is exempt */
+    uint8_t accepts_new_pages;  /* it serves flush requests unless somebody hurries it */
+    uint8_t accepts_temporary_files;
     uint32_t files_synced;
     uint32_t files_expected; /* as many as the checkpoint before it had */
     uint64_t elapsed_usec;
@@ -95,6 +96,8 @@ enum pace_lease_flag {
     PACE_LEASE_SMALL_FILES = 4,
     /* A checkpoint that only a backup hurries may be paced. */
     PACE_LEASE_BACKUP_CHECKPOINTS = 8,
+    /* WAL segments are to be made ahead of need. */
+    PACE_LEASE_WAL_SEGMENTS = 16,
 };
 
 #define PACE_SMALL_FILE_BYTES 262144
@@ -125,7 +128,7 @@ struct pace_lease {
 /* No page size is larger. */
 #define PACE_FLUSH_ALIGNMENT UINT64_C(65536)
 
-/* Asks the checkpointer to start the writeback of new pages. It may drop the request. */
+/* Asks the checkpointer to start the writeback of new or temporary pages. It need not. */
 struct pace_flush {
     uint32_t magic;
     uint32_t bytes;

@@ -215,10 +215,10 @@ double controller_sync_forecast(const struct controller *c)
     return controller_pass_seconds(c, c->backlog) / fmax(1 - redirtied, 1 / MAX_PASSES);
 }
 
-uint64_t controller_expiring_age_usec(const struct controller *c)
+uint64_t controller_expiring_age_usec(const struct controller *c, double needed_seconds)
 {
     double expiry = seconds_of(c->expiry_usec);
-    double lead = fmin(expiry / 2, fmax(MIN_LEAD_SECONDS, controller_sync_forecast(c)));
+    double lead = fmin(expiry / 2, fmax(MIN_LEAD_SECONDS, needed_seconds));
 
     return c->expiry_usec == NO_DEADLINE ? 0 : (uint64_t)((expiry - lead) * (double)USEC_PER_SEC);
 }
@@ -228,10 +228,17 @@ static double quota_room(const struct controller *c)
     return quota_cost_in(&c->quota, pattern(c), c->quota.credit);
 }
 
-/* A surge of WAL needs the cache, and its pages are cheaper once they are all there. */
+/* As a bulk load leaves it. */
+static bool is_dense(struct work work)
+{
+    return (double)work.bytes > (double)work.requests * BYTES_PER_COST / 2;
+}
+
+/* A surge of WAL needs the cache, and scattered pages are cheaper once they are all there. */
 static bool stands_back(const struct controller *c)
 {
-    return !c->flusher_is_near && !c->flusher_is_due && trends_show_wal_surge(&c->trends);
+    return !c->flusher_is_near && !c->flusher_is_due && !is_dense(c->backlog) &&
+           trends_show_wal_surge(&c->trends);
 }
 
 bool controller_sweeps_freely(const struct controller *c)
@@ -541,7 +548,10 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     plan_batches(c, sample, pass_seconds);
     c->mode = choose_mode(c, sample, is_late);
     c->pace.is_pressed = pass_seconds > seconds_of(sample->expires_in_usec);
-    adjust_pace(c, earned);
+
+    /* Commits then wait whatever the pace is, and it is needed whole when the load ends. */
+    if (!trends_show_bulk_wal(&c->trends))
+        adjust_pace(c, earned);
 
     double wanted = wanted_rate(c, sample, harmless);
     window_adjust(&c->window, sample, &c->congestion, queue_aim_usec(c, wanted), earned);

@@ -107,8 +107,8 @@ double controller_pass_seconds(const struct controller *controller, struct work 
 /* How long it needs to shrink the backlog for its fsyncs, while more is being dirtied. */
 double controller_sync_forecast(const struct controller *controller);
 
-/* The age from which a file has to be converged on, to be small when it expires; or zero. */
-uint64_t controller_expiring_age_usec(const struct controller *controller);
+/* The age from which to converge on a file, if that takes so long, before it expires; or zero. */
+uint64_t controller_expiring_age_usec(const struct controller *controller, double needed_seconds);
 
 /* Is the drain at work and keeping up, with nothing but the device's speed to hold it back? */
 bool controller_sweeps_freely(const struct controller *controller);

@@ -5,6 +5,9 @@
 /* Where nothing is drained, a snapshot only serves `status`. */
 #define STANDING_ASIDE_USEC (2 * USEC_PER_SEC)
 
+/* Temporary files are written one request at a time, and so at less than the pace. */
+#define TEMPORARY_MARGIN 2.0
+
 void pacer_init(struct pacer *pacer, const struct knowledge *known)
 {
     *pacer = (struct pacer){0};
@@ -26,7 +29,14 @@ struct decision pacer_step(struct pacer *pacer, const struct step *step)
     controller->latency_target_usec = step->latency_target_usec;
 
     struct decision decision = controller_step(controller, &sample);
-    pacer->backlog.expiring_age_usec = controller_expiring_age_usec(controller);
+    pacer->backlog.expiring_age_usec =
+        controller_expiring_age_usec(controller, controller_sync_forecast(controller));
+
+    /* The lead is for all of them, so it does not shrink while they are being written. */
+    if (!pacer->backlog.has_expiring_temporary)
+        pacer->backlog.temporary_age_usec = controller_expiring_age_usec(
+            controller,
+            TEMPORARY_MARGIN * controller_pass_seconds(controller, pacer->backlog.temporary));
     pacer->backlog.takes_only_expiring = controller->flusher_is_due && sample.demand == DEMAND_NONE;
     pacer->limit = decision.limit;
     pacer->steps++;

@@ -12,6 +12,9 @@
 #define SURGE_FACTOR           3.0
 #define SURGE_BYTES_PER_SECOND 16e6
 
+/* No transaction of the ordinary kind writes this much. */
+#define BULK_FLUSH_BYTES 524288.0
+
 static void observe_wal(struct trends *trends, const struct sample *sample, uint64_t charged_bytes)
 {
     double seconds = sample_seconds(sample);
@@ -37,6 +40,9 @@ void trends_observe(struct trends *trends, const struct sample *sample, struct s
     }
     observe_wal(trends, sample, work.charged.bytes);
     smooth(&trends->commits, (double)sample->wal_flushes.count / seconds, seconds, TREND_SECONDS);
+    smooth(&trends->other_bytes,
+           (double)sample->writes.bytes / seconds - (double)sample->writeback.bytes, seconds,
+           METER_SECONDS);
     smooth(&trends->charged, cost / seconds, seconds, RECENT_SECONDS);
     smooth(&trends->charged_load, work.charged_seconds / seconds, seconds, TREND_SECONDS);
     smooth(&trends->load, work.all_seconds / seconds, seconds, TREND_SECONDS);
@@ -49,6 +55,11 @@ void trends_rescale(struct trends *trends, double factor)
     trends->seconds_per_cost *= factor;
     trends->charged_load *= factor;
     trends->load *= factor;
+}
+
+bool trends_show_bulk_wal(const struct trends *trends)
+{
+    return trends->commits > 1 && trends->other_bytes > BULK_FLUSH_BYTES * trends->commits;
 }
 
 bool trends_show_wal_surge(const struct trends *trends)

@@ -12,6 +12,7 @@ struct trends {
     double seconds_per_cost, bytes_per_cost; /* of what the drain writes */
     double wal_bytes, usual_wal_bytes;       /* a second */
     double commits;                          /* flushes of WAL, a second */
+    double other_bytes;                      /* written a second, to no data file */
     double observed_seconds;
 };
 
@@ -26,6 +27,9 @@ void trends_observe(struct trends *trends, const struct sample *sample, struct s
 
 /* For a model that now takes `factor` times as long over the same work. */
 void trends_rescale(struct trends *trends, double factor);
+
+/* Is each flush of WAL large, as when a load writes it faster than the device takes it? */
+bool trends_show_bulk_wal(const struct trends *trends);
 
 /* Is a bulk change writing WAL far faster than usual? */
 bool trends_show_wal_surge(const struct trends *trends);

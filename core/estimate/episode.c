@@ -219,9 +219,15 @@ void episode_learn(struct estimator *estimator)
         estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    if (knowledge_is_measured(&estimator->known) && !estimator->known.has_cache)
+    bool was_uncached = knowledge_is_measured(&estimator->known) && !estimator->known.has_cache;
+    if (was_uncached)
         recall_recent_traffic(estimator);
-    if ((seems_uncached(estimator) && measure_uncached(estimator)) || measure_cached(estimator)) {
+
+    /* A bulk load mixes such different kinds of traffic that one would pass for a cache filling. */
+    bool may_be_cached =
+        !was_uncached || has_small_requests(recent_traffic_sum(&estimator->recent));
+    if ((seems_uncached(estimator) && measure_uncached(estimator)) ||
+        (may_be_cached && measure_cached(estimator))) {
         estimator->episode_measurements++;
         estimator->revision++;
     }

@@ -27,6 +27,15 @@ struct span recent_traffic_at(const struct recent_traffic *recent, size_t age)
     return is_kept ? recent->spans[(recent->count - 1 - age) % RECENT_SPANS] : (struct span){0};
 }
 
+struct span recent_traffic_sum(const struct recent_traffic *recent)
+{
+    struct span sum = {0};
+
+    for (size_t age = 0; age < RECENT_SPANS; age++)
+        span_extend(&sum, recent_traffic_at(recent, age));
+    return sum;
+}
+
 static struct work scattered_part(struct span window)
 {
     struct work work = window.work;

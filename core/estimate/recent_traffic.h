@@ -31,6 +31,8 @@ void recent_traffic_add(struct recent_traffic *recent, struct span window);
 /* The latest has age 0. One that is no longer kept is empty. */
 struct span recent_traffic_at(const struct recent_traffic *recent, size_t age);
 
+struct span recent_traffic_sum(const struct recent_traffic *recent);
+
 /* The scattered writes that a full cache is busy with, going by the latest to have entered it. */
 struct work recent_traffic_cached_pattern(const struct recent_traffic *recent,
                                           const struct model *model, uint64_t cache_bytes,

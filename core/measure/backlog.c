@@ -44,7 +44,9 @@ static void leave_new_blocks(struct dirty_file *file)
 
 static bool is_expiring(const struct backlog *backlog, const struct dirty_file *file)
 {
-    return backlog->expiring_age_usec > 0 && file->age_usec >= backlog->expiring_age_usec;
+    uint64_t age = file->is_temporary ? backlog->temporary_age_usec : backlog->expiring_age_usec;
+
+    return age > 0 && file->age_usec >= age;
 }
 
 /* The greatest age that files with so much cost have all reached. */
@@ -69,7 +71,8 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
 
     backlog->files = files;
     backlog->file_count = file_count;
-    backlog->work = backlog->expiring = (struct work){0};
+    backlog->has_expiring_temporary = false;
+    backlog->work = backlog->expiring = backlog->temporary = (struct work){0};
 
     for (size_t i = 0; i < file_count; i++) {
         struct dirty_file *file = files[i];
@@ -79,6 +82,11 @@ void backlog_replace(struct backlog *backlog, struct dirty_file **files, size_t 
         for (size_t j = 0; j < file->chunk_count; j++)
             file->work = work_add(file->work, chunk_work(file, &file->chunks[j]));
         file->is_expiring = file->drainable && is_expiring(backlog, file);
+        if (file->drainable && file->is_temporary) {
+            backlog->temporary = work_add(backlog->temporary, file->work);
+            backlog->has_expiring_temporary |= file->is_expiring;
+            file->drainable = file->is_expiring;
+        }
         if (file->is_expiring)
             backlog->expiring = work_add(backlog->expiring, file->work);
         if (file->drainable) {

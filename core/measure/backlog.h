@@ -36,6 +36,8 @@ struct dirty_file {
     uint32_t generation;            /* tells it from a later file with the same inode */
     char path[RELATIVE_PATH_BYTES]; /* below the watched directory */
     bool drainable;
+    bool is_temporary; /* it may well be deleted unwritten, so it is left until it nears its expiry
+                        */
     bool leaves_new_blocks; /* nobody can drain them, nor their neighbours */
     uint64_t age_usec;      /* since the kernel began to count towards its expiry */
     struct work work;
@@ -53,11 +55,14 @@ static inline struct file_id dirty_file_watch(const struct dirty_file *file)
 struct backlog {
     struct dirty_file **files; /* in order of their ids; the caller's memory */
     size_t file_count;
-    struct work work;           /* of the drainable files */
-    double chunk_cost;          /* the mean of their dirty chunks, in the whole snapshot */
-    uint64_t age_usec;          /* that the oldest third of `work` has reached */
-    uint64_t expiring_age_usec; /* at which a file counts as expiring; zero for never */
-    struct work expiring;       /* the part of `work` that is in such files */
+    struct work work;            /* of the drainable files */
+    double chunk_cost;           /* the mean of their dirty chunks, in the whole snapshot */
+    uint64_t age_usec;           /* that the oldest third of `work` has reached */
+    uint64_t expiring_age_usec;  /* at which a file counts as expiring; zero for never */
+    struct work expiring;        /* the part of `work` that is in such files */
+    uint64_t temporary_age_usec; /* the same age, for temporary files */
+    struct work temporary;       /* all of theirs; it is in `work` only from that age on */
+    bool has_expiring_temporary;
     bool takes_only_expiring;
     struct file_id cursor_file;
     uint32_t cursor_chunk;

@@ -143,6 +143,8 @@ void advise_adaptive(const struct situation *situation, struct policy_memory *me
 {
     const struct pace_report *report = &situation->report;
 
+    if (situation->wal_is_exposed)
+        advice->lease.flags |= PACE_LEASE_WAL_SEGMENTS;
     if (!situation->controller)
         return;
     if (situation->fast_pacing == FAST_PACING_AUTO && situation->exposes_commits)

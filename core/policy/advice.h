@@ -57,6 +57,7 @@ struct situation {
     bool is_mapped;               /* the backlogs get all that the cluster dirties */
     bool sweeps_somewhere;        /* freely, on one of the cluster's devices */
     bool exposes_commits;         /* likewise: a burst there would make some wait */
+    bool wal_is_exposed;          /* a burst on the device of pg_wal would, drained or not */
     bool has_uncached_device;     /* that needs help, and would get a share of any batch */
     bool scan_is_behind;
     bool has_busy_neighbour; /* another cluster has a backlog on the device */

@@ -160,6 +160,12 @@ bool directory_is_relation(const struct directory *dir, const char *path)
     return is_relation_path(whole);
 }
 
+bool directory_is_spill(const struct directory *dir, const char *path)
+{
+    CLEANUP(free_memory) char *whole = directory_path_in_cluster(dir, path);
+    return is_spill_path(whole);
+}
+
 bool is_temporary_file(const char *path)
 {
     /* The last is a temporary table's: t, a backend's number, and the relation's. */

@@ -56,6 +56,7 @@ int directory_open_file(const struct directory *dir, int dir_fd, const char *pat
 char *directory_path_in_cluster(const struct directory *dir, const char *path);
 
 bool directory_is_relation(const struct directory *dir, const char *path);
+bool directory_is_spill(const struct directory *dir, const char *path);
 
 /* PostgreSQL never syncs these, and usually deletes them before the kernel would write them. */
 bool is_temporary_file(const char *path);

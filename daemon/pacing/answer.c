@@ -36,13 +36,15 @@ static const struct device *gather(struct situation *situation, const struct clu
     if (report->phase == PACE_PHASE_WRITE)
         situation->sync_forecast_seconds = drain_sync_forecast(cluster);
     FOR_EACH_WATCH_OF (watch, cluster) {
+        const struct controller *c = &watch->device->pacer->controller;
         bool is_drained = watch_is_drained(watch) && !watch->drain->error;
         situation->is_mapped &=
             watch->dir.is_wal || (is_drained && watch->activity->unmapped_bytes == 0);
+        situation->wal_is_exposed |=
+            watch->dir.is_wal && !watch->has_write_error && controller_exposes_commits(c);
         if (!is_drained)
             continue;
 
-        const struct controller *c = &watch->device->pacer->controller;
         situation->sweeps_somewhere |= controller_sweeps_freely(c);
         situation->exposes_commits |= controller_exposes_commits(c);
         situation->has_uncached_device |= !c->stands_aside && !c->estimator.known.has_cache;

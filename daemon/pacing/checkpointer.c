@@ -70,7 +70,14 @@ bool checkpointer_takes_new_pages(const struct checkpointer *checkpointer)
     const struct pace_report *report = &checkpointer->lease.report;
 
     return report->accepts_new_pages && !checkpointer->connection.is_deaf &&
-           (report->phase == PACE_PHASE_IDLE || report->exemption == PACE_EXEMPT_NO);
+           (report->phase == PACE_PHASE_IDLE || report->exemption == PACE_EXEMPT_NO ||
+            (report->exemption == PACE_EXEMPT_MARGIN && report->is_spread));
+}
+
+bool checkpointer_takes_temporary_files(const struct checkpointer *checkpointer)
+{
+    return checkpointer_takes_new_pages(checkpointer) &&
+           checkpointer->lease.report.accepts_temporary_files;
 }
 
 bool checkpointer_request_flush(struct checkpointer *checkpointer, const struct pace_flush *request)

@@ -42,6 +42,7 @@ void checkpointer_note_message(struct checkpointer *checkpointer, const struct p
 
 /* Would it start the writeback of new pages now? */
 bool checkpointer_takes_new_pages(const struct checkpointer *checkpointer);
+bool checkpointer_takes_temporary_files(const struct checkpointer *checkpointer);
 
 /* False if it has too many requests unread already. It must be attached. */
 bool checkpointer_request_flush(struct checkpointer *checkpointer,

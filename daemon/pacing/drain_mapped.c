@@ -39,6 +39,12 @@ static int write_chunks(const struct job *job, struct item *item, int fd)
 {
     const uint32_t *chunks = &job->chunks[item->first];
 
+    if (item->file.is_temporary) {
+        item->writeback.left = (struct range){chunks[0] * CHUNK_BYTES,
+                                              chunks[item->count - 1] * CHUNK_BYTES + CHUNK_BYTES};
+        return 0;
+    }
+
     /* The marks go first, so a page that is dirtied meanwhile sets its own again. */
     probes_forget_chunks(job->probes, item->file.id, MARKS_ALLOCATED, chunks, item->count);
     for (size_t start = 0, end; start < item->count; start = end) {
@@ -78,7 +84,7 @@ static int run_item(const struct job *job, struct item *item, int dir_fd)
     /* Closing a file that was emptied would write its new pages back. */
     bool writes = item->count > 0 && !probes_saw_emptied(job->probes, file->id);
     CLEANUP(close_fd)
-    int fd = (writes ? directory_open_file : directory_find_file)(
+    int fd = (writes && !file->is_temporary ? directory_open_file : directory_find_file)(
         &item->watch->dir, dir_fd, file->path, file->id.inode, &size);
     if (fd == -ENOENT)
         probes_forget_file(job->probes, file->id, file->generation);
@@ -117,7 +123,7 @@ static void finish_job(void *argument)
         if (was_run)
             drain_note_result(job->inventory, item->watch,
                               item->writeback.has_failed ? item->file.path : NULL, item->error);
-        drain_new_pages(item->watch, item->file.path, item->file.id.inode, item->writeback.left);
+        drain_hand_over(item->watch, item->file.path, item->file.id.inode, item->writeback.left);
         if (item->lost_marks)
             activity_mark_unknown(item->watch->activity);
         was_run &= item->error == 0;

@@ -61,7 +61,7 @@ static void finish_job(void *argument)
     drain_note_result(job->inventory, job->watch,
                       stride->failed_path[0] ? stride->failed_path : NULL, job->error);
     for (size_t i = 0; i < stride->new_file_count; i++)
-        drain_new_pages(job->watch, stride->new_files[i].path, stride->new_files[i].inode,
+        drain_hand_over(job->watch, stride->new_files[i].path, stride->new_files[i].inode,
                         stride->new_files[i].range);
     watch_release(job->watch);
 }

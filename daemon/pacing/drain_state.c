@@ -9,7 +9,6 @@
 #include "checkpointer.h"
 #include "daemon/host/log.h"
 #include "losses.h"
-#include "protocol/relation_path.h"
 #include "traffic.h"
 
 void watch_drain_free(struct watch_drain *drain)
@@ -55,18 +54,25 @@ bool drain_takes_new_pages(const struct watch *watch)
            checkpointer_takes_new_pages(watch->cluster->checkpointer);
 }
 
-void drain_new_pages(const struct watch *watch, const char *path, uint64_t inode,
+bool drain_can_hand_over(const struct watch *watch, const char *path)
+{
+    if (!is_temporary_file(path))
+        return drain_takes_new_pages(watch) && directory_is_relation(&watch->dir, path);
+    return watch_is_drained(watch) &&
+           checkpointer_takes_temporary_files(watch->cluster->checkpointer) &&
+           directory_is_spill(&watch->dir, path);
+}
+
+void drain_hand_over(const struct watch *watch, const char *path, uint64_t inode,
                      struct range range)
 {
-    if (!range.end || !drain_takes_new_pages(watch))
+    if (!range.end || !drain_can_hand_over(watch, path))
         return;
 
     CLEANUP(free_memory) char *whole = directory_path_in_cluster(&watch->dir, path);
     struct pace_flush request = {.magic = PACE_FLUSH_MAGIC,
                                  .offset = range.offset - range.offset % PACE_FLUSH_ALIGNMENT,
                                  .inode = inode};
-    if (!is_relation_path(whole))
-        return;
 
     snprintf(request.path, sizeof(request.path), "%s", whole);
     for (; request.offset < range.end; request.offset += request.bytes) {

@@ -43,6 +43,9 @@ void drain_note_result(struct inventory *inventory, struct watch *watch, const c
 /* Is there a checkpointer that would start the writeback of new pages there? See writeback.h. */
 bool drain_takes_new_pages(const struct watch *watch);
 
+/* Would it start what the daemon must not in that file: new pages, or any in a temporary one? */
+bool drain_can_hand_over(const struct watch *watch, const char *path);
+
 /* Asks it to. Nothing answers this: if the pages stay dirty, the probes' marks do too. */
-void drain_new_pages(const struct watch *watch, const char *path, uint64_t inode,
+void drain_hand_over(const struct watch *watch, const char *path, uint64_t inode,
                      struct range range);

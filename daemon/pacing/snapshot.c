@@ -30,10 +30,10 @@ static void add_to_backlog(struct watch *watch, struct dirty_file *file)
 {
     struct backlog *backlog = &watch->device->pacer->backlog;
 
-    file->drainable = watch_is_drained(watch) && !is_temporary_file(file->path);
-    file->leaves_new_blocks =
-        has_new_blocks(file) &&
-        !(drain_takes_new_pages(watch) && directory_is_relation(&watch->dir, file->path));
+    file->is_temporary = is_temporary_file(file->path);
+    file->drainable =
+        file->is_temporary ? drain_can_hand_over(watch, file->path) : watch_is_drained(watch);
+    file->leaves_new_blocks = has_new_blocks(file) && !drain_can_hand_over(watch, file->path);
     backlog->files = grow(backlog->files, backlog->file_count, sizeof(struct dirty_file *));
     backlog->files[backlog->file_count++] = file;
 }

@@ -165,6 +165,10 @@ def job(title: str, name: str, settings: str = "", tps: int = 200, **more: str |
 SMALL_WAL = "max_wal_size = 1GB"
 JOB_ROWS = {
     "load": job("`CREATE TABLE AS` of 1 GB, then its index", "load", SMALL_WAL),
+    "small-buffers": job(
+        "The same with `wal_buffers = 1MB`", "load", f"{SMALL_WAL};wal_buffers = 1MB"
+    ),
+    "roomy": job("The same with `max_wal_size = 4GB` instead", "load"),
     "restore": job("`pg_restore --jobs=4` of 900 MB", "restore", SMALL_WAL),
     "minimal": job(
         "The same in one transaction, with `wal_level = minimal`",
@@ -196,7 +200,7 @@ JOB_ROWS = {
     "tail": job(
         "A checkpoint unlinks 5,000 tables, and frees 150 segments",
         "tail",
-        "checkpoint_timeout = 30s",
+        "checkpoint_timeout = 30s;max_wal_size = 8GB",
         CELL_JOB_AT="",
         LOAD_PRELOAD=2000,
         LOAD_FIRST_CHECKPOINT="yes",

@@ -157,9 +157,10 @@ static void complete(struct world *w, struct io *io)
     sample->traffic = work_add(sample->traffic, io->work);
     sample->in_flight--;
     kernel->unfinished[io->writer]--;
-    if (io->writer == BY_WAL && request->is_write && kernel->disk.params.is_volatile)
+    bool ends_wal = io->writer == BY_WAL && kernel->unfinished[BY_WAL] == 0;
+    if (ends_wal && request->is_write && kernel->disk.params.is_volatile)
         kernel_submit(w, BY_WAL, 0, 0, NULL);
-    else
+    else if (ends_wal || io->writer != BY_WAL)
         postgres_on_done(w, io->writer, io->client);
     free(io);
 }

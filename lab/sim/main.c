@@ -31,12 +31,12 @@ int main(int argc, char **argv)
            " tps: %.2f%% late, p99 %.1f ms, worst %.0f ms; longest checkpoint %.1f s "
            "(%.0f%% of its budget), sync %.1f s; %u stalls; %.0f iops, cache %.0f MB; "
            "written %.0f kB/s, drained %.0f kB/s; deferred %.0f%% of the time, ended %u times; "
-           "%" PRIu64 " reads by others\n",
+           "%" PRIu64 " reads by others; load %.1f s\n",
            scenario.disk, scenario.tps, 100 * outcome.late_share, outcome.p99_ms, outcome.max_ms,
            outcome.longest_checkpoint_seconds, 100 * outcome.latest_share,
            outcome.longest_sync_seconds, outcome.stalls, knowledge_capacity(&outcome.known).iops,
            (double)outcome.known.cache_bytes / 1e6, outcome.written_bytes_per_second / 1e3,
            outcome.drained_bytes_per_second / 1e3, 100 * outcome.deferred_share,
-           outcome.deferrals_ended, outcome.neighbour_reads);
+           outcome.deferrals_ended, outcome.neighbour_reads, outcome.load_seconds);
     return 0;
 }

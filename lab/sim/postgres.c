@@ -15,6 +15,9 @@
 /* A batch changes a page at each tick, unless its WAL buffers are full. */
 #define WAL_BUFFER_BYTES 1048576
 
+/* The kernel's usual limit. */
+#define MAX_WAL_REQUEST_PAGES 160
+
 void postgres_init(struct world *w)
 {
     struct postgres *pg = &w->postgres;
@@ -48,7 +51,7 @@ void postgres_flush(struct world *w, enum writer writer, struct bitset *pages)
 
 static uint64_t random_page(struct world *w)
 {
-    uint64_t page = (uint64_t)(draw(&w->random) * (double)w->pages);
+    uint64_t page = (uint64_t)(draw(&w->random) * (double)w->table_pages);
     bool is_hot =
         w->scenario->hot_percent && draw(&w->random) * 100 < (double)w->scenario->hot_percent;
 
@@ -201,8 +204,11 @@ void postgres_tick(struct world *w)
         run_bgwriter(w);
 
     if (pg->flushing_lsn == pg->flushed_lsn && pg->lsn > pg->flushed_lsn) {
-        uint64_t first = pg->flushed_lsn / PAGE_BYTES, end = howmany(pg->lsn, PAGE_BYTES);
-        kernel_submit(w, BY_WAL, first * PAGE_BYTES, (end - first) * PAGE_BYTES, NULL);
+        uint64_t end = howmany(pg->lsn, PAGE_BYTES);
+        for (uint64_t page = pg->flushed_lsn / PAGE_BYTES; page < end;
+             page += MAX_WAL_REQUEST_PAGES)
+            kernel_submit(w, BY_WAL, page * PAGE_BYTES,
+                          MIN(end - page, MAX_WAL_REQUEST_PAGES) * PAGE_BYTES, NULL);
         pg->flushing_lsn = pg->lsn;
         pg->flushing_usec = w->now_usec;
     }

@@ -23,6 +23,7 @@ struct scenario scenario_default(void)
                              .bgwriter_flushes = 1,
                              .tps = 600,
                              .pages_changed = 1,
+                             .load_mb_per_second = 300,
                              .latency_target_usec = DEFAULT_LATENCY_TARGET_USEC};
 }
 
@@ -58,6 +59,10 @@ static const struct {
     FIELD(hot_percent, 0),
     FIELD(batch_at, 0),
     FIELD(batch_pages, 0),
+    FIELD(load_at, 0),
+    FIELD(load_mb, 0),
+    FIELD(load_mb_per_second, 1),
+    FIELD(load_syncs, 0),
     FIELD(explicit_checkpoint_at, 0),
     FIELD(first_checkpoint_at, 0),
     FIELD(preload_seconds, 0),

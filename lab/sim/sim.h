@@ -26,6 +26,9 @@ struct scenario {
     uint64_t pages_changed;         /* by each transaction */
     uint64_t hot_percent;           /* of changes go to a hundredth of the pages */
     uint64_t batch_at, batch_pages; /* one UPDATE of scattered rows */
+    uint64_t load_at, load_mb;      /* a bulk load into new files */
+    uint64_t load_mb_per_second;    /* while it does not wait for its WAL */
+    uint64_t load_syncs;            /* 1 if it syncs its files by itself, as VACUUM FULL does */
     uint64_t explicit_checkpoint_at;
     uint64_t first_checkpoint_at; /* here zero means at once */
     uint64_t preload_seconds;     /* of the load, that the buffers have seen before the run */
@@ -51,6 +54,7 @@ struct outcome {
     double drained_bytes_per_second, written_bytes_per_second;
     double deferred_share;    /* of the time after the warm-up, flushes were left to the drain */
     unsigned deferrals_ended; /* how often the daemon took that offer back */
+    double load_seconds;
     uint64_t neighbour_reads;
     struct knowledge known;
     bool stands_aside;

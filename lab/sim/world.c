@@ -42,8 +42,10 @@ struct outcome sim_run(const struct scenario *scenario)
 
     w->scenario = scenario;
     w->random = scenario->seed;
-    w->pages = (scenario->data_mb << 20) / PAGE_BYTES;
+    w->pages = w->table_pages = (scenario->data_mb << 20) / PAGE_BYTES;
     w->file_pages = (scenario->file_mb << 20) / PAGE_BYTES;
+    if (scenario->load_mb)
+        w->pages = roundup(w->pages, w->file_pages) + (scenario->load_mb << 20) / PAGE_BYTES;
     w->file_count = howmany(w->pages, w->file_pages);
     kernel_init(w);
     postgres_init(w);
@@ -56,6 +58,7 @@ struct outcome sim_run(const struct scenario *scenario)
         postgres_tick(w);
         checkpointer_tick(w);
         neighbour_tick(w);
+        loader_tick(w);
         daemon_tick(w);
         flusher_tick(w);
         wbt_tick(w);

@@ -25,6 +25,7 @@ enum writer {
     BY_FLUSHER,
     BY_DRAIN,
     BY_NEIGHBOUR,
+    BY_LOADER,
     WRITERS
 };
 
@@ -92,6 +93,11 @@ struct neighbour {
     uint64_t page, random;
 };
 
+struct loader {
+    uint64_t pages, bytes; /* done, and towards the next page */
+    bool is_syncing, is_done;
+};
+
 struct daemon {
     struct pacer pacer;
     struct lease_state lease;
@@ -106,11 +112,13 @@ struct daemon {
 struct world {
     const struct scenario *scenario;
     uint64_t now_usec, random;
-    uint64_t pages, file_pages, file_count;
+    uint64_t table_pages, pages; /* the second includes a bulk load's files */
+    uint64_t file_pages, file_count;
     struct kernel kernel;
     struct postgres postgres;
     struct checkpointer checkpointer;
     struct neighbour neighbour;
+    struct loader loader;
     struct daemon daemon;
     uint64_t latencies[LATENCY_BUCKETS];
     double recent_worst_ms;
@@ -158,6 +166,8 @@ uint64_t checkpointer_clean_ahead_usec(const struct world *w);
 bool checkpointer_defers_flushes(const struct world *w);
 
 void neighbour_tick(struct world *w);
+
+void loader_tick(struct world *w);
 
 void daemon_init(struct world *w);
 void daemon_tick(struct world *w);

@@ -7,7 +7,7 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     inode=N                   say "wait" only about that file
     write_bytes               the size of a grant
     flags=N                   1 paces immediate checkpoints, 2 defers flushes, 4 covers small files,
-                              8 paces those of backups
+                              8 paces those of backups, 16 has WAL segments made ahead
     write_target, nap_usec, clean_ahead_usec    as in a lease
     lag=SECONDS               take so long over each answer in the write phase
     sync_lag=SECONDS          and in the sync phase
@@ -26,12 +26,12 @@ import struct
 import sys
 import time
 
-REPORT = struct.Struct("=IHHIBBBBHHHHII11Q")
+REPORT = struct.Struct("=IHHIBBBBHHHBBII11Q")
 FIELDS = (
     "magic version major sequence question phase exemption is_spread progress budget_used "
-    "completion_target accepts_new_pages files_synced files_expected elapsed_usec deadline_usec "
-    "write_delay_usec sync_delay_usec fsync_usec since_fsync_usec written_requests written_bytes "
-    "device inode uptime_usec"
+    "completion_target accepts_new_pages accepts_temporary_files files_synced files_expected "
+    "elapsed_usec deadline_usec write_delay_usec sync_delay_usec fsync_usec since_fsync_usec "
+    "written_requests written_bytes device inode uptime_usec"
 ).split()
 LEASE = struct.Struct("=IHHIIQIII4x")
 FLUSH = struct.Struct("=IIQQ160s")

@@ -185,7 +185,9 @@ TEST(it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once)
     controller_restore(&controller, &array);
     double cruising = run_for(&controller, 1000 * MSEC, sample, &decision);
     assert_int_equal(controller.mode, MODE_CRUISING);
-    assert_int_equal(controller_expiring_age_usec(&controller), 27 * USEC_PER_SEC);
+    assert_int_equal(
+        controller_expiring_age_usec(&controller, controller_sync_forecast(&controller)),
+        27 * USEC_PER_SEC);
 
     sample.expiring = sample.backlog;
     assert_between(run_for(&controller, 1000 * MSEC, sample, &decision), 3 * cruising, 650);
@@ -194,7 +196,9 @@ TEST(it_converges_on_what_expires_if_that_is_more_than_the_device_takes_at_once)
     /* A large backlog needs a longer run-up, but a new file must get its turn too. */
     sample.backlog = work_scattered(15000, 15000 * PAGE_BYTES);
     run_for(&controller, 100 * MSEC, sample, &decision);
-    assert_int_equal(controller_expiring_age_usec(&controller), 15 * USEC_PER_SEC);
+    assert_int_equal(
+        controller_expiring_age_usec(&controller, controller_sync_forecast(&controller)),
+        15 * USEC_PER_SEC);
 }
 
 TEST(a_small_backlog_is_written_in_the_end_where_the_flusher_is_off)

@@ -2,7 +2,7 @@
  * ext4 tells a failed allocation only to whoever starts the writeback, so the daemon does not start
  * that of new pages. It asks the checkpointer to. A failure is then a PANIC in the very process
  * that would complete the checkpoint, whatever has become of the daemon, and recovery writes the
- * pages again from WAL.
+ * pages again from WAL. Temporary files come this way too, on any filesystem.
  */
 #include "postgres.h"
 
@@ -27,10 +27,18 @@
 
 static bool is_unable; /* for good, as in a container without /sys */
 
-/* Under wal_level = minimal a commit may sync a file, and would have to wait for the outcome. */
-bool new_pages_are_accepted(void)
+bool flush_is_possible(void)
 {
-    return ckptd_enabled && enableFsync && XLogIsNeeded() && backends_are_hooked() && !is_unable;
+    return ckptd_enabled && enableFsync && backends_are_hooked() && !is_unable;
+}
+
+/* Since the running flush began. */
+static bool is_ext4_silent(dev_t device)
+{
+    uint64_t messages;
+
+    return ext4_count_messages(device, &messages) &&
+           messages == pg_atomic_read_u64(&ckptd_shared->messages_before_flush);
 }
 
 /* A byte for each page of a request, whose low bit says that the kernel has its contents. */
@@ -60,41 +68,47 @@ static bool has_lost_a_page(int fd, const struct pace_flush *request, void *view
 }
 
 /*
- * Returns an errno if pages were lost. For want of space the call discards them and still succeeds.
- * ext4 logs that, but its log is also about other people's files, so the pages are looked at too.
+ * Returns an errno if pages were lost. For want of space ext4 discards them and still succeeds. It
+ * logs that, but its log is also about other people's files, so the pages are looked at too.
  */
-static int start_writeback(int fd, dev_t device, const struct pace_flush *request, void *view)
+static int start_writeback(int fd, const struct stat *file, const struct pace_flush *request,
+                           void *view, bool is_temporary)
 {
+    unsigned int flags = SYNC_FILE_RANGE_WRITE | (is_temporary ? SYNC_FILE_RANGE_WAIT_AFTER : 0);
     struct residence residence;
-    uint64_t before, after;
+    uint64_t messages = 0;
 
     if (view == MAP_FAILED || mincore(view, request->bytes, residence.pages) != 0 ||
-        !ext4_count_messages(device, &before)) {
+        !(ext4_count_messages(file->st_dev, &messages) || is_temporary)) {
         is_unable = errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != EAGAIN;
         return 0;
     }
-    if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, SYNC_FILE_RANGE_WRITE)) {
-        is_unable = errno == ENOSYS || errno == EPERM; /* a filter has refused the call */
-        return is_unable || errno == ENOMEM || errno == EINTR ? 0 : errno;
-    }
+    pg_atomic_write_u64(&ckptd_shared->messages_before_flush, messages);
+    pg_atomic_exchange_u64(&ckptd_shared->flushing_inode, file->st_ino);
+    pg_atomic_exchange_u32(&ckptd_shared->flushes_temporary_file, is_temporary);
 
-    bool is_silent = ext4_count_messages(device, &after) && after == before;
-    return !is_silent && has_lost_a_page(fd, request, view, &residence) ? ENOSPC : 0;
+    if (sync_file_range(fd, (off_t)request->offset, (off_t)request->bytes, flags) != 0) {
+        is_unable = errno == ENOSYS || errno == EPERM; /* a filter has refused the call */
+        return is_unable || (!is_temporary && (errno == ENOMEM || errno == EINTR)) ? 0 : errno;
+    }
+    return !is_ext4_silent(file->st_dev) && has_lost_a_page(fd, request, view, &residence) ? ENOSPC
+                                                                                           : 0;
 }
 
-static void flush_file(int fd, const struct stat *file, const struct pace_flush *request)
+static void flush_file(int fd, const struct stat *file, const struct pace_flush *request,
+                       bool is_temporary)
 {
     uint32 wait_event = *my_wait_event_info;
 
-    pg_atomic_exchange_u64(&ckptd_shared->flushing_inode, file->st_ino);
     pgstat_report_wait_start(WAIT_EVENT_DATA_FILE_FLUSH);
     void *view = mmap(NULL, request->bytes, PROT_NONE, MAP_SHARED, fd, (off_t)request->offset);
-    int error = start_writeback(fd, file->st_dev, request, view);
+    int error = start_writeback(fd, file, request, view, is_temporary);
     if (error)
-        losses_panic(request->path, error);
+        (is_temporary ? temp_files_spoil : losses_panic)(request->path, error);
     if (view != MAP_FAILED)
         munmap(view, request->bytes);
     pgstat_report_wait_start(wait_event);
+    pg_atomic_exchange_u32(&ckptd_shared->flushes_temporary_file, false);
     pg_atomic_write_u64(&ckptd_shared->flushing_inode, 0);
     pg_atomic_fetch_add_u64(&ckptd_shared->flushes_done, 1);
 }
@@ -107,12 +121,13 @@ static bool has_room(int fd)
     return fstatvfs(fd, &space) == 0 && space.f_bfree * space.f_frsize >= ROOM_BYTES;
 }
 
-void new_pages_flush(const struct pace_flush *request)
+void flush_serve(const struct pace_flush *request)
 {
+    bool is_temporary = is_spill_path(request->path) && temp_files_are_accepted();
     struct stat file;
 
-    if (!new_pages_are_accepted() || CritSectionCount > 0 || !is_relation_path(request->path) ||
-        !losses_concern_us(request->path))
+    if (!flush_is_possible() || CritSectionCount > 0 ||
+        !(is_temporary || is_relation_path(request->path)) || !losses_concern_us(request->path))
         return;
 
     int fd = open(request->path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
@@ -120,7 +135,7 @@ void new_pages_flush(const struct pace_flush *request)
         return;
     if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == request->inode &&
         has_room(fd))
-        flush_file(fd, &file, request);
+        flush_file(fd, &file, request, is_temporary);
     close(fd);
 
     if (is_unable) {
@@ -131,19 +146,32 @@ void new_pages_flush(const struct pace_flush *request)
     }
 }
 
-/* After a failure the count never rises, and the crash ends this process. */
-void new_pages_await_flush(int fd)
+/* After a PANIC the count never rises, and the crash ends this process. */
+static void await_flush(int fd, bool trusts_ext4)
 {
     uint64_t done = pg_atomic_read_u64(&ckptd_shared->flushes_done);
     struct stat file;
 
     pg_memory_barrier();
     uint64_t inode = pg_atomic_read_u64(&ckptd_shared->flushing_inode);
-    if (inode == 0 || (fstat(fd, &file) == 0 && file.st_ino != inode))
+    pg_read_barrier();
+    if (inode == 0 || (fstat(fd, &file) == 0 &&
+                       (file.st_ino != inode || (trusts_ext4 && is_ext4_silent(file.st_dev)))))
         return;
     while (pg_atomic_read_u64(&ckptd_shared->flushes_done) == done) {
         if (!PostmasterIsAlive())
             _exit(1);
         pg_usleep(1000);
     }
+}
+
+void flush_await(int fd)
+{
+    await_flush(fd, false);
+}
+
+/* By then each page has been written or discarded, and ext4 logs before it discards. */
+void flush_rule_out_loss(int fd)
+{
+    await_flush(fd, true);
 }
