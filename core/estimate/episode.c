@@ -219,15 +219,14 @@ void episode_learn(struct estimator *estimator)
         estimator->episode.work.bytes < EVIDENCE_BYTES)
         return;
 
-    bool was_uncached = knowledge_is_measured(&estimator->known) && !estimator->known.has_cache;
-    if (was_uncached)
+    const struct knowledge *known = &estimator->known;
+    if (knowledge_is_measured(known) && !known->has_cache)
         recall_recent_traffic(estimator);
 
-    /* A bulk load mixes such different kinds of traffic that one would pass for a cache filling. */
-    bool may_be_cached =
-        !was_uncached || has_small_requests(recent_traffic_sum(&estimator->recent));
-    if ((seems_uncached(estimator) && measure_uncached(estimator)) ||
-        (may_be_cached && measure_cached(estimator))) {
+    /* Bulk traffic shows no cache, but its large requests beside small ones would pass for one. */
+    bool is_bulk = !known->has_cache && !has_small_requests(recent_traffic_sum(&estimator->recent));
+    if (((is_bulk || seems_uncached(estimator)) && measure_uncached(estimator)) ||
+        (!is_bulk && measure_cached(estimator))) {
         estimator->episode_measurements++;
         estimator->revision++;
     }

@@ -96,9 +96,9 @@ void model_learn(struct model *model, struct work work, double seconds, double e
     if (work.bytes == 0 || seconds <= 0)
         return;
 
-    /* A surprise is more likely a change in the device than so bad a measurement. */
+    /* A surprise is more likely a change in the device than so bad a measurement or model. */
     double surprise = log(seconds / model_seconds(model, work));
-    if (fabs(surprise) > 2 * error)
+    if (fabs(surprise) > 2 * sqrt(error * error + model_variance(model, work)))
         doubt_speed(model, surprise * surprise / 2);
     correct(model, work, seconds, error);
 }

@@ -6,6 +6,10 @@
 . "$BATS_TEST_DIRNAME/../helpers.bash"
 
 setup() {
+    open_module_lab
+}
+
+open_module_lab() {
     lab_open
     mkdir -m 755 "$LAB/run"
     cluster_copy "$TEST_TEMPLATE" "$LAB/data"
@@ -73,4 +77,19 @@ hold() {
 
 files_synced() {
     reports '.[-1].files_synced'
+}
+
+# request PATH...: from the data directory.
+request() {
+    (cd "$PGDATA" && stat --format='%n %i' "$@") >"$LAB/draft"
+    mv "$LAB/draft" "$LAB/requests"
+}
+
+has_its_blocks() {
+    local extents
+    extents=$(filefrag -v "$1") && [[ $extents != *delalloc* ]]
+}
+
+is_waiting_in() {
+    [[ $(sql "SELECT count(*) FROM pg_stat_activity WHERE wait_event ILIKE '$1'") == 1 ]]
 }

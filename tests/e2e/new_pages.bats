@@ -14,17 +14,6 @@ new_table() {
     TABLE=$(sql "SELECT pg_relation_filepath('t')")
 }
 
-# request PATH...: from the data directory.
-request() {
-    (cd "$PGDATA" && stat --format='%n %i' "$@") >"$LAB/draft"
-    mv "$LAB/draft" "$LAB/requests"
-}
-
-has_its_blocks() {
-    local extents
-    extents=$(filefrag -v "$1") && [[ $extents != *delalloc* ]]
-}
-
 # calls_on FILE: the ranges, in pages of 8 kB, that the trace shows being started.
 calls_on() {
     grep -oP "sync_file_range\(\d+<$1>, \K\d+, \d+" "$LAB/trace" |
@@ -138,7 +127,7 @@ calls_on() {
     dirty_buffers
     # Each read of the count gives another number.
     trace "$(checkpointer)" --trace=read --inject=read:poke_exit=@arg2=39:when=1+2 \
-        --trace-path="/sys/fs/ext4/$(basename "$(realpath "/sys/dev/block/$(stat --format=%Hd:%Ld "$LAB")")")/msg_count"
+        --trace-path="$(msg_count_file)"
     before=$(reports length)
     sql CHECKPOINT
     (($(grep -c INJECTED "$LAB/trace") > 0 && $(logged 'sync files') > 10))
@@ -162,25 +151,14 @@ calls_on() {
     (($(grep -c sync_file_range "$LAB/trace") == 1))
 }
 
-@test "under wal_level = minimal, where a commit syncs files, the checkpointer takes no requests" {
-    script
-    wait_for 20 reported 'length > 0 and all(.accepts_new_pages == 1)'
-    cluster_stop
-    cluster_set "wal_level = minimal" "max_wal_senders = 0"
-    script
-    wait_for 20 reported 'length > 0 and all(.accepts_new_pages == 0)'
+msg_count_file() {
+    echo "/sys/fs/ext4/$(basename "$(realpath "/sys/dev/block/$(stat --format=%Hd:%Ld "$LAB")")")/msg_count"
 }
 
-is_waiting_in() {
-    [[ $(sql "SELECT count(*) FROM pg_stat_activity WHERE wait_event = '$1'") == 1 ]]
-}
-
-@test "a backend that syncs a file by itself waits to learn how the checkpointer's call on it ends" {
-    ((PG_MAJOR < 17)) || skip "since 17 a build syncs its file only if a checkpoint has passed it"
-    new_table
-    sql "CREATE TABLE u (id int)"
+# sync_beside_flush STATEMENT [STRACE_OPTION...]: its fsync ends while the checkpointer's call on the
+# same file has not.
+sync_beside_flush() {
     checkpointer=$(checkpointer)
-    # The backend is held just before it syncs the new index.
     mkfifo "$LAB/commands"
     exec 8<>"$LAB/commands"
     spawn builder "$PG_BIN/psql" --no-psqlrc --quiet --tuples-only --no-align --file="$LAB/commands"
@@ -190,13 +168,20 @@ is_waiting_in() {
     spawn holder strace --attach="$builder" --decode-fds=path --trace=fsync \
         --inject=fsync:delay_enter=600s:when=1
     wait_for 30 grep -q attached "$LAB/holder.log"
-    echo "CREATE INDEX ON u (id); SELECT 'committed';" >&8
+    echo "$1; SELECT 'committed';" >&8
     wait_for 30 grep -q 'fsync(' "$LAB/holder.log"
 
-    trace "$checkpointer" --trace=sync_file_range --inject=sync_file_range:delay_enter=600s
-    request "$(grep -oP 'base/[^>]*' "$LAB/holder.log")"
-    wait_for 30 is_waiting_in DataFileFlush
+    file=$(grep -oP 'base/[^>]*' "$LAB/holder.log")
+    trace "$checkpointer" --trace=sync_file_range,read --inject=sync_file_range:delay_enter=600s \
+        --trace-path="$PGDATA/$file" --trace-path="$(msg_count_file)" "${@:2}"
+    request "$file"
+    wait_for 30 grep -q sync_file_range "$LAB/trace"
     reap holder KILL
+}
+
+# To the backend, ext4 seems to have logged since the checkpointer looked.
+waits_for_the_outcome() {
+    sync_beside_flush "$1" --inject=read:poke_exit=@arg2=39393939
     sleeps() { awk '/^voluntary_ctxt/ { print $2 }' "/proc/$builder/status"; }
     has_slept() { (($(sleeps) > $1)); }
     wait_for 30 has_slept $(($(sleeps) + 200))
@@ -204,6 +189,31 @@ is_waiting_in() {
     run -1 grep committed "$LAB/builder.log"
     reap strace KILL
     wait_for 30 grep -q committed "$LAB/builder.log"
+}
+
+@test "if ext4 has logged, an index build waits to learn how the checkpointer's call on its file ends" {
+    ((PG_MAJOR < 17)) || skip "since 17 a build syncs its file only if a checkpoint has passed it"
+    new_table
+    sql "CREATE TABLE u (id int)"
+    waits_for_the_outcome "CREATE INDEX ON u (id)"
+}
+
+LOAD="CREATE TABLE u AS SELECT generate_series(1, 100000)"
+
+@test "so does a commit that syncs its table, under wal_level = minimal" {
+    cluster_set "wal_level = minimal" "max_wal_senders = 0"
+    new_table
+    waits_for_the_outcome "$LOAD"
+}
+
+@test "otherwise that commit waits for nothing, even if the checkpointer hangs in its call" {
+    cluster_set "wal_level = minimal" "max_wal_senders = 0"
+    new_table
+    messages=$(cat "$(msg_count_file)")
+    sync_beside_flush "$LOAD"
+    wait_for 30 grep -q committed "$LAB/builder.log" || {
+        [[ $(cat "$(msg_count_file)") != "$messages" ]] && skip "ext4 has logged meanwhile"
+    }
 }
 
 @test "flush hints over new pages are kept, although the daemon offers to take them over" {

@@ -426,11 +426,44 @@ TEST(flushes_go_back_to_postgres_for_a_surge_of_wal_and_no_longer)
     assert_between(outcome.deferred_share, 0.9, 0.99);
 }
 
+#define LOAD(...)                                                                                  \
+    ORDINARY("disk=cloud", "tps=200", "checkpoint_seconds=300", "first_checkpoint_at=1000",        \
+             "seconds=60", "load_at=1", "load_mb=1200", __VA_ARGS__)
+
+TEST(a_bulk_load_is_drained_in_its_gaps_or_after_it_and_is_not_slowed)
+{
+    const struct scenario loads[] = {LOAD("load_mb_per_second=70"), LOAD("load_mb_per_second=300")};
+
+    for (size_t i = 0; i < LENGTH(loads); i++) {
+        struct scenario only_wal = loads[i];
+        only_wal.floor = 1;
+        struct outcome floor = sim_run(&only_wal), stock = sim_run(&loads[i]),
+                       paced = run_with_module(loads[i]);
+        assert_true(stock.late_share > floor.late_share + 0.1);
+        assert_between(paced.late_share, 0, floor.late_share + 0.01);
+        assert_between(paced.load_seconds, 1, stock.load_seconds * 1.05);
+        assert_false(paced.known.has_cache);
+    }
+}
+
+TEST(where_a_loads_wal_leaves_no_gaps_before_an_fsync_it_is_no_worse_than_stock)
+{
+    const struct scenario loads[] = {LOAD("max_wal_mb=1024"), LOAD("load_syncs=1")};
+
+    for (size_t i = 0; i < LENGTH(loads); i++) {
+        struct outcome stock = sim_run(&loads[i]), paced = run_with_module(loads[i]);
+        assert_between(paced.late_share, 0, stock.late_share + 0.005);
+        assert_between(paced.load_seconds, 1, stock.load_seconds * 1.05);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(seeded_disks_and_loads_stay_within_bounds),
         cmocka_unit_test(the_benchmarks_loads_are_cured),
+        cmocka_unit_test(a_bulk_load_is_drained_in_its_gaps_or_after_it_and_is_not_slowed),
+        cmocka_unit_test(where_a_loads_wal_leaves_no_gaps_before_an_fsync_it_is_no_worse_than_stock),
         cmocka_unit_test(ordinary_servers_are_cured_from_the_first_second),
         cmocka_unit_test(near_an_arrays_limit_cleaning_ahead_takes_the_flushers_stalls_away),
         cmocka_unit_test(

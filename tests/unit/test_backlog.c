@@ -162,9 +162,25 @@ TEST(a_span_is_shorter_the_denser_the_snapshot_and_stays_so_while_that_is_swept)
     assert_int_equal(backlog_span_bytes(&f.backlog, 0), CHUNK_BYTES);
 }
 
+TEST(a_temporary_file_joins_the_backlog_only_at_its_own_age)
+{
+    struct fixture f = {.backlog = {.expiring_age_usec = 5, .temporary_age_usec = 20}};
+    snapshot(&f);
+
+    for (uint64_t age = 19; age <= 20; age++) {
+        f.files[0].drainable = f.files[0].is_temporary = true;
+        f.files[0].age_usec = age;
+        backlog_replace(&f.backlog, f.pointers, 3);
+        assert_int_equal(f.backlog.temporary.requests, 4);
+        assert_int_equal(f.backlog.work.requests, age == 20 ? 12 : 8);
+        assert_int_equal(f.backlog.expiring.requests, age == 20 ? 4 : 0);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_temporary_file_joins_the_backlog_only_at_its_own_age),
         cmocka_unit_test(each_run_of_blocks_is_one_request),
         cmocka_unit_test(new_blocks_that_nobody_can_drain_are_left_with_those_of_their_folio),
         cmocka_unit_test(the_sweep_can_keep_to_the_files_that_are_about_to_expire),
