@@ -53,8 +53,9 @@ wakes_twice() {
     checkpointer=$(checkpointer)
     trace "$checkpointer" --trace=fsync --inject=fsync:error=EIO \
         --trace-path="$PGDATA/pg_wal/xlogtemp.$checkpointer"
-    checkpoint_spread # which switches to the next segment
+    checkpoint_spread # which leaves one segment, and recycles it
     grep -q INJECTED "$LAB/trace"
+    switch_segment
     wakes_twice
     ahead_are 3
     [[ ! -e $PGDATA/pg_wal/xlogtemp.$checkpointer ]]
