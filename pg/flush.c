@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "access/xlog.h"
+#include "catalog/storage.h"
 #include "miscadmin.h"
 #include "storage/pmsignal.h"
 #include "utils/wait_event.h"
@@ -24,6 +25,8 @@
 
 /* Twice what ext4 keeps back for the metadata of delayed writes. */
 #define ROOM_BYTES (UINT64_C(32) << 20)
+
+#define TEMPORARY_SLICE_BYTES (UINT32_C(1) << 20)
 
 static bool is_unable; /* for good, as in a container without /sys */
 
@@ -67,6 +70,20 @@ static bool has_lost_a_page(int fd, const struct pace_flush *request, void *view
     return false;
 }
 
+/* Within the file as it is now. A discard leaves one, even if a read has brought the page back. */
+static bool has_hole(int fd, const struct pace_flush *request, off_t old_size)
+{
+    struct extent extent = {EXTENT_WRITTEN, request->offset};
+    uint64_t end = Min(request->offset + request->bytes, (uint64_t)old_size);
+    struct stat file;
+
+    while (extent.kind != EXTENT_HOLE && extent.end < end)
+        if (extent_at(fd, extent.end, end, &extent) < 0)
+            return false;
+    return extent.kind == EXTENT_HOLE && fstat(fd, &file) == 0 &&
+           extent.end <= (uint64_t)file.st_size;
+}
+
 /*
  * Returns an errno if pages were lost. For want of space ext4 discards them and still succeeds. It
  * logs that, but its log is also about other people's files, so the pages are looked at too.
@@ -83,6 +100,8 @@ static int start_writeback(int fd, const struct stat *file, const struct pace_fl
         is_unable = errno != EMFILE && errno != ENFILE && errno != ENOMEM && errno != EAGAIN;
         return 0;
     }
+
+    bool had_hole = has_hole(fd, request, file->st_size);
     pg_atomic_write_u64(&ckptd_shared->messages_before_flush, messages);
     pg_atomic_exchange_u64(&ckptd_shared->flushing_inode, file->st_ino);
     pg_atomic_exchange_u32(&ckptd_shared->flushes_temporary_file, is_temporary);
@@ -91,8 +110,12 @@ static int start_writeback(int fd, const struct stat *file, const struct pace_fl
         is_unable = errno == ENOSYS || errno == EPERM; /* a filter has refused the call */
         return is_unable || (!is_temporary && (errno == ENOMEM || errno == EINTR)) ? 0 : errno;
     }
-    return !is_ext4_silent(file->st_dev) && has_lost_a_page(fd, request, view, &residence) ? ENOSPC
-                                                                                           : 0;
+    if (is_ext4_silent(file->st_dev))
+        return 0;
+    return has_lost_a_page(fd, request, view, &residence) ||
+                   (!had_hole && has_hole(fd, request, file->st_size))
+               ? ENOSPC
+               : 0;
 }
 
 static void flush_file(int fd, const struct stat *file, const struct pace_flush *request,
@@ -121,6 +144,26 @@ static bool has_room(int fd)
     return fstatvfs(fd, &space) == 0 && space.f_bfree * space.f_frsize >= ROOM_BYTES;
 }
 
+/* Each slice is waited for, and no fsync would have written it. So it takes only time to spare. */
+static void flush_temporary_file(int fd, const struct stat *file, const struct pace_flush *request)
+{
+    struct pace_flush slice = *request;
+
+    for (uint32_t done = 0; done < request->bytes && temp_files_are_accepted() && pacing_has_time();
+         done += slice.bytes) {
+        slice.offset = request->offset + done;
+        slice.bytes = Min(request->bytes - done, TEMPORARY_SLICE_BYTES);
+        flush_file(fd, file, &slice, true);
+    }
+}
+
+/* Under wal_level = minimal, a commit logs a small file as it reads it back, and does not sync it.
+ */
+static bool may_be_read_back(const struct stat *file)
+{
+    return !XLogIsNeeded() && file->st_size <= (off_t)wal_skip_threshold * 1024;
+}
+
 void flush_serve(const struct pace_flush *request)
 {
     bool is_temporary = is_spill_path(request->path) && temp_files_are_accepted();
@@ -134,8 +177,12 @@ void flush_serve(const struct pace_flush *request)
     if (fd < 0)
         return;
     if (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_ino == request->inode &&
-        has_room(fd))
-        flush_file(fd, &file, request, is_temporary);
+        has_room(fd)) {
+        if (is_temporary)
+            flush_temporary_file(fd, &file, request);
+        else if (!may_be_read_back(&file))
+            flush_file(fd, &file, request, false);
+    }
     close(fd);
 
     if (is_unable) {

@@ -175,7 +175,7 @@ bool pacing_has_time(void)
     return !checkpointer_has_other_duty() && requests_queued_haste() == HASTE_NONE;
 }
 
-/* Its fsyncs would have to write the same pages, so that takes none of its time. */
+/* Starting new pages takes little time, and its fsyncs would mostly have to write them. */
 bool pacing_may_flush(void)
 {
     return pacing_has_time() ||

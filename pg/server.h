@@ -14,6 +14,7 @@
  */
 #pragma once
 
+#include <dlfcn.h>
 #include <signal.h>
 
 #if PG_VERSION_NUM >= 150000
@@ -28,8 +29,11 @@
 #define INSERTION_TIMELINE            GetWALInsertionTimeLine()
 #define OPEN_OR_MAKE_SEGMENT(segment) XLogFileInit(segment, INSERTION_TIMELINE)
 #else
-#define INSERTION_TIMELINE            ThisTimeLineID
-#define OPEN_OR_MAKE_SEGMENT(segment) XLogFileInit(segment, &(bool){true}, true)
+#define INSERTION_TIMELINE ThisTimeLineID
+/* A minor release dropped the last two arguments, and both architectures ignore extra ones. */
+#define OPEN_OR_MAKE_SEGMENT(segment)                                                              \
+    ((int (*)(XLogSegNo, bool *, bool))dlsym(RTLD_DEFAULT, "XLogFileInit"))(segment,               \
+                                                                            &(bool){true}, true)
 #endif
 
 /* By the type that a new process has when it deletes PostmasterContext. */

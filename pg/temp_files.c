@@ -26,6 +26,11 @@ static bool has_spoiled_one(void)
 /* There is room for one name, and a disk that fails is better left alone. */
 bool temp_files_are_accepted(void)
 {
+    char *path = ckptd_shared->spoiled_path;
+
+    /* A later process may get the same id, and so the same name. */
+    if (has_spoiled_one() && *path && access(path, F_OK) != 0 && errno == ENOENT)
+        *path = '\0';
     return is_hooked && !has_spoiled_one() && flush_is_possible();
 }
 
@@ -57,14 +62,16 @@ static bool is_spoiled(int fd)
            (file.st_dev == spoiled.st_dev && file.st_ino == spoiled.st_ino);
 }
 
-/* Half a block at a time, since the read need not begin where a block does. */
-static bool may_have_empty_block(const char *data, size_t bytes)
+/* The blocks at either end may have been read only in part. */
+static bool may_have_empty_block(const char *data, size_t bytes, off_t offset)
 {
-    static const char zeros[BLOCK_BYTES / 2];
+    static const char zeros[BLOCK_BYTES];
 
-    for (size_t offset = 0; offset < bytes; offset += sizeof(zeros))
-        if (memcmp(data + offset, zeros, Min(sizeof(zeros), bytes - offset)) == 0)
+    for (size_t at = 0, length; at < bytes; at += length) {
+        length = Min(BLOCK_BYTES - ((size_t)offset + at) % BLOCK_BYTES, bytes - at);
+        if (memcmp(data + at, zeros, length) == 0)
             return true;
+    }
     return false;
 }
 
@@ -73,11 +80,11 @@ static bool may_have_empty_block(const char *data, size_t bytes)
  * query. A page that it has discarded reads as zeros, and any other failure is on the file's
  * record. That is read by waiting for a range in which there is nothing.
  */
-static bool was_sound(int fd, const char *data, size_t bytes)
+static bool was_sound(int fd, const char *data, size_t bytes, off_t offset)
 {
     pg_memory_barrier();
     if (pg_atomic_read_u32(&ckptd_shared->flushes_temporary_file) &&
-        (may_have_empty_block(data, bytes) ||
+        (may_have_empty_block(data, bytes, offset) ||
          sync_file_range(fd, INT64_MAX / 2, 1, SYNC_FILE_RANGE_WAIT_BEFORE) != 0))
         flush_await(fd);
     pg_read_barrier();
@@ -89,7 +96,7 @@ static ssize_t hook_pread(int fd, void *data, size_t bytes, off_t offset)
     ssize_t result = pread(fd, data, bytes, offset);
 
     if (result <= 0 || *my_wait_event_info != WAIT_EVENT_BUFFILE_READ ||
-        was_sound(fd, data, (size_t)result))
+        was_sound(fd, data, (size_t)result, offset))
         return result;
     errno = EIO;
     return -1;

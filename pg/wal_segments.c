@@ -70,8 +70,10 @@ static bool make(XLogSegNo segment)
 {
     MemoryContext context = CurrentMemoryContext;
     uint32 wait_event = *my_wait_event_info, holds = InterruptHoldoffCount;
+    bool exits_on_error = ExitOnAnyError;
     volatile bool is_made = false;
 
+    ExitOnAnyError = false;
     is_making = true;
     HOLD_INTERRUPTS();
     PG_TRY();
@@ -81,11 +83,18 @@ static bool make(XLogSegNo segment)
     char path[MAXPGPATH];
 
     MemoryContextSwitchTo(context);
+    HOLD_INTERRUPTS();
+    ErrorData *error = CopyErrorData();
     FlushErrorState();
+    if (error->saved_errno != ECANCELED)
+        ereport(LOG,
+                errmsg("ckptd could not make a WAL segment ahead of need: %s", error->message));
+    FreeErrorData(error);
     snprintf(path, sizeof(path), XLOGDIR "/xlogtemp.%d", MyProcPid);
     unlink(path);
     PG_END_TRY();
     InterruptHoldoffCount = holds;
+    ExitOnAnyError = exits_on_error;
     is_making = false;
     pgstat_report_wait_start(wait_event);
     return is_made;

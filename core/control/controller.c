@@ -549,8 +549,9 @@ struct decision controller_step(struct controller *c, const struct sample *sampl
     c->mode = choose_mode(c, sample, is_late);
     c->pace.is_pressed = pass_seconds > seconds_of(sample->expires_in_usec);
 
-    /* Commits then wait whatever the pace is, and it is needed whole when the load ends. */
-    if (!trends_show_bulk_wal(&c->trends))
+    /* Beside bulk WAL, commits wait whatever the pace is, and it is needed when that ends. */
+    if (!trends_show_bulk_wal(&c->trends) ||
+        (c->congestion.congested_usec == 0 && !congestion_has_hurt(&c->congestion)))
         adjust_pace(c, earned);
 
     double wanted = wanted_rate(c, sample, harmless);

@@ -167,11 +167,11 @@ static void walk_situation(struct walk *walk, struct situation *situation)
     WALK_SMALL(walk, situation->is_mapped, 1);
     WALK_SMALL(walk, situation->sweeps_somewhere, 1);
     WALK_SMALL(walk, situation->exposes_commits, 1);
-    WALK_SMALL(walk, situation->wal_is_exposed, 1);
     WALK_SMALL(walk, situation->has_uncached_device, 1);
     WALK_SMALL(walk, situation->scan_is_behind, 1);
     WALK_SMALL(walk, situation->has_busy_neighbour, 1);
     WALK_SMALL(walk, situation->waits_its_turn, 1);
+    WALK_SMALL(walk, situation->wal_is_exposed, 1);
 }
 
 static void walk_tick(struct walk *walk, struct tick *tick)

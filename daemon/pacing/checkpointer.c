@@ -76,8 +76,10 @@ bool checkpointer_takes_new_pages(const struct checkpointer *checkpointer)
 
 bool checkpointer_takes_temporary_files(const struct checkpointer *checkpointer)
 {
-    return checkpointer_takes_new_pages(checkpointer) &&
-           checkpointer->lease.report.accepts_temporary_files;
+    const struct pace_report *report = &checkpointer->lease.report;
+
+    return checkpointer_takes_new_pages(checkpointer) && report->accepts_temporary_files &&
+           (report->phase == PACE_PHASE_IDLE || report->exemption == PACE_EXEMPT_NO);
 }
 
 bool checkpointer_request_flush(struct checkpointer *checkpointer, const struct pace_flush *request)

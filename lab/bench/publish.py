@@ -123,6 +123,7 @@ def summary(data: Data) -> str:
 
 LATENCY = "runs p50_ms p99_ms max_ms late_percent tps".split()
 PRICE = "longest_sync_s longest_checkpoint_s peak_wal_mb written_mb cpu_percent".split()
+JOB = "p99_ms max_ms late_percent job_s longest_checkpoint_s peak_wal_mb written_mb".split()
 MAIN, EVERYONE = list(plan.MAIN_ROWS), list(plan.CONTENDERS)
 OTHERS = [row + part for row in plan.OTHER_ROWS for part in ("", SECOND)]
 POLICIES = ["no-checkpoint-flush", *plan.POLICIES]
@@ -133,6 +134,7 @@ TABLES: dict[str, Callable[[Data], str]] = {
     "main": partial(listing, MAIN, USUAL, LATENCY),
     "price": partial(listing, MAIN, ["stock", "daemon", "ckptd"], [*PRICE, "stolen_percent"]),
     "others": partial(listing, OTHERS, USUAL, LATENCY + PRICE),
+    "jobs": partial(listing, list(plan.JOB_ROWS), USUAL, JOB),
     "flat-out": partial(listing, list(plan.FLAT_OUT_ROWS), USUAL, LATENCY + PRICE),
     "policies": partial(listing, ["array"], POLICIES, LATENCY),
     "capacity": partial(listing, MAIN, ["ckptd"], ["iops", "fio_iops"]),

@@ -198,6 +198,15 @@ waits_for_the_outcome() {
     waits_for_the_outcome "CREATE INDEX ON u (id)"
 }
 
+@test "under wal_level = minimal, a file so small that a commit would read it back is left alone" {
+    cluster_set "wal_level = minimal" "max_wal_senders = 0"
+    new_table
+    trace "$(checkpointer)" --trace=sync_file_range
+    request global/1262 "$TABLE"
+    wait_for 60 grep -qF "$TABLE>" "$LAB/trace"
+    (($(grep -c sync_file_range "$LAB/trace") == 1))
+}
+
 LOAD="CREATE TABLE u AS SELECT generate_series(1, 100000)"
 
 @test "so does a commit that syncs its table, under wal_level = minimal" {

@@ -59,6 +59,7 @@ wakes_twice() {
     wakes_twice
     ahead_are 3
     [[ ! -e $PGDATA/pg_wal/xlogtemp.$checkpointer ]]
+    server_said 'could not make a WAL segment ahead of need: .*Input/output error'
     run -1 server_said 'ERROR\|PANIC'
 
     reap strace
@@ -67,6 +68,7 @@ wakes_twice() {
 }
 
 @test "a shutdown does not wait for the rest of a segment" {
+    cluster_set "exit_on_error = on" # which must not make much of the segment that is given up
     script
     checkpointer=$(checkpointer)
     trace "$checkpointer" --trace=sync_file_range --inject=sync_file_range:delay_exit=2s \
@@ -75,5 +77,6 @@ wakes_twice() {
     wait_for 30 grep -q DELAYED "$LAB/trace"
     cluster_stop
     (($(grep -c sync_file_range "$LAB/trace") < 16)) # of 64
-    server_said 'database system is shut down'
+    server_said 'checkpoint starting: shutdown'
+    run -1 server_said 'xlogtemp'
 }
