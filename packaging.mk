@@ -1,6 +1,8 @@
 # Installing, and what is shipped. The Makefile includes this.
 
 PKGLIBDIR  ?= $(shell $(PG_CONFIG) --pkglibdir)
+PGEXTENSIONDIR ?= $(shell $(PG_CONFIG) --sharedir)/extension
+EXTENSION  := ckptd.control ckptd--1.sql
 MANDIR     ?= $(PREFIX)/share/man
 BASHDIR    ?= $(PREFIX)/share/bash-completion/completions
 ZSHDIR     ?= $(PREFIX)/share/zsh/site-functions
@@ -62,6 +64,7 @@ endif
 
 install-module: $(MODULE)
 	$(call put,755,$(MODULE),$(PKGLIBDIR)/ckptd.so)
+	install -D -m 644 -t '$(DESTDIR)$(PGEXTENSIONDIR)' $(EXTENSION:%=pg/%)
 
 # A configuration that was edited stays, and so do drop-in files, the user and the state directory.
 uninstall:
@@ -70,7 +73,7 @@ ifeq ($(DESTDIR),)
 	@echo 'A cluster that still has ckptd in shared_preload_libraries will not start again.'
 endif
 	$(call shipped,remove)
-	rm -f '$(DESTDIR)$(PKGLIBDIR)/ckptd.so'
+	rm -f '$(DESTDIR)$(PKGLIBDIR)/ckptd.so' $(EXTENSION:%='$(DESTDIR)$(PGEXTENSIONDIR)/%')
 	rm -rf '$(DESTDIR)$(DOCDIR)' '$(DESTDIR)$(SHAREDIR)'
 	! cmp -s conf/ckptd.ini '$(DESTDIR)$(CONFIG_FILE)' || { rm '$(DESTDIR)$(CONFIG_FILE)' && \
 		rmdir --ignore-fail-on-non-empty '$(DESTDIR)$(dir $(CONFIG_FILE))'; }

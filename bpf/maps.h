@@ -84,7 +84,8 @@ struct probe_file {
     __u64 age_jiffies;  /* by then, as the kernel's flusher counts it */
     __u32 generation;
     __u32 traits;
-    __u64 depth;
+    __u32 depth;
+    __u32 process;                                  /* that dirtied that page */
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
 };
 

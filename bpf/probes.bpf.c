@@ -314,6 +314,7 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
         file->age_jiffies = bpf_jiffies64() - inode->dirtied_when;
+        file->process = (__u32)(bpf_get_current_pid_tgid() >> 32);
         if (bytes > WHOLE_FOLIO_BYTES)
             __sync_fetch_and_or(&file->traits, PROBE_HAS_LARGE_FOLIOS);
         watch_key.inode = file->watch_inode;

@@ -8,6 +8,8 @@
 
 #include "base/cleanup.h"
 #include "base/clock.h"
+#include "daemon/api/sampler_link.h"
+#include "daemon/config/changes.h"
 #include "daemon/diagnosis/checkpoint_log.h"
 #include "daemon/diagnosis/diagnosis.h"
 #include "daemon/host/log.h"
@@ -43,6 +45,8 @@ static void on_change(void *context, const struct change *change)
 {
     struct manager *m = context;
 
+    if (change->kind == CLUSTER_REMOVED || change->kind == CLUSTER_REPLACED)
+        sampler_link_close(change->cluster);
     pacing_note_change(change, &m->stored);
     diagnosis_note_change(change, &m->inventory);
 }
@@ -50,6 +54,11 @@ static void on_change(void *context, const struct change *change)
 static void on_summary(void *context, struct cluster *cluster, const struct pace_summary *summary)
 {
     checkpoint_log_note_summary(&((struct manager *)context)->inventory, cluster, summary);
+}
+
+static void on_sampler(void *context, struct cluster *cluster, int fd)
+{
+    sampler_link_open(&((struct manager *)context)->view, cluster, fd);
 }
 
 static void on_urgency(void *context)
@@ -116,6 +125,7 @@ static void reload(void *context)
     }
 
     keep_fixed_settings(&m->config.daemon.settings, &fresh.daemon.settings);
+    changes_log(&m->config, &fresh);
     config_free(&m->config);
     m->config = fresh;
     inventory_reconfigure(&m->inventory);
@@ -170,6 +180,7 @@ int manager_start(struct manager *m, const char *config_path, struct config *con
                                           .snapshot = &m->snapshot,
                                           .context = m,
                                           .on_summary = on_summary,
+                                          .on_sampler = on_sampler,
                                           .on_urgency = on_urgency};
     m->view = (struct view){.inventory = &m->inventory,
                             .snapshot = &m->snapshot,

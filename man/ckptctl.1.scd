@@ -33,11 +33,11 @@ command takes, with an example.
 	Prints a row for each checkpoint. Most of the figures need the module.
 
 *stalls*
-	Lists each period of slow commits, with its likely cause and the evidence.
+	Lists each period in which sessions were held up, with its cause and a remedy.
 
 *doctor*
 	Checks the kernel, the privileges, the filesystems, the module and the
-	settings, and gives the fix for each finding. It runs *postgres -C* as each
+	settings, and gives the fix for each finding. It runs *postgres -C* and *psql* as each
 	cluster's user.
 
 *report*
@@ -79,6 +79,9 @@ command takes, with an example.
 *--limit* _N_
 	Show only the latest _N_ records, or at most _N_ files.
 
+*--verdict* _WORD_
+	Show only the stalls that have that cause, such as *lock*.
+
 *--count* _N_
 	Stop watching after _N_ samples.
 
@@ -87,10 +90,10 @@ command takes, with an example.
 	*ms*, *s*, *min* (or *m*), *h* and *d*, such as 90s or 1.5h.
 
 *--csv*
-	Print the history as CSV.
+	Print the history or the stalls as CSV.
 
 *-w*, *--warning* _DURATION_, *-c*, *--critical* _DURATION_
-	Set the check's thresholds for the 99th percentile of commit latency. The
+	Set the check's thresholds for the 99th percentile of WAL flushes. The
 	defaults are 250ms and 2s.
 
 *--backlog-warning* _SIZE_, *--backlog-critical* _SIZE_

@@ -6,7 +6,8 @@ MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 
 MODULE_big = ckptd
 ifneq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
-OBJS = backends.o bgwriter.o checkpoint.o connection.o flush.o hooks.o losses.o module.o pacing.o \
+OBJS = backends.o bgwriter.o checkpoint.o connection.o documents.o flush.o \
+	sampler.o waits.o hooks.o losses.o module.o pacing.o \
 	redirect.o requests.o shared.o shutdown.o start.o summary.o temp_files.o \
 	wait_events.o wal_segments.o
 else

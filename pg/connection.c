@@ -26,7 +26,7 @@
 
 static struct {
     int fd;
-    struct sockaddr_un address;
+    char path[MAXPGPATH];
     bool attached;
     char logged_cause[80];
     struct pace_lease answer; /* the latest */
@@ -89,25 +89,41 @@ static bool detach(const char *cause)
 }
 
 /* User ids mean little inside a container, so the socket is trusted for where it lies. */
-static bool connect_to_daemon(void)
+int connection_open(const char **cause)
 {
-    char directory[sizeof(peer.address.sun_path)];
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    char directory[sizeof(address.sun_path)];
     struct stat st;
 
-    if (!is_absolute_path(ckptd_socket) || strlen(ckptd_socket) >= sizeof(directory))
-        return detach("ckptd.socket must be an absolute path of at most 107 bytes");
+    if (!is_absolute_path(ckptd_socket) || strlen(ckptd_socket) >= sizeof(directory)) {
+        *cause = "ckptd.socket must be an absolute path of at most 107 bytes";
+        return -1;
+    }
     strlcpy(directory, ckptd_socket, sizeof(directory));
     get_parent_directory(directory);
-    if (stat(directory, &st) != 0)
-        return detach(strerror(errno));
-    if (st.st_mode & (S_IWGRP | S_IWOTH))
-        return detach("others than its owner can write to its directory");
+    bool is_found = stat(directory, &st) == 0;
+    if (!is_found || (st.st_mode & (S_IWGRP | S_IWOTH))) {
+        *cause = is_found ? "others than its owner can write to its directory" : strerror(errno);
+        return -1;
+    }
 
-    peer.address.sun_family = AF_UNIX;
-    strlcpy(peer.address.sun_path, ckptd_socket, sizeof(peer.address.sun_path));
-    peer.fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (peer.fd < 0 || connect(peer.fd, (struct sockaddr *)&peer.address, sizeof(peer.address)))
-        return detach(strerror(errno));
+    strlcpy(address.sun_path, ckptd_socket, sizeof(address.sun_path));
+    int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (fd >= 0 && connect(fd, (struct sockaddr *)&address, sizeof(address)) == 0)
+        return fd;
+    *cause = strerror(errno);
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+static bool connect_to_daemon(void)
+{
+    const char *cause = NULL;
+
+    if ((peer.fd = connection_open(&cause)) < 0)
+        return detach(cause);
+    strlcpy(peer.path, ckptd_socket, sizeof(peer.path));
     peer.answered = peer.sent;
     return true;
 }
@@ -116,7 +132,7 @@ static bool ensure_connection(void)
 {
     if (!ckptd_enabled)
         return detach("ckptd.enabled is off");
-    if (peer.fd >= 0 && strcmp(peer.address.sun_path, ckptd_socket) != 0)
+    if (peer.fd >= 0 && strcmp(peer.path, ckptd_socket) != 0)
         detach("ckptd.socket has changed");
     if (peer.fd >= 0)
         return true;

@@ -12,7 +12,7 @@ PG_MODULE_MAGIC;
 
 void _PG_init(void);
 
-bool ckptd_enabled;
+bool ckptd_enabled, ckptd_sample_waits;
 char *ckptd_socket;
 
 void _PG_init(void)
@@ -27,6 +27,9 @@ void _PG_init(void)
     DefineCustomStringVariable("ckptd.socket", "The path of the ckptd daemon's pace.sock.", NULL,
                                &ckptd_socket, "/run/ckptd/pace.sock", PGC_SIGHUP, 0, NULL, NULL,
                                NULL);
+    DefineCustomBoolVariable("ckptd.sample_waits",
+                             "Starts a worker that tells the ckptd daemon what sessions wait for.",
+                             NULL, &ckptd_sample_waits, true, PGC_POSTMASTER, 0, NULL, NULL, NULL);
     MarkGUCPrefixReserved("ckptd");
     module_start();
 }

@@ -12,9 +12,10 @@
 #include "port/atomics.h"
 
 #include "protocol/pace.h"
+#include "protocol/waits.h"
 
 /* module.c: the settings. */
-extern bool ckptd_enabled;
+extern bool ckptd_enabled, ckptd_sample_waits;
 extern char *ckptd_socket;
 
 /* hooks.c: the four calls that are intercepted, and what happens around each. */
@@ -137,6 +138,7 @@ void summary_watch_shutdown(void);
 
 /* connection.c: the socket. No call blocks for longer than it is told to. */
 uint64_t monotonic_usec(void);
+int connection_open(const char **cause); /* a new one, or -1; the rest are the checkpointer's */
 bool connection_is_attached(void); /* it has been answered; until then, nothing waits for it */
 bool connection_is_opening(void);  /* it has yet to be */
 bool connection_has_flag(enum pace_lease_flag flag); /* in the latest answer */
@@ -163,6 +165,22 @@ bool deferral_holds(void);
 
 /* While it does: the time for which the buffers that will be evicted are to be written now. */
 uint64_t clean_ahead_usec(void);
+
+/* sampler.c: a background worker. It and the next two only explain, and change nothing. */
+void sampler_register(void);
+
+/* waits.c: what it samples. */
+bool waits_sample(uint64_t interval_usec, uint64_t target_usec); /* true if any session is busy */
+bool waits_have_stuck(void);
+void waits_take(struct waits_report *report); /* all since the last time */
+
+/* documents.c: what it fetches for the SQL views. */
+size_t documents_shared_bytes(void);
+void documents_find_memory(void);
+void documents_serve(void);
+unsigned documents_take_wanted(void);
+bool documents_are_awaited(void);
+void documents_store(enum document kind, const char *json, size_t bytes);
 
 /* start.c: how the module gets into the checkpointer. On an unknown major, passive.c instead. */
 void module_start(void);

@@ -9,6 +9,7 @@
  *   md.c, bufmgr.c  that it holds no lock under DataFileFlush or DataFileSync
  *   buffile.c       that a temporary file is read by pread(), under BufFileRead
  *   xlog.c          that XLogFileInit() raises its errors with no lock held, and its file's name
+ *   proc.c          that the clients' PGPROCs come first, and how each finds its status
  *   sync.c          that requests may be absorbed just before a file's fsync
  *   auxprocess.c    when PostmasterContext is deleted
  */
@@ -34,6 +35,28 @@
 #define OPEN_OR_MAKE_SEGMENT(segment)                                                              \
     ((int (*)(XLogSegNo, bool *, bool))dlsym(RTLD_DEFAULT, "XLogFileInit"))(segment,               \
                                                                             &(bool){true}, true)
+#endif
+
+#if PG_VERSION_NUM >= 170000
+#define TRANSACTION_OF(proc) ((proc)->vxid.lxid)
+#define STATUS_SLOT_OF(proc) ((int)((proc)-ProcGlobal->allProcs))
+#else
+#define TRANSACTION_OF(proc) ((proc)->lxid)
+#define STATUS_SLOT_OF(proc) ((proc)->backendId - 1)
+#endif
+
+#if PG_VERSION_NUM >= 150000
+#define IS_COMMITTING(proc) ((proc)->delayChkptFlags != 0)
+#else
+#define IS_COMMITTING(proc) ((proc)->delayChkpt)
+#endif
+
+#if PG_VERSION_NUM >= 180000
+#define IS_CHECKPOINTER(proc)        (STATUS_SLOT_OF(proc) == ProcGlobal->checkpointerProc)
+#define WAIT_EVENT_ASYNCHRONOUS_READ WAIT_EVENT_AIO_IO_COMPLETION
+#else
+#define IS_CHECKPOINTER(proc)        (&(proc)->procLatch == ProcGlobal->checkpointerLatch)
+#define WAIT_EVENT_ASYNCHRONOUS_READ WAIT_EVENT_DATA_FILE_PREFETCH
 #endif
 
 /* By the type that a new process has when it deletes PostmasterContext. */

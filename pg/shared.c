@@ -10,13 +10,14 @@ struct ckptd_shared *ckptd_shared;
 
 void shared_request_memory(void)
 {
-    RequestAddinShmemSpace(sizeof(*ckptd_shared));
+    RequestAddinShmemSpace(sizeof(*ckptd_shared) + documents_shared_bytes());
 }
 
 void shared_find_memory(void)
 {
     bool found;
 
+    documents_find_memory();
     ckptd_shared = ShmemInitStruct("ckptd", sizeof(*ckptd_shared), &found);
     if (found)
         return;

@@ -63,5 +63,7 @@ void module_start(void)
     backends_hook();
     temp_files_hook();
     requests_watch_statements();
+    if (ckptd_sample_waits)
+        sampler_register();
     MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
 }

@@ -178,3 +178,11 @@ server_process() {
 checkpointer() {
     server_process checkpointer
 }
+
+# The server looks for extensions only in its own directory, which a test must not write to.
+load_extension_script() {
+    {
+        echo "CREATE SCHEMA ckptd; SET search_path = ckptd;"
+        sed '1d; s/MODULE_PATHNAME/ckptd/' "$LAB_TREE/pg/ckptd--1.sql"
+    } | "$PG_BIN/psql" --no-psqlrc --quiet --set=ON_ERROR_STOP=1
+}

@@ -34,6 +34,7 @@ struct dirty_file {
     struct file_id id;
     uint64_t watch_inode;
     uint32_t generation;            /* tells it from a later file with the same inode */
+    uint32_t process;               /* that dirtied it last */
     char path[RELATIVE_PATH_BYTES]; /* below the watched directory */
     bool drainable;
     bool is_temporary; /* it may well be deleted unwritten, so it is left until it nears its expiry

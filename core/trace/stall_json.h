@@ -3,6 +3,6 @@
 
 #include <jansson.h>
 
-#include "core/verdict/stall.h"
+#include "core/verdict/verdict.h"
 
 json_t *stall_record(const struct stall *stall);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "protocol/json.h"
+#include "protocol/values.h"
 
 /* No honest value is beyond this, and sums of such cannot overflow. */
 #define MAX_VALUE 4e15
@@ -195,6 +196,25 @@ static void walk_tick(struct walk *walk, struct tick *tick)
         walk_count(walk, &tick->sent[each].requests);
         walk_count(walk, &tick->sent[each].bytes);
     }
+
+    /* Those that release 0.1.0 has recorded end here. */
+    if (!walk->written && walk->next == json_array_size(walk->read))
+        return;
+    WALK_SMALL(walk, tick->is_sampled, 1);
+    walk_count(walk, &tick->read_usec);
+    walk_work(walk, &tick->read);
+    for (struct wait_totals *each = tick->waits; each < tick->waits + WAIT_KINDS; each++) {
+        walk_count(walk, &each->session_usec);
+        walk_count(walk, &each->stuck_usec);
+        walk_count(walk, &each->longest_usec);
+        walk_count(walk, &each->sessions);
+    }
+
+    /* Of their paths and queries, a trace has nothing. */
+    for (struct party *each = tick->parties; each < tick->parties + ROLES; each++) {
+        walk_real(walk, &each->weight);
+        WALK_SMALL(walk, each->pid, UINT32_MAX);
+    }
 }
 
 static json_t *line_of(const char *kind, const char *name, struct walk walk)
@@ -237,7 +257,8 @@ json_t *trace_tick(const char *cluster, const struct tick *tick)
 
     walk_tick(&walk, &copy);
     json_t *line = line_of("tick", cluster, walk);
-    json_object_set_new(line, "process", field_text(tick->other));
+    json_object_set_new(line, "process", field_text(tick->parties[ROLE_OTHER].name));
+    json_object_set_new(line, "backend_type", field_text(tick->parties[ROLE_BACKEND].type));
     return line;
 }
 
@@ -272,9 +293,13 @@ bool trace_read_tick(const json_t *line, struct tick *tick)
 {
     struct walk walk = {.read = json_object_get(line, "values")};
 
+    struct party *other = &tick->parties[ROLE_OTHER], *backend = &tick->parties[ROLE_BACKEND];
+
     *tick = (struct tick){0};
     walk_tick(&walk, tick);
-    snprintf(tick->other, sizeof(tick->other), "%s",
-             json_string_value(json_object_get(line, "process")) ?: "");
+    snprintf(other->name, sizeof(other->name), "%s", string_at(line, "process"));
+    snprintf(backend->type, sizeof(backend->type), "%s", string_at(line, "backend_type"));
+    if (other->name[0] && other->weight == 0)
+        other->weight = work_cost(tick->sent[SOURCE_OTHER]);
     return !walk.has_failed;
 }

@@ -1,8 +1,3 @@
-/*
- * A verdict comes from what the device was doing, never from what happened to be running. Each
- * request is credited to whoever sent it, so a checkpoint is blamed only if its own requests took
- * most of the device's time.
- */
 #include "stall.h"
 
 #include <string.h>
@@ -14,25 +9,17 @@
 /* A longer one is cut up, so that it is recorded, and so that its verdict can change. */
 #define MAX_STALL_USEC (300 * USEC_PER_SEC)
 
-/* Up to the second of these, a device that has been flooded can also complete nothing. */
-#define FROZEN_USEC        USEC_PER_SEC
-#define SURELY_FROZEN_USEC (5 * USEC_PER_SEC)
+/* With nothing else to show for it, a session has to be stuck for this many times the target. */
+#define UNBACKED_TARGETS 4
 
 /* A flood is so many times the usual traffic, and so many pages more. */
 #define FLOOD_FACTOR 3
 #define FLOOD_PAGES  128
 
+/* A cache may still be full of a flood's pages this much later. */
+#define AFTERMATH_USEC (10 * USEC_PER_SEC)
+
 #define CALM_SECONDS 10.0
-
-/* With no more in flight than this, and none larger, there is no queue to blame. */
-#define SHORT_QUEUE         4.0
-#define SMALL_REQUEST_BYTES 65536
-
-/* A device has slowed if commits wait while it does less than this share of what it used to. */
-#define SLOWED 0.5
-
-/* A flood is of a pattern that the model may price badly, so then the share is lower. */
-#define SLOWED_IN_FLOOD 0.15
 
 const char *source_name(enum source source)
 {
@@ -41,62 +28,172 @@ const char *source_name(enum source source)
     return names[source];
 }
 
-const char *verdict_name(enum verdict verdict)
+void wait_totals_add(struct wait_totals *sum, const struct wait_totals *more)
 {
-    static const char *const names[VERDICTS] = {"checkpoint",    "flusher", "throttling",
-                                                "other_process", "device",  "overload",
-                                                "drain",         "unknown"};
-    return names[verdict];
+    sum->session_usec += more->session_usec;
+    sum->stuck_usec += more->stuck_usec;
+    sum->query_id = more->longest_usec > sum->longest_usec ? more->query_id : sum->query_id;
+    sum->longest_usec = MAX(sum->longest_usec, more->longest_usec);
+    sum->sessions = MAX(sum->sessions, more->sessions);
 }
 
-static bool is_measured(const struct tick *tick)
+bool stall_is_measured(const struct stall *stall)
 {
-    return tick->seek_seconds > 0 && tick->byte_seconds > 0;
+    return stall->first.seek_seconds > 0 && stall->first.byte_seconds > 0;
 }
 
-/* The model at the onset prices all of a stall: a later one has adapted to what is to be judged. */
-static double price(const struct tick *onset, struct work work)
+double stall_price(const struct stall *stall, struct work work)
 {
-    struct model model = is_measured(onset)
-                             ? model_remembered(onset->seek_seconds, onset->byte_seconds)
-                             : model_prior();
+    struct model model = stall_is_measured(stall) ? model_remembered(stall->first.seek_seconds,
+                                                                     stall->first.byte_seconds)
+                                                  : model_prior();
     return model_seconds(&model, work);
+}
+
+static struct work work_at(struct rates rates, uint64_t usec)
+{
+    return work_scattered((uint64_t)(rates.requests * seconds_of(usec)),
+                          (uint64_t)(rates.bytes * seconds_of(usec)));
+}
+
+static bool is_flood(struct work work, struct work usual)
+{
+    return work.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
+           work.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
+}
+
+struct work stall_usual_work(const struct stall *stall)
+{
+    return work_at(stall->usual.traffic, stall->interval_usec);
+}
+
+bool stall_was_flooded(const struct stall *stall)
+{
+    return stall->follows_flood || is_flood(stall->traffic, stall_usual_work(stall));
+}
+
+/*
+ * Two samples in a row may have met two short waits. So a wait for the disk counts only if the
+ * probes show that to be slow, and any other only if it is long.
+ */
+static uint64_t felt_usec(const struct tick *tick, enum wait_kind kind)
+{
+    const struct wait_totals *waits = &tick->waits[kind];
+    bool counts = waits->longest_usec >= UNBACKED_TARGETS * tick->target_usec;
+
+    if (kind == WAITING_FOR_READ)
+        counts = 2 * tick->read_usec >= tick->target_usec;
+    else if (kind == WAITING_FOR_WAL || kind == WAITING_FOR_SEGMENT)
+        counts |= 4 * tick->longest_usec >= tick->target_usec;
+    else if (kind == WAITING_FOR_STANDBY)
+        counts = true;
+    return counts ? MIN(waits->stuck_usec, 2 * tick->interval_usec) : 0;
+}
+
+static uint64_t flush_usec(const struct tick *tick)
+{
+    bool counts = tick->slow_usec > 0 || tick->throttled_usec >= MAX(tick->target_usec, 1);
+
+    return counts ? MIN(tick->slow_usec + tick->throttled_usec, tick->interval_usec) : 0;
+}
+
+static uint64_t disk_usec(const struct tick *tick)
+{
+    uint64_t wal = felt_usec(tick, WAITING_FOR_WAL) + felt_usec(tick, WAITING_FOR_SEGMENT);
+    uint64_t data = MAX(felt_usec(tick, WAITING_FOR_READ), felt_usec(tick, WAITING_FOR_WRITE));
+
+    return MAX(flush_usec(tick), MIN(MAX(wal, data), tick->interval_usec));
+}
+
+static uint64_t waited_usec(const struct tick *tick)
+{
+    uint64_t usec = disk_usec(tick);
+
+    for (enum wait_kind kind = WAITING_FOR_LOCK; kind < WAIT_KINDS; kind++)
+        usec = MAX(usec, MIN(felt_usec(tick, kind), tick->interval_usec));
+    return usec;
+}
+
+/* Of a process that has gone, less is known than before. */
+static void keep_heavier(struct party *kept, const struct party *other)
+{
+    if (other->pid == kept->pid && kept->type[0] && !other->type[0])
+        kept->weight = fmax(kept->weight, other->weight);
+    else if (other->weight > 0 && other->weight >= kept->weight)
+        *kept = *other;
 }
 
 static void credit_sources(struct stall *stall, const struct tick *tick)
 {
-    for (enum source source = 0; source < SOURCES; source++)
-        stall->seconds[source] += price(&stall->first, tick->sent[source]);
-
-    double other = price(&stall->first, tick->sent[SOURCE_OTHER]);
-    if (tick->other[0] && other >= stall->other_seconds) {
-        stall->other_seconds = other;
-        memcpy(stall->other, tick->other, sizeof(stall->other));
+    for (enum source source = 0; source < SOURCES; source++) {
+        stall->sent[source] = work_add(stall->sent[source], tick->sent[source]);
+        stall->seconds[source] += stall_price(stall, tick->sent[source]);
+        stall->usual_seconds[source] +=
+            stall_price(stall, work_at(stall->usual.sent[source], tick->interval_usec));
     }
+    stall->read_seconds += stall_price(stall, tick->read);
+    for (enum role role = 0; role < ROLES; role++)
+        keep_heavier(&stall->parties[role], &tick->parties[role]);
+}
+
+/* The senders of the flood before weigh as much as two of its seconds. */
+static void inherit(struct stall *stall, const struct stall *before)
+{
+    double part = fmin(1, LEAD_IN_TICKS / seconds_of(before->interval_usec));
+
+    stall->follows_flood = true;
+    for (enum source source = 0; source < SOURCES; source++) {
+        stall->seconds[source] = part * before->seconds[source];
+        stall->usual_seconds[source] = part * before->usual_seconds[source];
+    }
+    stall->parties[ROLE_OTHER] = before->parties[ROLE_OTHER];
+    stall->parties[ROLE_OTHER].weight = 0; /* anybody who is seen now displaces it */
 }
 
 static void open_stall(struct stall_finder *finder, const struct tick *tick)
 {
+    const struct stall before = finder->stall;
     uint64_t age = MAX(tick->interval_usec, tick->longest_usec);
 
     finder->stall = (struct stall){.start_usec = tick->time_usec - MIN(age, tick->time_usec),
                                    .first = finder->calm_count ? finder->calm[0] : *tick,
                                    .usual = finder->usual};
     finder->is_open = true;
+    if (before.disk_usec > 0 && tick->time_usec - before.end_usec < AFTERMATH_USEC &&
+        is_flood(before.traffic, stall_usual_work(&before)))
+        inherit(&finder->stall, &before);
 }
 
 static void extend(struct stall *stall, const struct tick *tick)
 {
     stall->end_usec = tick->time_usec;
-    stall->slow_usec += MIN(tick->slow_usec + tick->throttled_usec, tick->interval_usec);
+    stall->slow_usec += waited_usec(tick);
+    stall->disk_usec += disk_usec(tick);
+    stall->flush_usec += flush_usec(tick);
     stall->throttled_usec += MIN(tick->throttled_usec, tick->interval_usec);
     stall->longest_usec = MAX(stall->longest_usec, tick->longest_usec);
     stall->frozen_usec = MAX(stall->frozen_usec, tick->frozen_usec);
+    stall->last = *tick;
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
+        if (felt_usec(tick, kind) > 0)
+            wait_totals_add(&stall->waits[kind], &tick->waits[kind]);
+
+    /* While sessions wait only for each other, the device is calm, and would dilute the rest. */
+    if (disk_usec(tick) == 0 && stall->disk_usec > 0) {
+        keep_heavier(&stall->parties[ROLE_HOLDER], &tick->parties[ROLE_HOLDER]);
+        keep_heavier(&stall->parties[ROLE_STANDBY], &tick->parties[ROLE_STANDBY]);
+        return;
+    }
     stall->interval_usec += tick->interval_usec;
     stall->completed = tally_add(stall->completed, tick->completed);
     stall->traffic = work_add(stall->traffic, tick->traffic);
-    stall->last = *tick;
     credit_sources(stall, tick);
+}
+
+static void follow_rates(struct rates *rates, struct work work, double seconds)
+{
+    smooth(&rates->requests, (double)work.requests / seconds, seconds, CALM_SECONDS);
+    smooth(&rates->bytes, (double)work.bytes / seconds, seconds, CALM_SECONDS);
 }
 
 /* A tick joins the usual rates as it leaves the lead-in, so a stall's first burst never does. */
@@ -106,10 +203,9 @@ static void note_calm(struct stall_finder *finder, const struct tick *tick)
 
     if (finder->calm_count == LEAD_IN_TICKS) {
         double seconds = seconds_of(MAX(oldest->interval_usec, 1));
-        smooth(&finder->usual.requests, (double)oldest->traffic.requests / seconds, seconds,
-               CALM_SECONDS);
-        smooth(&finder->usual.bytes, (double)oldest->traffic.bytes / seconds, seconds,
-               CALM_SECONDS);
+        follow_rates(&finder->usual.traffic, oldest->traffic, seconds);
+        for (enum source source = 0; source < SOURCES; source++)
+            follow_rates(&finder->usual.sent[source], oldest->sent[source], seconds);
     }
     memmove(&finder->calm[1], finder->calm, (LEAD_IN_TICKS - 1) * sizeof(*tick));
     finder->calm[0] = *tick;
@@ -124,15 +220,16 @@ bool stall_is_running(const struct stall_finder *finder)
 
 bool stall_observe(struct stall_finder *finder, const struct tick *tick)
 {
+    struct stall *stall = &finder->stall;
     bool ends;
 
-    if (tick->slow_usec > 0 || tick->throttled_usec >= MAX(tick->target_usec, 1)) {
+    if (waited_usec(tick) > 0) {
         if (!finder->is_open)
             open_stall(finder, tick);
         for (; finder->calm_count > 0; finder->calm_count--)
-            credit_sources(&finder->stall, &finder->calm[finder->calm_count - 1]);
-        extend(&finder->stall, tick);
-        ends = finder->stall.interval_usec >= MAX_STALL_USEC;
+            credit_sources(stall, &finder->calm[finder->calm_count - 1]);
+        extend(stall, tick);
+        ends = stall->interval_usec >= MAX_STALL_USEC || stall->slow_usec >= MAX_STALL_USEC;
     } else {
         note_calm(finder, tick);
         ends = finder->calm_count == LEAD_IN_TICKS;
@@ -150,77 +247,4 @@ double stall_share(const struct stall *stall, enum source source)
     for (enum source each = 0; each < SOURCES; each++)
         all += stall->seconds[each];
     return all > 0 ? stall->seconds[source] / all : 0;
-}
-
-static bool is_slow_with_no_queue(const struct stall *stall)
-{
-    struct tally completed = stall->completed;
-
-    return (double)completed.latency_usec < SHORT_QUEUE * (double)stall->slow_usec &&
-           completed.bytes < SMALL_REQUEST_BYTES * completed.count;
-}
-
-/* What the device would have been sent in the stall's time, had nothing changed. */
-static struct work usual_work(const struct stall *stall)
-{
-    double seconds = seconds_of(stall->interval_usec);
-
-    return work_scattered((uint64_t)(stall->usual.requests * seconds),
-                          (uint64_t)(stall->usual.bytes * seconds));
-}
-
-static bool was_flooded(const struct stall *stall)
-{
-    struct work usual = usual_work(stall);
-
-    return stall->traffic.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
-           stall->traffic.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
-}
-
-static bool has_slowed(const struct stall *stall)
-{
-    double share = was_flooded(stall) ? SLOWED_IN_FLOOD : SLOWED;
-
-    if (is_measured(&stall->first))
-        return price(&stall->first, stall->traffic) < share * seconds_of(stall->slow_usec);
-
-    /* A device also falls below its earlier rate when a cache that nobody knew of is full. */
-    return work_cost(stall->traffic) < share * work_cost(usual_work(stall)) &&
-           stall->last.cache_bytes == 0;
-}
-
-static bool was_frozen(const struct stall *stall)
-{
-    return stall->frozen_usec >=
-           MAX(was_flooded(stall) ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->slow_usec / 4);
-}
-
-enum verdict stall_verdict(const struct stall *stall)
-{
-    if (was_frozen(stall))
-        return VERDICT_DEVICE;
-    if (2 * stall->throttled_usec > stall->slow_usec)
-        return VERDICT_THROTTLING;
-
-    /* The flushes waited above the device: for a lock, a cgroup's limit, or the CPU. */
-    if (2 * (stall->completed.latency_usec + stall->frozen_usec) < stall->slow_usec)
-        return VERDICT_UNKNOWN;
-    if (is_slow_with_no_queue(stall) || has_slowed(stall))
-        return VERDICT_DEVICE;
-
-    double cluster = stall_share(stall, SOURCE_DRAIN) + stall_share(stall, SOURCE_BACKENDS) +
-                     stall_share(stall, SOURCE_WAL);
-    double checkpoint = stall_share(stall, SOURCE_CHECKPOINT);
-    double flusher = stall_share(stall, SOURCE_FLUSHER), other = stall_share(stall, SOURCE_OTHER);
-    double most = fmax(fmax(checkpoint, flusher), fmax(other, cluster));
-
-    if (most == 0)
-        return VERDICT_UNKNOWN;
-    if (most > cluster)
-        return most == other     ? VERDICT_OTHER_PROCESS
-               : most == flusher ? VERDICT_FLUSHER
-                                 : VERDICT_CHECKPOINT;
-    return stall_share(stall, SOURCE_DRAIN) > cluster / 2 && !stall->last.is_overloaded
-               ? VERDICT_DRAIN
-               : VERDICT_OVERLOAD;
 }

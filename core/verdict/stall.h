@@ -1,9 +1,11 @@
-/* Finds the periods in which a cluster's commits were slow, and says what made them so. */
+/* Finds the periods in which a cluster's sessions were held up, and gathers the evidence on each.
+ */
 #pragma once
 
 #include <stddef.h>
 
 #include "core/estimate/model.h"
+#include "protocol/waits.h"
 
 /* Whose requests a device has served. */
 enum source {
@@ -16,21 +18,31 @@ enum source {
     SOURCES
 };
 
-enum verdict {
-    VERDICT_CHECKPOINT,
-    VERDICT_FLUSHER,
-    VERDICT_THROTTLING,
-    VERDICT_OTHER_PROCESS,
-    VERDICT_DEVICE,
-    VERDICT_OVERLOAD,
-    VERDICT_DRAIN,
-    VERDICT_UNKNOWN,
-    VERDICTS
+/* Whom a verdict may name. */
+enum role {
+    ROLE_CHECKPOINTER,
+    ROLE_OTHER,   /* the busiest in SOURCE_OTHER */
+    ROLE_BACKEND, /* the busiest in SOURCE_BACKENDS */
+    ROLE_DIRTIER, /* the dirtiest file, and who wrote to it last */
+    ROLE_HOLDER,  /* of a lock */
+    ROLE_STANDBY,
+    ROLES
 };
 
 #define OTHER_NAME_BYTES 80
+#define PARTY_PATH_BYTES 256
 
-/* About a second in the life of a cluster, and of the device that has its WAL. */
+/* What is not known is zero, or empty. */
+struct party {
+    double weight; /* of several in one role, the heaviest is kept */
+    uint32_t pid, database, relation;
+    bool is_idle;
+    uint64_t query_id;
+    char name[OTHER_NAME_BYTES], type[32];
+    char path[PARTY_PATH_BYTES]; /* another cluster's directory, or a file from this one's */
+};
+
+/* About a second in the life of a cluster, and of the device that it waited for. */
 struct tick {
     uint64_t time_usec; /* of its end, since 1970 */
     uint64_t interval_usec;
@@ -39,11 +51,16 @@ struct tick {
     uint64_t throttled_usec; /* and in which the kernel held a writer of WAL */
     uint64_t longest_usec;   /* of the flushes that ended or are still running */
 
+    bool is_sampled; /* by the module */
+    struct wait_totals waits[WAIT_KINDS];
+
     uint64_t frozen_usec; /* for so long the device has completed nothing */
+    uint64_t read_usec;   /* what its reads have taken, or the oldest has so far */
     struct tally completed;
     struct work traffic;
     struct work sent[SOURCES];
-    char other[OTHER_NAME_BYTES]; /* the busiest in SOURCE_OTHER */
+    struct work read; /* the part of SOURCE_BACKENDS */
+    struct party parties[ROLES];
 
     double seek_seconds, byte_seconds; /* zero until the device has been measured */
     uint64_t cache_bytes;
@@ -56,21 +73,29 @@ struct rates {
     double requests, bytes;
 };
 
+struct usual {
+    struct rates traffic, sent[SOURCES];
+};
+
 struct stall {
-    uint64_t start_usec, end_usec; /* since 1970 */
-    uint64_t slow_usec, throttled_usec, longest_usec, frozen_usec;
+    uint64_t start_usec, end_usec;                  /* since 1970 */
+    uint64_t slow_usec;                             /* in which sessions waited for anything */
+    uint64_t disk_usec, flush_usec, throttled_usec; /* the parts of that, each within the last */
+    uint64_t longest_usec, frozen_usec;
+    struct wait_totals waits[WAIT_KINDS];
     struct tick first, last;
 
     /* Of its slow ticks. */
     uint64_t interval_usec;
     struct tally completed;
     struct work traffic;
-    struct rates usual; /* before them */
+    struct usual usual; /* before them */
 
     /* These include the ticks just before, in which a cache may have been filled. */
-    double seconds[SOURCES];
-    char other[OTHER_NAME_BYTES];
-    double other_seconds; /* in that one's busiest tick */
+    double seconds[SOURCES], usual_seconds[SOURCES], read_seconds;
+    struct work sent[SOURCES];
+    struct party parties[ROLES];
+    bool follows_flood;
 };
 
 #define LEAD_IN_TICKS 2
@@ -80,7 +105,7 @@ struct stall_finder {
     bool is_open;
     struct tick calm[LEAD_IN_TICKS]; /* the latest first */
     size_t calm_count;
-    struct rates usual;
+    struct usual usual;
 };
 
 /* True if that has ended a stall, which stays in `finder->stall` until the next call. */
@@ -89,10 +114,16 @@ bool stall_observe(struct stall_finder *finder, const struct tick *tick);
 /* Has the open one lasted long enough to count? */
 bool stall_is_running(const struct stall_finder *finder);
 
-enum verdict stall_verdict(const struct stall *stall);
-
 /* Of the device's time. */
 double stall_share(const struct stall *stall, enum source source);
 
+/* The device's time for that work, by the model at the onset: a later one has adapted. */
+double stall_price(const struct stall *stall, struct work work);
+bool stall_is_measured(const struct stall *stall);
+
+/* What the device would have been sent in the stall's time, had nothing changed. */
+struct work stall_usual_work(const struct stall *stall);
+bool stall_was_flooded(const struct stall *stall);
+
+void wait_totals_add(struct wait_totals *sum, const struct wait_totals *more);
 const char *source_name(enum source source);
-const char *verdict_name(enum verdict verdict);

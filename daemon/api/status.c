@@ -10,6 +10,7 @@
 #include "daemon/diagnosis/checkpoint_log.h"
 #include "daemon/diagnosis/commits.h"
 #include "daemon/diagnosis/device_load.h"
+#include "daemon/diagnosis/waits.h"
 #include "daemon/host/selftest.h"
 #include "daemon/pacing/activity.h"
 #include "daemon/pacing/checkpointer.h"
@@ -61,10 +62,9 @@ static json_t *meter_status(struct meter meter, const struct histogram *histogra
         {"histogram", histogram ? histogram_status(histogram) : json_null()});
 }
 
-static json_t *checkpoint_status(const struct lease_state *state)
+static json_t *checkpoint_status(const struct checkpointer *checkpointer)
 {
-    static const char *const exemptions[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty",
-                                                            "direct_io"};
+    const struct lease_state *state = &checkpointer->lease;
     const struct pace_report *report = &state->report;
     bool running = report->phase != PACE_PHASE_IDLE;
     uint64_t now = now_usec(), deadline = lease_deadline_usec(state, now);
@@ -72,7 +72,7 @@ static json_t *checkpoint_status(const struct lease_state *state)
     if (!running && report->elapsed_usec == 0)
         return json_null();
     return OBJECT({"paced", json_boolean(report->exemption == PACE_EXEMPT_NO)},
-                  {"exemption", field_text(exemptions[report->exemption])},
+                  {"exemption", field_text(checkpointer_exemption(checkpointer))},
                   {"progress", json_real((double)report->progress / PACE_WHOLE)},
                   {"files_synced", field_count(report->files_synced)},
                   {"elapsed_usec",
@@ -109,16 +109,21 @@ static struct totals totals_of(const struct cluster *cluster)
     return sum;
 }
 
+static bool lies_on(const struct cluster *cluster, const struct device *device)
+{
+    FOR_EACH_WATCH_OF (watch, cluster)
+        if (watch->device == device)
+            return true;
+    return false;
+}
+
 static json_t *device_names(const struct inventory *inventory, const struct cluster *cluster)
 {
     json_t *names = json_array();
 
     FOR_EACH_DEVICE (device, &inventory->devices)
-        FOR_EACH_WATCH_OF (watch, cluster)
-            if (watch->device == device) {
-                json_array_append_new(names, field_text(device->name));
-                break;
-            }
+        if (lies_on(cluster, device))
+            json_array_append_new(names, field_text(device->name));
     return names;
 }
 
@@ -211,6 +216,7 @@ static json_t *cluster_status(const struct view *view, const struct cluster *clu
 {
     const struct probes *probes = view->inventory->probes;
     const struct checkpointer *checkpointer = cluster->checkpointer;
+    const struct checkpoint_log *log = cluster->checkpoint_log;
     bool attached = checkpointer_is_attached(checkpointer);
     struct totals sum = totals_of(cluster);
     struct explanation explanation = explain(cluster);
@@ -230,11 +236,18 @@ static json_t *cluster_status(const struct view *view, const struct cluster *clu
          field_count_if(cluster->checkpointer_pid, (uint64_t)cluster->checkpointer_pid)},
         {"module", field_text(attached ? "attached" : "absent")},
         {"phase", field_text(checkpointer_phase(checkpointer))},
-        {"checkpoint", checkpoint_status(&checkpointer->lease)},
+        {"checkpoint", checkpoint_status(checkpointer)},
         {"last_checkpoint", json_incref(cluster->checkpoint_log->last) ?: json_null()},
         {"checkpoint_counts", checkpoint_log_counts(cluster->checkpoint_log)},
         {"total_delay_usec", field_count(cluster->checkpoint_log->delay_usec)},
-        {"commits", commits_status(cluster)}, {"stall", commits_running_stall(cluster)},
+        {"role", field_text(!log->control.changed_usec ? NULL
+                            : log->control.is_standby  ? "standby"
+                                                       : "primary")},
+        {"replay_bytes",
+         field_count_if(waits_are_sampled(cluster->waits) && log->redo_lsn,
+                        cluster->waits->wal_lsn - MIN(cluster->waits->wal_lsn, log->redo_lsn))},
+        {"waits", waits_status(cluster->waits)}, {"commits", commits_status(cluster)},
+        {"stall", commits_running_stall(cluster)},
         {"sync_forecast_usec", sync_forecast(cluster, probes)},
         {"flushes_deferred",
          json_boolean(checkpointer->lease.advice.lease.flags & PACE_LEASE_DEFER_FLUSHES)},
@@ -399,6 +412,17 @@ static json_t *alerts_of(const struct view *view)
     if (view->reload_error)
         alert(alerts, "warning", "the last reload failed: %s", view->reload_error);
     return alerts;
+}
+
+json_t *status_for_cluster(const struct view *view, const struct cluster *cluster)
+{
+    json_t *status = cluster_status(view, cluster), *devices = json_array();
+
+    FOR_EACH_DEVICE (device, &view->inventory->devices)
+        if (lies_on(cluster, device))
+            json_array_append_new(devices, device_status(device));
+    json_object_set_new(status, "devices", devices);
+    return status;
 }
 
 json_t *status_of(const struct view *view)

@@ -145,6 +145,7 @@ static void note_control(void *inventory, struct cluster *cluster, const struct 
         log->is_awaited = checkpointer_is_attached(cluster->checkpointer);
         log->awaited_policy = cluster_policy_in_force(cluster);
     }
+    log->control.is_standby = fresh->is_standby;
     if (!checkpointer_is_attached(cluster->checkpointer))
         record_from_control(inventory, cluster);
 }

@@ -13,13 +13,17 @@
 #include "device_load.h"
 #include "protocol/json.h"
 #include "senders.h"
+#include "waits.h"
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)
 
 static json_t *fields_of_stall(const struct cluster *cluster)
 {
-    json_t *fields = OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
-                            {"device", field_text(cluster->commits->device)});
+    json_t *fields =
+        OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
+               {"attached", json_boolean(checkpointer_is_attached(cluster->checkpointer))},
+               {"exemption", field_text(cluster->commits->exemption)},
+               {"device", field_text(cluster->commits->device)});
 
     json_object_update_new(fields, stall_record(&cluster->commits->finder.stall));
     return fields;
@@ -88,6 +92,8 @@ static void measure_device(const struct device *device, struct tick *tick)
     const struct knowledge *known = &device->pacer->controller.estimator.known;
 
     tick->frozen_usec = device->traffic->lately.frozen_usec;
+    tick->read_usec = MAX(device->traffic->oldest_read_usec,
+                          (uint64_t)tally_mean_usec(device->traffic->lately.reads));
     tick->completed = device->traffic->lately.completed;
     tick->traffic = device->traffic->lately.traffic;
     if (knowledge_is_measured(known)) {
@@ -106,38 +112,65 @@ struct seen {
     size_t flush_count;
 };
 
-static void watch_waits(struct inventory *inventory, struct cluster *cluster, struct watch *wal,
-                        const struct seen *seen, struct period *second)
-{
-    struct commits *commits = cluster->commits;
-    struct tick tick = {.time_usec = calendar_usec(),
-                        .interval_usec = second->usec,
-                        .target_usec = inventory->config->daemon.settings.commit_latency_target};
-    uint64_t running = 0;
-
-    for (size_t i = 0; i < seen->flush_count; i++)
-        if (file_id_compare(seen->flushes[i].watch, wal->dir.id) == 0)
-            running = MAX(running, seen->flushes[i].age_usec);
-    second->flushes = measure_waits(wal, running, &tick);
-    second->slow_usec = MIN(tick.slow_usec + tick.throttled_usec, tick.interval_usec);
-    second->longest_usec = tick.longest_usec;
-    commits->slow_usec += second->slow_usec;
-    commits->throttled_usec += tick.throttled_usec;
-
-    measure_device(wal->device, &tick);
-    senders_credit(&seen->senders, cluster, wal->device, &tick);
-    snprintf(commits->device, sizeof(commits->device), "%s", wal->device->name);
-    if (inventory->events->trace)
-        inventory->events->trace(inventory->events->context, trace_tick(cluster->name, &tick));
-    if (stall_observe(&commits->finder, &tick))
-        record_stall(inventory, cluster);
-}
-
 static bool can_time_commits(const struct cluster *cluster)
 {
     const struct watch *wal = cluster_wal_watch(cluster);
 
     return wal && probes_proof(wal->device->probes, SIGNAL_WAL_FLUSHES) != PROOF_MISSING;
+}
+
+static void time_flushes(struct watch *wal, const struct seen *seen, struct tick *tick,
+                         struct period *second)
+{
+    struct commits *commits = wal->cluster->commits;
+    uint64_t running = 0;
+
+    for (size_t i = 0; i < seen->flush_count; i++)
+        if (file_id_compare(seen->flushes[i].watch, wal->dir.id) == 0)
+            running = MAX(running, seen->flushes[i].age_usec);
+    second->flushes = measure_waits(wal, running, tick);
+    second->slow_usec = MIN(tick->slow_usec + tick->throttled_usec, tick->interval_usec);
+    second->longest_usec = tick->longest_usec;
+    commits->slow_usec += second->slow_usec;
+    commits->throttled_usec += tick->throttled_usec;
+}
+
+/* That of WAL, unless the sessions have waited longer for data. */
+static const struct watch *awaited_watch(const struct cluster *cluster, const struct tick *tick)
+{
+    const struct wait_totals *waits = tick->waits;
+    bool is_data = MAX(waits[WAITING_FOR_READ].stuck_usec, waits[WAITING_FOR_WRITE].stuck_usec) >
+                   MAX(tick->slow_usec, waits[WAITING_FOR_WAL].stuck_usec);
+
+    return is_data ? cluster_data_watch(cluster) : cluster_wal_watch(cluster);
+}
+
+static void note_exemption(struct cluster *cluster)
+{
+    const struct pace_report *report = &cluster->checkpointer->lease.report;
+
+    if (!cluster->commits->finder.is_open)
+        cluster->commits->exemption = NULL;
+    if (report->phase != PACE_PHASE_IDLE && report->exemption != PACE_EXEMPT_NO)
+        cluster->commits->exemption = checkpointer_exemption(cluster->checkpointer);
+}
+
+static void look_for_stall(struct inventory *inventory, struct cluster *cluster,
+                           const struct seen *seen, struct tick *tick)
+{
+    const struct watch *watch = awaited_watch(cluster, tick);
+
+    if (watch) {
+        measure_device(watch->device, tick);
+        senders_credit(&seen->senders, cluster, watch->device, tick);
+        snprintf(cluster->commits->device, sizeof(cluster->commits->device), "%s",
+                 watch->device->name);
+    }
+    note_exemption(cluster);
+    if (inventory->events->trace)
+        inventory->events->trace(inventory->events->context, trace_tick(cluster->name, tick));
+    if (stall_observe(&cluster->commits->finder, tick))
+        record_stall(inventory, cluster);
 }
 
 /* Read afresh: a flush that the checkpoint held up often ends after the last tick. */
@@ -158,9 +191,11 @@ static json_t *p99_of(const struct period *period)
 {
     bool has_flushes = histogram_count(&period->flushes) > 0;
 
-    return field_count_if(period->longest_usec > 0,
-                          has_flushes ? histogram_commit_p99_usec(&period->flushes, period->usec)
-                                      : period->longest_usec);
+    return field_count_if(
+        period->longest_usec > 0,
+        has_flushes
+            ? MIN(histogram_commit_p99_usec(&period->flushes, period->usec), period->longest_usec)
+            : period->longest_usec);
 }
 
 static void record_point(struct inventory *inventory, struct cluster *cluster)
@@ -199,9 +234,15 @@ static void tick_cluster(struct inventory *inventory, struct cluster *cluster,
 {
     struct commits *commits = cluster->commits;
     struct period second = {.usec = interval_usec};
+    struct tick tick = {.time_usec = calendar_usec(),
+                        .interval_usec = interval_usec,
+                        .target_usec = inventory->config->daemon.settings.commit_latency_target};
 
+    waits_take(cluster->waits, &tick);
     if (can_time_commits(cluster))
-        watch_waits(inventory, cluster, cluster_wal_watch(cluster), seen, &second);
+        time_flushes(cluster_wal_watch(cluster), seen, &tick, &second);
+    if (can_time_commits(cluster) || tick.is_sampled)
+        look_for_stall(inventory, cluster, seen, &tick);
     else
         commits_end(inventory, cluster);
     FOR_EACH_WATCH_OF (watch, cluster)
@@ -227,8 +268,21 @@ void commits_tick(struct inventory *inventory, uint64_t interval_usec)
     }
     FOR_EACH_CLUSTER (cluster, &inventory->clusters)
         tick_cluster(inventory, cluster, &seen, interval_usec);
-    free(seen.senders.all);
+    senders_free(&seen.senders);
     free(seen.flushes);
+}
+
+static json_t *stall_counts(const struct cluster *cluster)
+{
+    const struct commits *commits = cluster->commits;
+    json_t *stalls = json_array();
+
+    for (enum verdict each = 0; each < VERDICTS; each++)
+        json_array_append_new(
+            stalls, OBJECT({"verdict", field_text(verdict_name(each))},
+                           {"count", field_count(commits->stalls[each].count)},
+                           {"slow_usec", field_count(commits->stalls[each].latency_usec)}));
+    return stalls;
 }
 
 json_t *commits_status(const struct cluster *cluster)
@@ -240,15 +294,10 @@ json_t *commits_status(const struct cluster *cluster)
         return json_null();
     add_to_period(&recent, &commits->current);
 
-    json_t *stalls = json_array();
-    for (enum verdict each = 0; each < VERDICTS; each++)
-        json_array_append_new(
-            stalls, OBJECT({"verdict", field_text(verdict_name(each))},
-                           {"count", field_count(commits->stalls[each].count)},
-                           {"slow_usec", field_count(commits->stalls[each].latency_usec)}));
     return OBJECT({"p99_usec", p99_of(&recent)},
                   {"longest_usec", field_count_if(recent.longest_usec, recent.longest_usec)},
                   {"latest_usec", field_count_if(commits->latest_usec, commits->latest_usec)},
                   {"slow_usec", field_count(commits->slow_usec)},
-                  {"throttled_usec", field_count(commits->throttled_usec)}, {"stalls", stalls});
+                  {"throttled_usec", field_count(commits->throttled_usec)},
+                  {"stalls", stall_counts(cluster)});
 }

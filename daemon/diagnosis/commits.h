@@ -1,7 +1,7 @@
 /* Follows each cluster's commit latency every second, and records its stalls and timeline. */
 #pragma once
 
-#include "core/verdict/stall.h"
+#include "core/verdict/verdict.h"
 #include "daemon/inventory/inventory.h"
 
 struct period {
@@ -17,6 +17,7 @@ struct commits {
 
     struct stall_finder finder;
     char device[DEVICE_NAME_BYTES];
+    const char *exemption; /* of a checkpoint that has run in the latest stall, or NULL */
     struct tally stalls[VERDICTS];
     uint64_t slow_usec, throttled_usec, latest_usec;
     struct period current, previous; /* each becomes a point of the timeline */

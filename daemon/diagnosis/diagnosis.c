@@ -6,6 +6,7 @@
 #include "device_load.h"
 #include "senders.h"
 #include "slow_fsyncs.h"
+#include "waits.h"
 
 void diagnosis_note_change(const struct change *change, struct inventory *inventory)
 {
@@ -14,11 +15,13 @@ void diagnosis_note_change(const struct change *change, struct inventory *invent
 
     if (change->kind == CLUSTER_ADDED) {
         cluster->commits = must(calloc(1, sizeof(*cluster->commits)));
+        cluster->waits = must(calloc(1, sizeof(*cluster->waits)));
         cluster->checkpoint_log = checkpoint_log_new();
         cluster->slow_fsyncs = must(calloc(1, sizeof(*cluster->slow_fsyncs)));
     } else if (change->kind == CLUSTER_REMOVED) {
         commits_end(inventory, cluster);
         free(cluster->commits);
+        free(cluster->waits);
         checkpoint_log_free(cluster->checkpoint_log);
         slow_fsyncs_free(cluster->slow_fsyncs);
     } else if (change->kind == WATCH_ADDED && change->watch->dir.is_wal) {

@@ -4,9 +4,17 @@
 #include <sys/param.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
+#include "core/control/pacer.h"
+#include "daemon/host/processes.h"
+#include "daemon/pacing/checkpointer.h"
 
 /* A top dirtier's pages may be deleted unwritten, so it is slowly forgotten. */
 #define FADING 0.98
+
+/* Less is not worth a look into /proc. */
+#define TELLING_COST        3.0
+#define TELLING_DIRTY_BYTES (UINT64_C(1) << 20)
 
 static bool is_named(const struct sender *sender, const char *prefix)
 {
@@ -34,11 +42,47 @@ static bool did(const struct sender *sender, const struct device *device, enum d
     return sender->deed == deed && volumes_find(&device->volumes, sender->disk);
 }
 
+/* Where it works, unless that is not known. */
+static struct file_id home_of(const struct senders *senders, const struct sender *sender)
+{
+    return senders->homes[sender - senders->all];
+}
+
+static const struct cluster *cluster_at(const struct inventory *inventory, struct file_id home)
+{
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        if (file_id_compare(cluster->id, home) == 0)
+            return cluster;
+    return NULL;
+}
+
+/* A process of PostgreSQL's is taken for a watched cluster's until it is known to be no such. */
+static bool is_stranger(const struct senders *senders, const struct sender *sender)
+{
+    struct file_id home = home_of(senders, sender);
+
+    return !is_postgres(sender) || (home.inode && !cluster_at(senders->inventory, home));
+}
+
+static struct party party_of(const struct sender *sender)
+{
+    struct party party = {.weight = work_cost(sender->work), .pid = (uint32_t)sender->process};
+
+    snprintf(party.name, sizeof(party.name), "%s", sender->name);
+    if (is_postgres(sender)) {
+        snprintf(party.type, sizeof(party.type), "%s", process_backend_type(sender->process));
+        process_read_directory(sender->process, party.path, sizeof(party.path));
+    }
+    return party;
+}
+
 /* Might this be the writeback of what the device's top dirtier has dirtied? */
-static bool writes_for_top_dirtier(const struct sender *sender, const struct device *device)
+static bool writes_for_top_dirtier(const struct senders *senders, const struct sender *sender,
+                                   const struct device *device)
 {
     return did(sender, device, DEED_WRITE) && !sender->watch.inode &&
-           (is_kernel(sender) || strcmp(sender->name, device->top_dirtier->name) == 0);
+           (is_kernel(sender) || (strcmp(sender->name, device->top_dirtier->party.name) == 0 &&
+                                  is_stranger(senders, sender)));
 }
 
 static void follow_top_dirtier(struct device *device, const struct senders *senders)
@@ -49,18 +93,21 @@ static void follow_top_dirtier(struct device *device, const struct senders *send
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++) {
         if (!did(s, device, DEED_DIRTY))
             continue;
-        if (strcmp(s->name, top->name) == 0) {
+        if (strcmp(s->name, top->party.name) == 0) {
             top->dirty_bytes += (double)s->work.bytes;
+            if (work_cost(s->work) > top->party.weight)
+                top->party = party_of(s);
         } else if ((double)s->work.bytes > top->dirty_bytes) {
-            memcpy(top->name, s->name, sizeof(top->name));
+            top->party = party_of(s);
             top->dirty_bytes = (double)s->work.bytes;
         }
     }
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++)
-        written += writes_for_top_dirtier(s, device) ? (double)s->work.bytes : 0;
+        written += writes_for_top_dirtier(senders, s, device) ? (double)s->work.bytes : 0;
 
     top->is_written = written > 0 && written <= 2 * top->dirty_bytes;
     top->dirty_bytes = fmax(0, top->dirty_bytes - written) * FADING;
+    top->party.weight *= FADING;
 }
 
 struct senders senders_take(const struct inventory *inventory)
@@ -68,55 +115,138 @@ struct senders senders_take(const struct inventory *inventory)
     struct senders senders = {.inventory = inventory};
 
     senders.all = probes_take_senders(inventory->probes, &senders.count);
+    senders.homes = must(calloc(senders.count + 1, sizeof(*senders.homes)));
+    for (size_t i = 0; i < senders.count; i++) {
+        const struct sender *sender = &senders.all[i];
+        if (is_postgres(sender) && !sender->watch.inode && work_cost(sender->work) >= TELLING_COST)
+            working_directory_of(sender->process, &senders.homes[i]);
+    }
     FOR_EACH_DEVICE (device, &inventory->devices)
         follow_top_dirtier(device, &senders);
     return senders;
 }
 
-static enum source source_of(const struct inventory *inventory, const struct sender *sender,
-                             const struct cluster *cluster, const struct device *device,
-                             char name[OTHER_NAME_BYTES])
+void senders_free(struct senders *senders)
 {
-    const struct watch *watch = inventory_find_watch(inventory, sender->watch);
+    free(senders->all);
+    free(senders->homes);
+}
 
-    if (device->top_dirtier->is_written && writes_for_top_dirtier(sender, device)) {
-        snprintf(name, OTHER_NAME_BYTES, "%s", device->top_dirtier->name);
+/* The watched cluster that it works for, if that is known. */
+static const struct cluster *owner_of(const struct senders *senders, const struct sender *sender)
+{
+    const struct watch *watch = inventory_find_watch(senders->inventory, sender->watch);
+
+    return watch ? watch->cluster : cluster_at(senders->inventory, home_of(senders, sender));
+}
+
+static bool is_for_top_dirtier(const struct senders *senders, const struct sender *sender,
+                               const struct device *device)
+{
+    return is_kernel(sender) && device->top_dirtier->is_written &&
+           writes_for_top_dirtier(senders, sender, device);
+}
+
+/* What the checkpointer writes then, it writes at the drain's request. */
+static bool is_between_checkpoints(const struct cluster *cluster)
+{
+    return cluster->policies && checkpointer_is_attached(cluster->checkpointer) &&
+           cluster->checkpointer->lease.report.phase == PACE_PHASE_IDLE &&
+           now_usec() - cluster->checkpointer->busy_usec > 2 * USEC_PER_SEC;
+}
+
+static enum source source_of(const struct senders *senders, const struct sender *sender,
+                             const struct cluster *cluster, const struct device *device)
+{
+    const struct cluster *owner = owner_of(senders, sender);
+    bool is_data = sender->watch.inode;
+
+    if (is_for_top_dirtier(senders, sender, device))
         return SOURCE_OTHER;
-    }
     if (is_kernel(sender))
-        return is_journal(sender) && !watch ? SOURCE_WAL : SOURCE_FLUSHER;
-    if (watch && sender->process == getpid())
+        return is_journal(sender) && !is_data ? SOURCE_WAL : SOURCE_FLUSHER;
+    if (is_data && sender->process == getpid())
         return SOURCE_DRAIN;
-    if (!is_postgres(sender)) {
-        snprintf(name, OTHER_NAME_BYTES, "%s", sender->name);
+    if (is_stranger(senders, sender) || (owner && owner != cluster))
         return SOURCE_OTHER;
+    if (is_data && sender->process == cluster->checkpointer_pid)
+        return is_between_checkpoints(cluster) ? SOURCE_DRAIN : SOURCE_CHECKPOINT;
+    return is_data || sender->deed == DEED_READ ? SOURCE_BACKENDS : SOURCE_WAL;
+}
+
+static struct party other_party(const struct senders *senders, const struct sender *sender,
+                                const struct device *device)
+{
+    const struct cluster *owner = is_postgres(sender) ? owner_of(senders, sender) : NULL;
+    struct party party =
+        is_for_top_dirtier(senders, sender, device) ? device->top_dirtier->party : party_of(sender);
+
+    party.weight = work_cost(sender->work);
+    if (owner)
+        snprintf(party.name, sizeof(party.name), "cluster %s", owner->name);
+    return party;
+}
+
+static struct party own_party(pid_t pid, double weight)
+{
+    struct party party = {.weight = weight, .pid = (uint32_t)pid};
+
+    snprintf(party.type, sizeof(party.type), "%s", process_backend_type(pid));
+    return party;
+}
+
+static void name_dirtier(const struct inventory *inventory, const struct cluster *cluster,
+                         const struct device *device, struct party *party)
+{
+    const struct backlog *backlog = &device->pacer->backlog;
+    const struct dirty_file *most = NULL;
+    uint64_t most_bytes = TELLING_DIRTY_BYTES;
+
+    for (size_t i = 0; i < backlog->file_count; i++) {
+        const struct dirty_file *file = backlog->files[i];
+        if (file->work.bytes + file->left.bytes <= most_bytes)
+            continue;
+        const struct watch *watch = inventory_watch_of(inventory, file);
+        if (watch && watch->cluster == cluster) {
+            most = file;
+            most_bytes = file->work.bytes + file->left.bytes;
+        }
     }
-    if (watch && watch->cluster != cluster) {
-        snprintf(name, OTHER_NAME_BYTES, "cluster %s", watch->cluster->name);
-        return SOURCE_OTHER;
-    }
-    if (watch && sender->process == cluster->checkpointer_pid)
-        return SOURCE_CHECKPOINT;
-    return watch || sender->deed == DEED_READ ? SOURCE_BACKENDS : SOURCE_WAL;
+    if (!most)
+        return;
+
+    CLEANUP(free_memory)
+    char *path = directory_path_in_cluster(&inventory_watch_of(inventory, most)->dir, most->path);
+    *party = own_party((pid_t)most->process, (double)most_bytes);
+    snprintf(party->path, sizeof(party->path), "%s", path);
 }
 
 void senders_credit(const struct senders *senders, const struct cluster *cluster,
                     const struct device *device, struct tick *tick)
 {
-    double most = 0;
+    const struct sender *busiest[SOURCES] = {NULL};
 
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++) {
-        char name[OTHER_NAME_BYTES] = "";
         if (!did(s, device, DEED_READ) && !did(s, device, DEED_WRITE))
             continue;
 
         /* WAL is written in sequence, so only its bytes cost. */
-        enum source source = source_of(senders->inventory, s, cluster, device, name);
+        enum source source = source_of(senders, s, cluster, device);
         struct work work = source == SOURCE_WAL ? work_scattered(0, s->work.bytes) : s->work;
         tick->sent[source] = work_add(tick->sent[source], work);
-        if (source == SOURCE_OTHER && work_cost(work) > most) {
-            most = work_cost(work);
-            memcpy(tick->other, name, sizeof(name));
-        }
+        if (source == SOURCE_BACKENDS && s->deed == DEED_READ)
+            tick->read = work_add(tick->read, work);
+        if (!busiest[source] || work_cost(s->work) > work_cost(busiest[source]->work))
+            busiest[source] = s;
     }
+
+    const struct sender *backend = busiest[SOURCE_BACKENDS];
+    if (busiest[SOURCE_OTHER])
+        tick->parties[ROLE_OTHER] = other_party(senders, busiest[SOURCE_OTHER], device);
+    if (backend)
+        tick->parties[ROLE_BACKEND] = own_party(backend->process, work_cost(backend->work));
+    if (busiest[SOURCE_CHECKPOINT])
+        tick->parties[ROLE_CHECKPOINTER] =
+            (struct party){1, (uint32_t)cluster->checkpointer_pid, .type = "checkpointer"};
+    name_dirtier(senders->inventory, cluster, device, &tick->parties[ROLE_DIRTIER]);
 }

@@ -51,5 +51,6 @@ void pg_control_read(const struct directory *data_directory, struct pg_control *
         .changed_usec = changed,
         .system_id = head.system_id,
         .redo_lsn = head.redo_lsn,
+        .is_standby = is_standby,
         .start_usec = is_standby ? 0 : (uint64_t)head.checkpoint_time * USEC_PER_SEC};
 }

@@ -7,6 +7,7 @@ struct pg_control {
     uint64_t changed_usec; /* the file's time; zero if it has never been read */
     uint64_t system_id;
     uint64_t redo_lsn;
+    bool is_standby;
     uint64_t start_usec; /* a whole second; zero on a standby, where it is the primary's */
 };
 

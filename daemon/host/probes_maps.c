@@ -245,6 +245,7 @@ static struct dirty_file describe(const struct file_entry *entry, struct dirty_c
     struct dirty_file file = {.id = id_of(entry->key),
                               .watch_inode = entry->file.watch_inode,
                               .generation = entry->file.generation,
+                              .process = entry->file.process,
                               .age_usec = entry->file.age_jiffies * jiffy_usec() + now_usec() -
                                           entry->file.dirtied_nsec / 1000,
                               .chunks = chunks};

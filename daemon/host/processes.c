@@ -11,6 +11,8 @@
 /* The kernel's flag for a process that has run no program since it was forked. */
 #define PF_FORKNOEXEC 0x40
 
+#define TITLE_BYTES 256
+
 /* /proc/PID/stat begins "PID (name) state PARENT group session terminal group FLAGS". */
 static bool read_postgres(pid_t pid, struct process *process)
 {
@@ -61,27 +63,78 @@ bool process_is_postmaster(const struct processes *processes, struct process pro
                     sizeof(process), compare_ids);
 }
 
-/* Its title is "postgres: [CLUSTER: ]checkpointer [performing ...]", with spaces or zeros after. */
-static bool has_checkpointer_title(pid_t pid)
+/* Its title is "postgres: [CLUSTER: ]KIND [what it does]". Returns that last part, or NULL. */
+static const char *after_kind(const char *title, const char *kind)
 {
-    char path[32], title[256];
-
-    snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
-    read_text(AT_FDCWD, path, title, sizeof(title));
-    const char *rest = strstr(title, ": checkpointer");
-    if (!rest)
-        return false;
-    rest += strlen(": checkpointer");
-    rest += strspn(rest, " ");
-    return !*rest || strncmp(rest, "performing", strlen("performing")) == 0;
+    for (const char *at = strstr(title, ": "); at; at = strstr(at + 1, ": ")) {
+        const char *rest = at + strlen(": ");
+        if (strncmp(rest, kind, strlen(kind)) == 0 && strchr(" ", rest[strlen(kind)]))
+            return rest + strlen(kind) + strspn(rest + strlen(kind), " ");
+    }
+    return NULL;
 }
 
-bool process_is_checkpointer(pid_t pid)
+static void read_title(pid_t pid, char title[TITLE_BYTES])
+{
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/%d/cmdline", pid);
+    read_text(AT_FDCWD, path, title, TITLE_BYTES);
+}
+
+/* A client's title has its user and database there, and always more after them. */
+static bool has_title(pid_t pid, const char *kind)
+{
+    char title[TITLE_BYTES];
+
+    read_title(pid, title);
+    const char *rest = after_kind(title, kind);
+    return rest && (!*rest || strncmp(rest, "performing", strlen("performing")) == 0);
+}
+
+static bool has_checkpointer_title(pid_t pid)
+{
+    return has_title(pid, "checkpointer");
+}
+
+bool process_is(pid_t pid, const char *kind)
 {
     struct process process, parent;
 
     return read_postgres(pid, &process) && process.is_fork &&
-           read_postgres(process.parent, &parent) && has_checkpointer_title(pid);
+           read_postgres(process.parent, &parent) && has_title(pid, kind);
+}
+
+bool process_is_checkpointer(pid_t pid)
+{
+    return process_is(pid, "checkpointer");
+}
+
+const char *process_backend_type(pid_t pid)
+{
+    static const char *const kinds[] = {
+        "checkpointer", "background writer", "walwriter",       "autovacuum worker", "walsender",
+        "walreceiver",  "startup",           "parallel worker", "archiver",          "io worker"};
+    char title[TITLE_BYTES];
+
+    read_title(pid, title);
+    if (strncmp(title, "postgres: ", strlen("postgres: ")) != 0)
+        return "";
+    if (after_kind(title, "walsender") && strstr(title, "sending backup"))
+        return "base backup";
+    for (size_t i = 0; i < LENGTH(kinds); i++)
+        if (after_kind(title, kinds[i]))
+            return kinds[i];
+    return "client backend";
+}
+
+void process_read_directory(pid_t pid, char *path, size_t size)
+{
+    char link[32];
+
+    snprintf(link, sizeof(link), "/proc/%d/cwd", pid);
+    ssize_t length = readlink(link, path, size - 1);
+    path[length > 0 ? length : 0] = '\0';
 }
 
 /* One whose postmaster has died passes for a postmaster itself. */

@@ -20,8 +20,14 @@ int processes_list(struct processes *processes);
 /* Is its parent none of them? */
 bool process_is_postmaster(const struct processes *processes, struct process process);
 
-/* Is it a fork of a server, with the checkpointer's title? This waits for no disk. */
+/* Is it a fork of a server, with the title of that kind of process? None of these waits for a disk.
+ */
+bool process_is(pid_t pid, const char *kind);
 bool process_is_checkpointer(pid_t pid);
+
+/* As in pg_stat_activity, by its title. Both give an empty string if it has gone. */
+const char *process_backend_type(pid_t pid);
+void process_read_directory(pid_t pid, char *path, size_t size);
 
 /* Zero if that postmaster has none. */
 pid_t processes_find_checkpointer(const struct processes *processes, pid_t postmaster);

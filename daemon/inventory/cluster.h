@@ -33,6 +33,8 @@ struct cluster {
     struct checkpointer *checkpointer;
     struct cluster_drain *drain;
     struct commits *commits;
+    struct waits *waits;
+    struct sampler_link *sampler_link;
     struct checkpoint_log *checkpoint_log;
     struct slow_fsyncs *slow_fsyncs;
 };

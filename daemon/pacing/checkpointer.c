@@ -42,6 +42,14 @@ const char *checkpointer_phase(const struct checkpointer *checkpointer)
                                                   : "unknown";
 }
 
+const char *checkpointer_exemption(const struct checkpointer *checkpointer)
+{
+    static const char *const names[PACE_EXEMPTIONS] = {NULL, "immediate", "margin", "duty",
+                                                       "direct_io"};
+
+    return names[checkpointer->lease.report.exemption];
+}
+
 bool checkpointer_writes_directly(const struct checkpointer *checkpointer)
 {
     return checkpointer->lease.report.exemption == PACE_EXEMPT_DIRECT_IO;
@@ -57,6 +65,8 @@ void checkpointer_note_message(struct checkpointer *checkpointer, const struct p
         connection->messages = 0;
     }
     if (report) {
+        if (checkpointer->lease.report.phase != PACE_PHASE_IDLE)
+            checkpointer->busy_usec = now;
         connection->is_deaf = false;
         checkpointer->server_major = report->server_major;
     }

@@ -16,6 +16,7 @@ struct checkpointer {
     } connection;
     struct lease_state lease;
 
+    uint64_t busy_usec; /* when a checkpoint was last known to be running */
     uint16_t server_major; /* by its last report, or zero */
     struct pace_loss loss; /* the latest */
     uint64_t lost_usec;    /* or zero */
@@ -31,6 +32,7 @@ void checkpointer_disconnect(struct checkpointer *checkpointer, const char *clus
 /* Has its module reported? */
 bool checkpointer_is_attached(const struct checkpointer *checkpointer);
 const char *checkpointer_phase(const struct checkpointer *checkpointer);
+const char *checkpointer_exemption(const struct checkpointer *checkpointer); /* or NULL */
 
 /* Has its server debug_io_direct for data? Then there is no backlog, and nothing to do. */
 bool checkpointer_writes_directly(const struct checkpointer *checkpointer);

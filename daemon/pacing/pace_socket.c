@@ -12,6 +12,7 @@
 #include "daemon/host/processes.h"
 #include "losses.h"
 #include "protocol/json.h"
+#include "protocol/waits.h"
 
 /* No honest report is beyond these. */
 #define MAX_REPORTED_USEC  (UINT64_C(1) << 50)
@@ -165,6 +166,13 @@ static void on_client(void *context, int fd)
     bool is_known = getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0;
     struct cluster *cluster = is_known ? cluster_of(socket->inventory, peer) : NULL;
 
+    if (is_known && process_is(peer.pid, SAMPLER_NAME)) {
+        if (cluster)
+            socket->on_sampler(socket->context, cluster, fd);
+        else
+            close(fd); /* its checkpointer is refused too, and that is what is told of */
+        return;
+    }
     if (!cluster || !may_speak_for(cluster, peer.pid)) {
         close(fd);
         note_refusal(socket, peer);

@@ -1,4 +1,4 @@
-/* pace.sock: admits the checkpointers, and checks each of their messages. */
+/* pace.sock: admits the checkpointers and the samplers, and checks the checkpointers' messages. */
 #pragma once
 
 #include "daemon/host/listener.h"
@@ -11,6 +11,7 @@ struct pace_socket {
     struct snapshot *snapshot;
     void *context;
     void (*on_summary)(void *context, struct cluster *cluster, const struct pace_summary *summary);
+    void (*on_sampler)(void *context, struct cluster *cluster, int fd); /* which it takes over */
     void (*on_urgency)(void *context); /* a checkpointer has begun to wait on the drain */
 
     struct listener listener;

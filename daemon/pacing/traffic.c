@@ -42,6 +42,7 @@ struct sample traffic_sample(struct device *device, uint64_t now)
     meter_add(&t->drained, (struct tally){sample.drained.requests, sample.drained.bytes, 0},
               sample.interval_usec);
     t->lately.completed = tally_add(t->lately.completed, tally_add(fresh.reads, fresh.writes));
+    t->lately.reads = tally_add(t->lately.reads, fresh.reads);
     t->lately.served += fresh.served;
     t->lately.traffic = work_add(t->lately.traffic, fresh.traffic);
     return sample;

@@ -30,7 +30,7 @@ labels_are() {
 
 @test "check: names that differ in a reserved character get different labels" {
     labels_are 'a|b' a%7Cb a=b a%3Db a_b a_b a%7Cb a%257Cb
-    contains "$output" "a%7Cb: commits are not timed"
+    contains "$output" "a%7Cb: WAL flushes are not timed"
 }
 
 @test "check: a control character or a stray byte is told from the text that spells it" {

@@ -70,12 +70,12 @@ path() {
     given change
     read_page report
     contains "$text" "From 2023-11-14 05:30:00 IST (UTC+0530)"
-    contains "$text" "Yes. Commits waited for 8.0 s in 2 stalls. The checkpoint caused 1, with 75.0%"
+    contains "$text" "Yes. The waiting came to 8.0 s in 2 stalls. The checkpoint caused 1, with 75.0%"
     contains "$text" "Of all the stalls, 2 came while ckptd was observing"
     contains "$text" "The load looks alike: 100 flushes a second, then 110."
     contains "$text" "It had 30 MB of the backlog written out early. It added 14 s in all"
     contains "$text" "at 2023-11-15 03:45:00, was from observe with the module to adaptive"
-    contains "$text" "Time in slow commits 20.0% 0% Stalls an hour 180 0"
+    contains "$text" "Time in slow WAL flushes 20.0% 0% Stalls an hour 180 0"
     contains "$text" "the checkpoint's writes and fsyncs Use the policy adaptive"
     contains "$text" "sda served 400 requests"
     [[ $text != *overloaded* ]]
@@ -100,7 +100,7 @@ path() {
     read_page report
     contains "$text" "The probes are off now: $(status .probes.reason)"
     contains "$text" "my commits? Unknown."
-    contains "$text" "Time in slow commits unknown Stalls an hour unknown"
+    contains "$text" "Time in slow WAL flushes unknown Stalls an hour unknown"
     contains "$text" "adaptive$(printf ' unknown%.0s' {1..9})"
     run -1 grep '<svg' "$LAB/page.html"
 }

@@ -94,6 +94,13 @@ def serve(peer, options):
         request_flushes(peer, options.get("requests", ""))
 
 
+def is_sampler(peer):
+    pid = struct.unpack("i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 4))[0]
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/cmdline", "rb") as title:
+        return b"ckptd sampler" in title.read()
+    return True
+
+
 def main():
     path, options = sys.argv[1], dict(word.split("=") for word in sys.argv[2:])
     if os.path.exists(path):
@@ -104,7 +111,8 @@ def main():
     listener.listen()
     while True:
         with listener.accept()[0] as peer:
-            serve(peer, options)
+            if not is_sampler(peer):
+                serve(peer, options)
 
 
 main()

@@ -45,7 +45,9 @@ is_left_and_then_drained() {
 }
 
 fails_its_query() {
-    fallocate --length "$(stat --format=%s "$SPILL")" "$SPILL"
+    # The program of that name would also sync it.
+    python3 -c 'import os, sys
+os.posix_fallocate(os.open(sys.argv[1], os.O_WRONLY), 0, os.path.getsize(sys.argv[1]))' "$SPILL"
     disk_fail_file "$SPILL"
     wait_for 60 server_said 'could not write back temporary file'
     disk_model mend

@@ -38,7 +38,7 @@ documented_fields() {
     cause_checkpoint "$VOLUME"
     trial_end
     run -2 ctl check --critical 200ms
-    contains "$output" "lab: commit p99"
+    contains "$output" "lab: WAL flush p99"
     run -0 ctl check --warning 60s --critical 120s
     verdict_is checkpoint
     json_is 'max_by(.slow_usec).shares.checkpoint > 0.5' "$LAB/stalls"

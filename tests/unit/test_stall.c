@@ -1,6 +1,6 @@
 #include "bpf/maps.h"
 #include "core/measure/histogram.h"
-#include "core/verdict/stall.h"
+#include "core/verdict/verdict.h"
 #include "unit.h"
 
 #define TARGET_USEC (50 * USEC_PER_MSEC)
@@ -121,7 +121,8 @@ TEST(small_requests_that_are_slow_with_no_queue_are_the_devices_fault)
     struct tick slow = second(SOURCE_CHECKPOINT, 1000, USEC_PER_SEC);
 
     slow.completed.latency_usec = 2 * USEC_PER_SEC;
-    assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_DEVICE);
+    assert_int_equal(verdict_on(second(SOURCE_CHECKPOINT, 900, 0), slow), VERDICT_DEVICE);
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 10, 0), slow), VERDICT_CHECKPOINT);
 }
 
 TEST(a_flood_is_blamed_although_the_device_pauses_or_falls_short_of_its_model)
@@ -176,6 +177,74 @@ TEST(a_checkpoint_is_not_blamed_for_a_slow_or_frozen_device_or_for_throttling)
     assert_int_equal(verdict_on(calm, slow), VERDICT_UNKNOWN);
 }
 
+static struct judgement judgement_on(struct tick calm, struct tick slow)
+{
+    struct stall_finder finder = {0};
+
+    feed(&finder, 30, calm);
+    feed(&finder, 4, slow);
+    assert_true(stall_is_running(&finder));
+    return stall_judge(&finder.stall);
+}
+
+TEST(a_mixed_cause_is_shown_as_mixed_and_is_not_sure)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_OTHER, 1000, USEC_PER_SEC);
+
+    assert_int_equal(judgement_on(calm, slow).confidence, CONFIDENCE_SURE);
+    slow.waits[WAITING_FOR_LOCK] = (struct wait_totals){.stuck_usec = 600000, .longest_usec = 600000};
+
+    struct judgement judgement = judgement_on(calm, slow);
+    assert_int_equal(judgement.main.verdict, VERDICT_OTHER_PROCESS);
+    assert_int_equal(judgement.second.verdict, VERDICT_LOCK);
+    assert_between(judgement.second.share, 0.37, 0.38);
+    assert_int_equal(judgement.confidence, CONFIDENCE_LIKELY);
+}
+
+TEST(a_checkpoint_and_the_flusher_together_outweigh_the_clusters_own_traffic)
+{
+    struct tick slow = second(SOURCE_BACKENDS, 1000, USEC_PER_SEC);
+
+    slow.sent[SOURCE_BACKENDS] = work_scattered(480, 480 * PAGE_BYTES);
+    slow.sent[SOURCE_CHECKPOINT] = work_scattered(270, 270 * PAGE_BYTES);
+    slow.sent[SOURCE_FLUSHER] = work_scattered(250, 250 * PAGE_BYTES);
+
+    struct judgement judgement = judgement_on(second(SOURCE_WAL, 10, 0), slow);
+    assert_int_equal(judgement.main.verdict, VERDICT_CHECKPOINT);
+    assert_int_equal(judgement.second.verdict, VERDICT_FLUSHER);
+}
+
+TEST(samples_that_meet_many_quick_waits_make_no_stall)
+{
+    struct tick tick = second(SOURCE_BACKENDS, 500, 0);
+    struct stall_finder finder = {0};
+
+    tick.longest_usec = tick.read_usec = 2000;
+    tick.waits[WAITING_FOR_WAL] = tick.waits[WAITING_FOR_READ] =
+        (struct wait_totals){.stuck_usec = 900000, .longest_usec = 100000};
+    feed(&finder, 10, tick);
+    assert_false(stall_is_running(&finder));
+
+    tick.longest_usec = 45000;
+    feed(&finder, 1, tick);
+    assert_true(stall_is_running(&finder));
+    assert_int_equal(finder.stall.flush_usec, 0);
+}
+
+TEST(a_cache_that_is_still_full_of_a_flood_is_no_slower_device)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), after = second(SOURCE_WAL, 10, USEC_PER_SEC);
+    struct stall_finder finder = {0};
+
+    after.completed.latency_usec = USEC_PER_SEC;
+    assert_int_equal(verdict_on(calm, after), VERDICT_DEVICE);
+    feed(&finder, 30, calm);
+    feed(&finder, 3, second(SOURCE_OTHER, 1000, USEC_PER_SEC));
+    assert_int_equal(feed(&finder, 4, calm), 1);
+    feed(&finder, 2, after);
+    assert_int_equal(stall_verdict(&finder.stall), VERDICT_OTHER_PROCESS);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -183,6 +252,10 @@ int main(void)
         cmocka_unit_test(a_few_long_flushes_set_the_p99_if_they_fill_a_hundredth_of_the_time),
         cmocka_unit_test(one_slow_flush_is_no_stall_and_a_short_gap_ends_none),
         cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
+        cmocka_unit_test(a_mixed_cause_is_shown_as_mixed_and_is_not_sure),
+        cmocka_unit_test(a_checkpoint_and_the_flusher_together_outweigh_the_clusters_own_traffic),
+        cmocka_unit_test(samples_that_meet_many_quick_waits_make_no_stall),
+        cmocka_unit_test(a_cache_that_is_still_full_of_a_flood_is_no_slower_device),
         cmocka_unit_test(of_two_senders_the_busier_is_blamed),
         cmocka_unit_test(nobody_is_blamed_for_requests_whose_sender_was_not_seen),
         cmocka_unit_test(small_requests_that_are_slow_with_no_queue_are_the_devices_fault),

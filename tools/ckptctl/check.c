@@ -8,7 +8,7 @@
 #include "commands.h"
 #include "output.h"
 #include "protocol/json.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 #define DEFAULT_PERIOD_USEC   UINT64_C(300000000)
 #define DEFAULT_WARNING_USEC  250000
@@ -86,6 +86,7 @@ struct measure {
     double per_unit;
     struct figure (*format)(double);
     uint64_t warning, critical; /* or zero */
+    double when_usec;           /* zero if it is the present value */
 };
 
 static void judge(struct result *result, const json_t *cluster, const char *stem,
@@ -99,8 +100,9 @@ static void judge(struct result *result, const json_t *cluster, const char *stem
 
     if (state != STATE_OK)
         note(result, state,
-             format_message("%s: %s %s", string_at(cluster, "name"), measure.title,
-                            measure.format(value).text));
+             format_message("%s: %s %s%s%s", string_at(cluster, "name"), measure.title,
+                            measure.format(value).text, measure.when_usec > 0 ? " at " : "",
+                            measure.when_usec > 0 ? as_time(measure.when_usec).text : ""));
     json_array_append_new(
         result->performance,
         OBJECT({"label", field_text(label)}, {"value", json_real(value / measure.per_unit)},
@@ -115,20 +117,22 @@ static void check_commits(struct result *result, const json_t *cluster, const ch
     const json_t *stall = json_object_get(cluster, "stall");
     double p99 = fmax(number_at(json_object_get(cluster, "commits"), "p99_usec"),
                       number_at(stall, "longest_usec"));
-    double slow = 0;
+    double slow = 0, when_usec = (double)calendar_usec();
     json_t *point;
     size_t i;
 
     json_array_foreach (points, i, point)
         if (is(point, "cluster", string_at(cluster, "name"))) {
+            when_usec =
+                number_at(point, "p99_usec") >= p99 ? number_at(point, "time_usec") : when_usec;
             p99 = fmax(p99, number_at(point, "p99_usec"));
             slow += number_at(point, "slow_usec");
         }
     result->worst_p99_usec = fmax(result->worst_p99_usec, p99);
     judge(result, cluster, stem,
-          (struct measure){"commit_p99", "commit p99", "s", 1e6, as_duration,
+          (struct measure){"commit_p99", "WAL flush p99", "s", 1e6, as_duration,
                            options->warning_usec ?: DEFAULT_WARNING_USEC,
-                           options->critical_usec ?: DEFAULT_CRITICAL_USEC},
+                           options->critical_usec ?: DEFAULT_CRITICAL_USEC, when_usec},
           p99);
     judge(result, cluster, stem,
           (struct measure){.key = "stalled", .unit = "s", .per_unit = 1e6, .format = as_duration},
@@ -140,14 +144,21 @@ static void check_cluster(struct result *result, const json_t *cluster, const ch
 {
     const char *name = string_at(cluster, "name");
 
+    if (!has(cluster, "checkpointer_pid"))
+        note(result, options->cluster ? STATE_CRITICAL : STATE_OK,
+             format_message("%s is not running", name));
+    if (has(cluster, "stall"))
+        note(result, STATE_OK,
+             format_message("%s is stalling (%s)", name,
+                            string_at(json_object_get(cluster, "stall"), "verdict")));
     if (has(cluster, "commits"))
         check_commits(result, cluster, stem, points, options);
     else
         note(result, options->warning_usec || options->critical_usec ? STATE_UNKNOWN : STATE_OK,
-             format_message("%s: commits are not timed", name));
+             format_message("%s: WAL flushes are not timed", name));
     judge(result, cluster, stem,
           (struct measure){"backlog", "backlog", "B", 1, as_bytes, options->backlog_warning_bytes,
-                           options->backlog_critical_bytes},
+                           options->backlog_critical_bytes, 0},
           number_at(cluster, "backlog_bytes"));
     if (options->need_module && !is(cluster, "module", "attached"))
         note(result, STATE_WARNING, format_message("%s: the module is not attached", name));
@@ -180,9 +191,9 @@ static void check_status(struct result *result, const json_t *status, const json
         note(result, STATE_WARNING, format_message("no cluster is watched"));
     else if (result->state == STATE_OK && result->worst_p99_usec > 0)
         note(result, STATE_OK,
-             format_message("commit p99 at most %s", as_duration(result->worst_p99_usec).text));
+             format_message("WAL flush p99 at most %s", as_duration(result->worst_p99_usec).text));
     else if (json_array_size(result->reasons) == 0)
-        note(result, STATE_OK, format_message("no commits lately"));
+        note(result, STATE_OK, format_message("no WAL flush lately"));
 }
 
 /* A bar would begin the performance data. It is spelt as in a label. */
@@ -257,7 +268,7 @@ const struct command check_command = {
     .name = "check",
     .summary = "a Nagios-style check, with performance data",
     .details =
-        "Judges the worst commit p99 of any 10 s in the last five minutes, the backlog, the "
+        "Judges the worst WAL flush p99 of any 10 s in the last five minutes, the backlog, the "
         "devices and the daemon's alerts. It exits with 0 (OK), 1 (warning), 2 (critical) or 3 "
         "(unknown).",
     .example = "ckptctl check -w 100ms -c 1s --need-module",

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "output.h"
 #include "protocol/json.h"
+#include "protocol/values.h"
 #include "tools/client/client.h"
-#include "tools/client/values.h"
 
 /* The most that the daemon gives at once. */
 #define PAGE_RECORDS 1000
@@ -121,11 +121,17 @@ json_t *ask_status(const struct options *options)
     return or_complain(fetch_status(options, &error), &error);
 }
 
+uint64_t records_wanted(const struct options *options)
+{
+    bool wants_all = options->since_usec || options->json || options->csv;
+
+    return options->limit ?: wants_all ? 0 : SCREENFUL_RECORDS;
+}
+
 json_t *ask_records(const struct options *options, const char *method, const char *key)
 {
     CLEANUP(free_memory) char *error = NULL;
-    bool wants_all = options->since_usec || options->json || options->csv;
-    uint64_t limit = options->limit ?: wants_all ? 0 : SCREENFUL_RECORDS;
+    uint64_t limit = records_wanted(options);
     json_auto_t *records = or_complain(fetch_records(options, method, key, limit, &error), &error);
 
     /* A cluster that has gone still has its history, but a misspelt name must not pass for calm. */

@@ -48,4 +48,5 @@ json_t *ask(const struct options *options, json_t *request);
 json_t *ask_status(const struct options *options);
 
 /* The latest 20, unless there is a period or a limit, or the output is for a program. */
+uint64_t records_wanted(const struct options *options); /* zero for all */
 json_t *ask_records(const struct options *options, const char *method, const char *key);

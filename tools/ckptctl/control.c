@@ -3,8 +3,8 @@
 #include "commands.h"
 #include "output.h"
 #include "protocol/json.h"
+#include "protocol/values.h"
 #include "tools/client/client.h"
-#include "tools/client/values.h"
 
 /* The daemon answers before it saves, since its disk may be the trouble. */
 #define SAVE_POLLS     150

@@ -5,11 +5,10 @@
 #include "findings.h"
 #include "output.h"
 #include "protocol/json.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
-/* So many show what drives a cluster's checkpoints now. */
-#define RECENT_CHECKPOINTS 10
-#define RECENT_STALLS      100
+/* The timeline of a day. All of the checkpoints and stalls are looked at. */
+#define RECENT_POINTS 8640
 
 static void add_section(json_t *all, json_t *findings, json_t *cluster_name)
 {
@@ -38,16 +37,16 @@ static json_t *examine(const struct options *options)
     json_array_foreach (json_object_get(status, "clusters"), i, cluster) {
         struct options one = {.socket = options->socket, .cluster = string_at(cluster, "name")};
         CLEANUP(free_memory) char *unread = NULL;
-        json_auto_t *checkpoints =
-            fetch_records(&one, "history", "checkpoints", RECENT_CHECKPOINTS, &unread);
-        json_auto_t *stalls =
-            unread ? NULL : fetch_records(&one, "stalls", "stalls", RECENT_STALLS, &unread);
+        json_auto_t *checkpoints = fetch_records(&one, "history", "checkpoints", 0, &unread);
+        json_auto_t *stalls = unread ? NULL : fetch_records(&one, "stalls", "stalls", 0, &unread);
+        json_auto_t *points =
+            unread ? NULL : fetch_records(&one, "timeline", "points", RECENT_POINTS, &unread);
         json_auto_t *findings = json_array();
 
         if (unread)
             found_problem(findings, "history", SAY("%s.", unread),
                           SAY("Check the daemon's state_dir, and its device."));
-        doctor_cluster(findings, cluster, checkpoints, stalls);
+        doctor_cluster(findings, cluster, checkpoints, stalls, points);
         add_section(all, findings, json_object_get(cluster, "name"));
     }
     return all;
@@ -104,10 +103,11 @@ static int run(const struct options *options)
 const struct command doctor_command = {
     .name = "doctor",
     .summary = "check the host, the clusters and their settings, and give fixes",
-    .details = "Checks the kernel, the daemon's privileges, the filesystems, the module, and "
-               "PostgreSQL's and the kernel's settings. It changes nothing, and exits with 1 if it "
-               "finds a problem. To read a cluster's settings it runs \"postgres -C\" as that "
-               "cluster's user, which takes root or that user.",
+    .details =
+        "Checks the kernel, the daemon's privileges, the filesystems, the module, and "
+        "PostgreSQL's and the kernel's settings. It changes nothing, and exits with 1 if it "
+        "finds a problem. To read a cluster's settings it runs \"postgres -C\" and psql as that "
+        "cluster's user, which takes root or that user.",
     .example = "sudo ckptctl doctor",
     .options = TAKES(OPTION_CLUSTER),
     .run = run,

@@ -1,19 +1,15 @@
 #include "doctor_cluster.h"
 
-#include <math.h>
 #include <unistd.h>
 
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "doctor_host.h"
+#include "doctor_settings.h"
 #include "figures.h"
 #include "findings.h"
-#include "pg_settings.h"
-#include "tools/client/values.h"
-
-#define MEGABYTE (1024.0 * 1024)
-
-#define LOW_COMPLETION_TARGET 0.7
+#include "forecast.h"
+#include "protocol/values.h"
 
 /* One stall may be how ckptd learned the disk. */
 #define RECURRING_STALLS  2
@@ -21,25 +17,23 @@
 
 #define LONG_EXPIRY_SECONDS 600
 
-/* WAL is counted in whole segments, so a checkpoint that it brings on may come this much early. */
-#define NEARLY 0.6
-
-static double setting(const json_t *settings, const char *name)
-{
-    return strtod(string_at(settings, name), NULL);
-}
+/* The flusher wakes at about a tenth of the memory that the page cache may have. */
+#define MEMORY_PER_DIRTY_BYTE 10
 
 static void check_memory_limit(json_t *findings, const json_t *cluster)
 {
     const char *field = "cgroup_dirty_threshold_bytes";
 
     if (has(cluster, field) && number_at(cluster, field) < LOW_BACKGROUND_BYTES)
-        found_advice(findings, "memory.max",
-                     SAY("Under its cgroup's memory limit, the kernel's flusher wakes at only %s "
-                         "of dirty data, and does not pace itself.",
-                         BYTES_AT(cluster, field)),
-                     SAY("Raise memory.max and memory.high, or lower shared_buffers, to leave "
-                         "more room for the page cache."));
+        found_advice(
+            findings, "memory.max",
+            SAY("Under its cgroup's memory limit, the kernel's flusher wakes at only %s "
+                "of dirty data, and does not pace itself.",
+                BYTES_AT(cluster, field)),
+            SAY("Raise memory.max and memory.high by %s, in its unit (MemoryMax) or its "
+                "container's limits, or lower shared_buffers by as much.",
+                as_bytes((LOW_BACKGROUND_BYTES - number_at(cluster, field)) * MEMORY_PER_DIRTY_BYTE)
+                    .text));
 }
 
 static void check_directories(json_t *findings, const json_t *cluster)
@@ -66,8 +60,8 @@ static void check_policy(json_t *findings, const json_t *cluster)
                      SAY("ckptctl resume"));
     if (is(cluster, "policy", "observe"))
         found_advice(findings, "policy", SAY("The policy is observe, so ckptd only measures."),
-                     SAY("If ckptctl stalls blames the checkpoint or the flusher, set policy = "
-                         "adaptive, and reload."));
+                     SAY("If the forecast after a busy day shows a gain, set policy = adaptive, "
+                         "and reload."));
     else if (!is(cluster, "policy", "adaptive"))
         found_advice(
             findings, "policy",
@@ -75,16 +69,17 @@ static void check_policy(json_t *findings, const json_t *cluster)
             SAY("Set policy = adaptive, and reload."));
 }
 
-static void check_module(json_t *findings, const json_t *cluster, const json_t *settings)
+static void check_module(json_t *findings, const json_t *cluster,
+                         const struct pg_settings *settings)
 {
-    const char *enabled = string_at(settings, "ckptd.enabled");
+    const char *enabled = setting_text(settings, "ckptd.enabled");
 
     if (is(cluster, "module", "attached"))
         found_fine(findings, "module", SAY("The module is attached."));
     else if (!has(cluster, "checkpointer_pid"))
         found_advice(findings, "module", SAY("The cluster is not running."),
                      SAY("Start it, and run doctor again."));
-    else if (!strstr(string_at(settings, "shared_preload_libraries"), "ckptd"))
+    else if (!strstr(setting_text(settings, "shared_preload_libraries"), "ckptd"))
         found_advice(findings, "module",
                      SAY("The module is not attached, so checkpoints are neither paced nor timed."),
                      SAY("Add ckptd to shared_preload_libraries, and restart the server."));
@@ -96,43 +91,6 @@ static void check_module(json_t *findings, const json_t *cluster, const json_t *
                       SAY("shared_preload_libraries lists the module, but it has not attached."),
                       SAY("Restart the server if that is new. Otherwise its log says why; "
                           "ckptd.socket must name the daemon's pace.sock."));
-}
-
-static void check_settings(json_t *findings, const json_t *settings)
-{
-    size_t before = json_array_size(findings);
-
-    if (is(settings, "fsync", "off"))
-        found_problem(findings, "fsync",
-                      SAY("fsync is off: a power cut can corrupt the cluster, and there are no "
-                          "fsyncs to pace or to time."),
-                      SAY("Set fsync = on."));
-    if (is(settings, "data_sync_retry", "on"))
-        found_problem(findings, "data_sync_retry",
-                      SAY("data_sync_retry is on. On Linux, a second fsync succeeds on data that "
-                          "the first has lost."),
-                      SAY("Set data_sync_retry = off, and restart the server."));
-    if (is(settings, "checkpoint_flush_after", "0"))
-        found_advice(
-            findings, "checkpoint_flush_after",
-            SAY("checkpoint_flush_after is 0, so the checkpointer's writes cannot be held."),
-            SAY("Set checkpoint_flush_after = 256kB, the default."));
-    if (setting(settings, "backend_flush_after") > 0)
-        found_advice(findings, "backend_flush_after",
-                     SAY("backend_flush_after is set. Its unsorted flushes can overload a disk "
-                         "that would take the same pages sorted."),
-                     SAY("Set backend_flush_after = 0, the default, while ckptd is draining."));
-    if (has(settings, "checkpoint_completion_target") &&
-        setting(settings, "checkpoint_completion_target") < LOW_COMPLETION_TARGET)
-        found_advice(findings, "checkpoint_completion_target",
-                     SAY("checkpoint_completion_target is %g, which crowds the writes into that "
-                         "share of the interval.",
-                         setting(settings, "checkpoint_completion_target")),
-                     SAY("Set checkpoint_completion_target = 0.9. ckptd ends the writes sooner "
-                         "when it must."));
-    if (json_array_size(findings) == before)
-        found_fine(findings, "settings",
-                   SAY("Its settings for checkpoints and flushes suit ckptd."));
 }
 
 static size_t paced_stalls(const json_t *stalls, const char *verdict)
@@ -149,7 +107,7 @@ static size_t paced_stalls(const json_t *stalls, const char *verdict)
 
 /* What helps where the drain is at work, and commits stall all the same. */
 static void check_stalls(json_t *findings, const json_t *cluster, const json_t *stalls,
-                         const json_t *settings)
+                         const struct pg_settings *settings)
 {
     size_t by_flusher = paced_stalls(stalls, "flusher");
     size_t by_writeback =
@@ -158,16 +116,14 @@ static void check_stalls(json_t *findings, const json_t *cluster, const json_t *
 
     if (by_flusher >= RECURRING_STALLS && expiry >= USUAL_EXPIRY_SECONDS &&
         expiry < LONG_EXPIRY_SECONDS)
-        found_advice(
-            findings, "vm.dirty_expire_centisecs",
+        advise_sysctl(
+            findings, "vm.dirty_expire_centisecs", "60000",
             SAY("The kernel's flusher has stalled commits %zu times in a day, in spite of "
-                "the drain. It writes each dirty file whole after %.0f s.",
-                by_flusher, expiry),
-            SAY("sysctl vm.dirty_expire_centisecs=%d makes that rarer. What other programs "
-                "do not sync may then wait ten minutes for the disk.",
-                LONG_EXPIRY_SECONDS * 100));
+                "the drain. It writes each dirty file whole after %.0f s. After ten minutes that "
+                "is rarer, but what other programs do not sync waits as long.",
+                by_flusher, expiry));
     if (by_writeback >= RECURRING_STALLS && !is(cluster, "module", "attached") &&
-        setting(settings, "bgwriter_flush_after") > 0)
+        setting_number(settings, "bgwriter_flush_after") > 0)
         found_advice(
             findings, "bgwriter_flush_after",
             SAY("Commits stall in spite of the drain. Without the module, the background "
@@ -175,84 +131,37 @@ static void check_stalls(json_t *findings, const json_t *cluster, const json_t *
             SAY("Add the module. Until then, set bgwriter_flush_after = 0."));
 }
 
-/* Where the cause is not known, the WAL since the checkpoint before gives it away. */
-static bool is_by_wal(const json_t *checkpoint, const json_t *settings)
+static void check_gain(json_t *findings, const json_t *stalls, const json_t *points)
 {
-    double allowed = setting(settings, "max_wal_size") * MEGABYTE /
-                     (1 + setting(settings, "checkpoint_completion_target"));
+    struct forecast forecast = {0};
+    json_t *each;
+    size_t i;
 
-    return has(checkpoint, "cause")
-               ? is(checkpoint, "cause", "wal")
-               : allowed > 0 && number_at(checkpoint, "wal_bytes") >= NEARLY * allowed;
-}
+    json_array_foreach (points, i, each)
+        forecast_add_point(&forecast, each);
+    json_array_foreach (stalls, i, each)
+        forecast_add_stall(&forecast, each);
 
-static void check_wal_size(json_t *findings, const json_t *checkpoints, const json_t *settings)
-{
-    size_t by_wal = 0, count = json_array_size(checkpoints);
-    double bytes = 0, seconds = 0;
-
-    for (size_t i = 0; i < count; i++) {
-        const json_t *each = json_array_get(checkpoints, i);
-        by_wal += is_by_wal(each, settings);
-        if (i > 0 && is_by_wal(each, settings)) {
-            bytes += number_at(each, "wal_bytes");
-            seconds += (number_at(each, "time_usec") -
-                        number_at(json_array_get(checkpoints, i - 1), "time_usec")) /
-                       1e6;
-        }
-    }
-
-    double needed = seconds > 0 ? bytes / seconds * setting(settings, "checkpoint_timeout") *
-                                      (1 + setting(settings, "checkpoint_completion_target"))
-                                : 0;
-    if (by_wal < 2 || 2 * by_wal < count ||
-        (needed > 0 && needed < setting(settings, "max_wal_size") * MEGABYTE)) {
-        if (count > 1)
-            found_fine(findings, "max_wal_size",
-                       SAY("max_wal_size leaves checkpoints their time."));
-        return;
-    }
-    found_problem(findings, "max_wal_size",
-                  SAY("max_wal_size is too small: WAL volume brought on %zu of the last %zu "
-                      "checkpoints, which leaves no time to pace them.",
-                      by_wal, count),
-                  needed > 0 ? SAY("Raise max_wal_size from %s to %.0fGB, for one each "
-                                   "checkpoint_timeout at that rate, if pg_wal has the room.",
-                                   as_bytes(setting(settings, "max_wal_size") * MEGABYTE).text,
-                                   ceil(needed / MEGABYTE / 1024))
-                             : SAY("Raise max_wal_size, until checkpoints come by time."));
+    json_auto_t *figures = forecast_figures(&forecast);
+    if (!json_is_null(figures))
+        found_fine(findings, "forecast", forecast_in_words(figures));
 }
 
 void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints,
-                    const json_t *stalls)
+                    const json_t *stalls, const json_t *points)
 {
-    static const char *const names[] = {"max_wal_size",
-                                        "checkpoint_timeout",
-                                        "checkpoint_completion_target",
-                                        "checkpoint_flush_after",
-                                        "backend_flush_after",
-                                        "bgwriter_flush_after",
-                                        "fsync",
-                                        "data_sync_retry",
-                                        "shared_preload_libraries",
-                                        "ckptd.enabled",
-                                        NULL};
-    const char *why;
-    json_auto_t *settings =
-        pg_settings_read(string_at(cluster, "data_directory"),
-                         (pid_t)number_at(cluster, "checkpointer_pid"), names, &why);
+    CLEANUP(pg_settings_free) struct pg_settings settings = pg_settings_read(cluster);
 
     check_directories(findings, cluster);
     check_memory_limit(findings, cluster);
     check_policy(findings, cluster);
-    check_module(findings, cluster, settings);
-    if (settings)
-        check_settings(findings, settings);
-    else
-        found_advice(findings, "settings", SAY("Its settings have not been checked: %s.", why),
+    check_gain(findings, stalls, points);
+    check_module(findings, cluster, &settings);
+    if (settings.why_unread)
+        found_advice(findings, "settings",
+                     SAY("Its settings have not been checked: %s.", settings.why_unread),
                      SAY("%s them with docs/install.md.",
                          geteuid() == 0 ? "Compare" : "Run doctor with sudo, or compare"));
-    check_stalls(findings, cluster, stalls, settings);
-    if (settings || has(json_array_get(checkpoints, 0), "cause"))
-        check_wal_size(findings, checkpoints, settings);
+    doctor_settings(findings, &settings, checkpoints, stalls);
+    check_stalls(findings, cluster, stalls, &settings);
 }

@@ -5,4 +5,4 @@
 
 /* `checkpoints` are its latest, the oldest first. */
 void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *checkpoints,
-                    const json_t *stalls);
+                    const json_t *stalls, const json_t *points);

@@ -1,11 +1,12 @@
 #include "doctor_host.h"
 
+#include <glob.h>
 #include <sys/utsname.h>
 
 #include "base/cleanup.h"
 #include "figures.h"
 #include "findings.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
 
@@ -24,6 +25,36 @@ static double number_in(const char *path, const char *label)
 double kernel_expiry_seconds(void)
 {
     return number_in("/proc/sys/vm/dirty_expire_centisecs", "") / 100;
+}
+
+/* The last that would be read at boot, as far as the usual names go. A new string, or NULL. */
+static char *file_that_sets(const char *name)
+{
+    char *last = NULL, line[256];
+    glob_t files = {0};
+
+    glob("{/usr/lib/sysctl.d/*,/run/sysctl.d/*,/etc/sysctl.d/*,/etc/sysctl}.conf", GLOB_BRACE, NULL,
+         &files);
+    for (size_t i = 0; i < files.gl_pathc; i++) {
+        CLEANUP(close_file) FILE *file = fopen(files.gl_pathv[i], "re");
+        while (file && fgets(line, sizeof(line), file))
+            if (strncmp(line + strspn(line, " \t"), name, strlen(name)) == 0) {
+                free(last);
+                last = must(strdup(files.gl_pathv[i]));
+            }
+    }
+    globfree(&files);
+    return last;
+}
+
+void advise_sysctl(json_t *findings, const char *name, const char *value, char *message)
+{
+    CLEANUP(free_memory) char *file = file_that_sets(name);
+
+    found_advice(findings, name, message,
+                 SAY("sysctl %s=%s while ckptd is draining, and keep that in %s%s.", name, value,
+                     file ?: "/etc/sysctl.d", file ? ", which sets it now" : ""));
+    found_setting(findings, value, file);
 }
 
 static void check_kernel(json_t *findings)
@@ -51,23 +82,20 @@ static void check_dirty_settings(json_t *findings)
     size_t before = json_array_size(findings);
 
     if (background >= 0 && background < LOW_BACKGROUND_BYTES)
-        found_advice(
-            findings, "vm.dirty_background_bytes",
+        advise_sysctl(
+            findings, "vm.dirty_background_bytes", "268435456",
             SAY("The kernel's flusher wakes at only %s of dirty data, and does not pace itself.",
-                as_bytes(background).text),
-            SAY("sysctl vm.dirty_background_bytes=268435456, or more, while ckptd is draining."));
+                as_bytes(background).text));
     if (limit >= 0 && limit < LOW_LIMIT_BYTES)
-        found_advice(
-            findings, "vm.dirty_bytes",
+        advise_sysctl(
+            findings, "vm.dirty_bytes", "1073741824",
             SAY("The kernel throttles every writer, commits too, as dirty data nears only %s.",
-                as_bytes(limit).text),
-            SAY("sysctl vm.dirty_bytes=1073741824, or more, while ckptd is draining."));
+                as_bytes(limit).text));
     if (expiry >= 0 && expiry < USUAL_EXPIRY_SECONDS)
-        found_advice(findings, "vm.dirty_expire_centisecs",
-                     SAY("The kernel writes each dirty file whole after only %.0f s, and does not "
-                         "pace that.",
-                         expiry),
-                     SAY("sysctl vm.dirty_expire_centisecs=3000, or more."));
+        advise_sysctl(findings, "vm.dirty_expire_centisecs", "3000",
+                      SAY("The kernel writes each dirty file whole after only %.0f s, and does not "
+                          "pace that.",
+                          expiry));
     if (json_array_size(findings) == before && limit >= 0)
         found_fine(findings, "vm",
                    SAY("The kernel's flusher wakes at %s or after %.0f s; its limit is %s.",
@@ -81,18 +109,20 @@ static void check_probes(json_t *findings, const json_t *probes)
     json_t *proof;
 
     if (is(probes, "setting", "off")) {
-        found_advice(findings, "probes",
-                     SAY("ckptd.ini turns the probes off, so commits are not timed and dirty pages "
-                         "are found by a scan of the files."),
-                     SAY("Set probes = auto, and run systemctl restart ckptd."));
+        found_advice(
+            findings, "probes",
+            SAY("ckptd.ini turns the probes off, so WAL flushes are not timed and dirty pages "
+                "are found by a scan of the files."),
+            SAY("Set probes = auto, and run systemctl restart ckptd."));
         return;
     }
     if (is(probes, "state", "off")) {
-        found_problem(findings, "probes",
-                      SAY("The probes are off, so commits are not timed and dirty pages are found "
-                          "by a scan of the files: %s.",
-                          string_at(probes, "reason")),
-                      SAY("Mend that cause, and run systemctl restart ckptd."));
+        found_problem(
+            findings, "probes",
+            SAY("The probes are off, so WAL flushes are not timed and dirty pages are found "
+                "by a scan of the files: %s.",
+                string_at(probes, "reason")),
+            SAY("Mend that cause, and run systemctl restart ckptd."));
         return;
     }
     if (has(probes, "reason"))

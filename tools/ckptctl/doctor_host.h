@@ -6,6 +6,9 @@
 /* `status` is NULL if the daemon does not answer. */
 void doctor_host(json_t *findings, const json_t *status);
 
+/* Takes over the message. */
+void advise_sysctl(json_t *findings, const char *name, const char *value, char *message);
+
 #define USUAL_EXPIRY_SECONDS 30
 
 /* The age at which the flusher writes a dirty file. Negative if it cannot be read. */

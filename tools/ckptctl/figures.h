@@ -1,7 +1,7 @@
 /* Figures for people. Each result lives until the end of the expression that made it. */
 #pragma once
 
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 struct figure {
     char text[32];

@@ -4,7 +4,8 @@
 #include "commands.h"
 #include "output.h"
 #include "protocol/json.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
+#include "relations.h"
 
 #define DEFAULT_FILES 10
 #define MAX_FILES     100
@@ -26,14 +27,16 @@ static void print_cluster(const json_t *cluster)
 
     heading("Cluster %s, the most dirty data now", string_at(cluster, "name"));
     json_array_foreach (dirtiest, i, file)
-        row(BYTES_AT(file, "dirty_bytes"), "%s", short_path(cluster, file));
+        row(BYTES_AT(file, "dirty_bytes"), "%s%s%s", short_path(cluster, file),
+            has(file, "relation") ? ", " : "", string_at(file, "relation"));
     if (json_array_size(dirtiest) == 0)
         row("", "nothing is dirty");
 
     putchar('\n');
     heading("Cluster %s, the slowest fsyncs of the last hour", string_at(cluster, "name"));
     json_array_foreach (slowest, i, file)
-        row(DURATION_AT(file, "fsync_usec"), "%s, at %s", short_path(cluster, file),
+        row(DURATION_AT(file, "fsync_usec"), "%s%s%s, at %s", short_path(cluster, file),
+            has(file, "relation") ? ", " : "", string_at(file, "relation"),
             as_clock(number_at(file, "time_usec")).text);
     if (json_array_size(slowest) == 0)
         row("", "none took as long as 1 ms");
@@ -50,15 +53,21 @@ static int run(const struct options *options)
     json_auto_t *reply = ask(options, request);
     if (!reply)
         return EXIT_FAILURE;
+    json_array_foreach (json_object_get(reply, "clusters"), i, cluster) {
+        json_auto_t *files = json_copy(json_object_get(cluster, "dirtiest_files"));
+        json_array_extend(files, json_object_get(cluster, "slowest_files"));
+        relations_name(cluster, files);
+    }
     if (options->json) {
         print_json(reply);
         return EXIT_SUCCESS;
     }
     json_array_foreach (json_object_get(reply, "clusters"), i, cluster)
         print_cluster(cluster);
-    paragraph("%s", i ? "For the table in base/5/16384, run in that database: SELECT "
-                        "pg_filenode_relation(0, 16384)"
-                      : "No running cluster has been found.");
+    paragraph(
+        "%s",
+        i ? "Tables are named if you are root or the cluster's user, and that user may connect."
+          : "No running cluster has been found.");
     return EXIT_SUCCESS;
 }
 

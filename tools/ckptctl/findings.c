@@ -2,7 +2,7 @@
 
 #include "protocol/json.h"
 
-static void add(json_t *findings, const char *level, const char *subject, char *message, char *fix)
+void found(json_t *findings, const char *level, const char *subject, char *message, char *fix)
 {
     json_array_append_new(findings,
                           OBJECT({"level", field_text(level)}, {"subject", field_text(subject)},
@@ -11,17 +11,23 @@ static void add(json_t *findings, const char *level, const char *subject, char *
     free(fix);
 }
 
+void found_setting(json_t *findings, const char *value, const char *file)
+{
+    json_object_update_new(json_array_get(findings, json_array_size(findings) - 1),
+                           OBJECT({"value", field_text(value)}, {"file", field_text(file)}));
+}
+
 void found_fine(json_t *findings, const char *subject, char *message)
 {
-    add(findings, "ok", subject, message, NULL);
+    found(findings, "ok", subject, message, NULL);
 }
 
 void found_advice(json_t *findings, const char *subject, char *message, char *fix)
 {
-    add(findings, "advice", subject, message, fix);
+    found(findings, "advice", subject, message, fix);
 }
 
 void found_problem(json_t *findings, const char *subject, char *message, char *fix)
 {
-    add(findings, "problem", subject, message, fix);
+    found(findings, "problem", subject, message, fix);
 }

@@ -3,9 +3,10 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "commands.h"
+#include "csv.h"
 #include "output.h"
 #include "protocol/json.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 #define COLUMNS 11
 
@@ -139,68 +140,30 @@ static void print_table(const json_t *records)
         print_cluster(records, name, widths);
     paragraph(
         "WAL: segments added/removed/recycled. Fsync: the longest. Delay: what ckptd added. p99: "
-        "of commits, since the checkpoint before.%s",
+        "of WAL flushes, since the checkpoint before.%s",
         has_gaps
             ? " Most figures need the module. Without it, a standby's row has the time of its end."
             : "");
 }
 
-/* A spreadsheet would run a cell that begins like a formula. */
-static void print_csv_text(const char *text)
-{
-    fputs(*text && strchr("=+-@\t\r", *text) ? "\"'" : "\"", stdout);
-    for (; *text; text++)
-        printf("%s%c", *text == '"' ? "\"" : "", *text);
-    putchar('"');
-}
-
-static void print_word(const json_t *record, const char *key)
-{
-    CLEANUP(free_memory) char *text = text_as_printable(string_at(record, key));
-
-    putchar(',');
-    if (has(record, key))
-        print_csv_text(text);
-}
-
-static void print_csv(const json_t *records)
-{
-    static const char *const words[] = {"cluster", "policy", "cause"};
-    static const char *const figures[] = {"buffers",
-                                          "segments_added",
-                                          "segments_removed",
-                                          "segments_recycled",
-                                          "wal_bytes",
-                                          "write_usec",
-                                          "sync_usec",
-                                          "total_usec",
-                                          "files",
-                                          "longest_fsync_usec",
-                                          "delay_usec",
-                                          "commit_p99_usec",
-                                          "commit_longest_usec"};
-    json_t *record;
-    size_t i;
-
-    fputs("start,end", stdout);
-    for (size_t j = 0; j < LENGTH(words); j++)
-        printf(",%s", words[j]);
-    for (size_t j = 0; j < LENGTH(figures); j++)
-        printf(",%s", figures[j]);
-    puts(",requested_by");
-
-    json_array_foreach (records, i, record) {
-        printf("%s,%s",
-               has(record, "start_usec") ? as_utc(number_at(record, "start_usec")).text : "",
-               as_utc(number_at(record, "time_usec")).text);
-        for (size_t j = 0; j < LENGTH(words); j++)
-            print_word(record, words[j]);
-        for (size_t j = 0; j < LENGTH(figures); j++)
-            printf(",%s", has(record, figures[j]) ? count_cell(record, figures[j]).text : "");
-        print_word(record, "requested_by");
-        putchar('\n');
-    }
-}
+static const struct csv_column columns[] = {{.heading = "cluster"},
+                                            {.heading = "policy"},
+                                            {.heading = "cause"},
+                                            {.heading = "buffers"},
+                                            {.heading = "segments_added"},
+                                            {.heading = "segments_removed"},
+                                            {.heading = "segments_recycled"},
+                                            {.heading = "wal_bytes"},
+                                            {.heading = "write_usec"},
+                                            {.heading = "sync_usec"},
+                                            {.heading = "total_usec"},
+                                            {.heading = "files"},
+                                            {.heading = "longest_fsync_usec"},
+                                            {.heading = "delay_usec"},
+                                            {.heading = "commit_p99_usec"},
+                                            {.heading = "commit_longest_usec"},
+                                            {.heading = "requested_by"},
+                                            {0}};
 
 static int run(const struct options *options)
 {
@@ -213,7 +176,7 @@ static int run(const struct options *options)
             OBJECT({"protocol", field_count(API_PROTOCOL)}, {"checkpoints", json_incref(records)});
         print_json(all);
     } else if (options->csv) {
-        print_csv(records);
+        csv_print(records, columns);
     } else {
         print_table(records);
     }

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "core/verdict/verdict.h"
 #include "tools/client/client.h"
 
 /* Well within what a double holds exactly. */
@@ -25,6 +26,19 @@ static const char *parse_text(const char *text, void *field)
 {
     *(const char **)field = text;
     return *text ? NULL : "a name";
+}
+
+static const char *parse_verdict(const char *text, void *field)
+{
+    static char words[256] = "one of";
+
+    for (enum verdict each = 0; each < VERDICTS; each++)
+        if (strcasecmp(text, verdict_name(each)) == 0)
+            return parse_text(verdict_name(each), field);
+    for (size_t each = 0, length = strlen("one of"); each < VERDICTS; each++)
+        length += (size_t)snprintf(words + length, sizeof(words) - length, "%s %s", each ? "," : "",
+                                   verdict_name((enum verdict)each));
+    return words;
 }
 
 static const char *store_amount(double amount, uint64_t *field, const char *expected)
@@ -94,13 +108,15 @@ static const struct {
                       FIELD(since_usec)},
     [OPTION_UNTIL] = {"until", "WHEN", "up to then", parse_moment, FIELD(until_usec)},
     [OPTION_LIMIT] = {"limit", "N", "at most so many", parse_count, FIELD(limit)},
+    [OPTION_VERDICT] = {"verdict", "WORD", "only stalls with that cause, such as lock",
+                        parse_verdict, FIELD(verdict)},
     [OPTION_COUNT] = {"count", "N", "stop after so many samples", parse_count, FIELD(count)},
     [OPTION_FOR] = {"for", "DURATION", "for so long: 90s, 30min, 2h, 1d", parse_duration,
                     FIELD(for_usec)},
-    [OPTION_CSV] = {"csv", NULL, "print CSV, with every field", parse_flag, FIELD(csv)},
-    [OPTION_WARNING] = {"warning", "DURATION", "warn at this commit p99 (250ms)", parse_duration,
+    [OPTION_CSV] = {"csv", NULL, "print CSV", parse_flag, FIELD(csv)},
+    [OPTION_WARNING] = {"warning", "DURATION", "warn at this WAL flush p99 (250ms)", parse_duration,
                         FIELD(warning_usec)},
-    [OPTION_CRITICAL] = {"critical", "DURATION", "be critical at this commit p99 (2s)",
+    [OPTION_CRITICAL] = {"critical", "DURATION", "be critical at this WAL flush p99 (2s)",
                          parse_duration, FIELD(critical_usec)},
     [OPTION_BACKLOG_WARNING] = {"backlog-warning", "SIZE", "warn at this much dirty data: 512MB",
                                 parse_size, FIELD(backlog_warning_bytes)},

@@ -9,6 +9,7 @@ enum option_id {
     OPTION_SINCE,
     OPTION_UNTIL,
     OPTION_LIMIT,
+    OPTION_VERDICT,
     OPTION_COUNT,
     OPTION_FOR,
     OPTION_CSV,
@@ -28,7 +29,7 @@ enum option_id {
 
 /* What was not given is zero. */
 struct options {
-    const char *socket, *cluster;
+    const char *socket, *cluster, *verdict;
     const char *operand;
     uint64_t since_usec, until_usec; /* since 1970 */
     uint64_t limit, count, for_usec;

@@ -6,8 +6,8 @@
 #include "core/trace/trace.h"
 #include "output.h"
 #include "protocol/json.h"
+#include "protocol/values.h"
 #include "stalls.h"
-#include "tools/client/values.h"
 
 #define MAX_NAMES 1024
 

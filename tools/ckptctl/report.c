@@ -6,11 +6,11 @@
 #include "commands.h"
 #include "output.h"
 #include "protocol/json.h"
+#include "protocol/values.h"
 #include "report_comparison.h"
 #include "report_data.h"
 #include "report_json.h"
 #include "report_page.h"
-#include "tools/client/values.h"
 
 #define DEFAULT_PERIOD_USEC 86400000000ULL
 
@@ -150,6 +150,7 @@ static void free_report(struct report *report)
         records_free(&cluster->stretches);
         json_decref(cluster->total);
         json_decref(cluster->verdicts);
+        json_decref(cluster->forecast);
     }
     free(report->clusters);
     json_decref(report->head);
@@ -175,7 +176,7 @@ static int run(const struct options *options)
 const struct command report_command = {
     .name = "report",
     .summary = "a page of HTML about a period, to read or to pass on",
-    .details = "Writes one self-contained page: commit latency and the backlog over time, before "
+    .details = "Writes one self-contained page: WAL flushes and the backlog over time, before "
                "and after each change of policy, the stalls and the checkpoints. Without --since, "
                "the period is 24 hours long. JSON has the records and the comparison.",
     .example = "ckptctl report --since 7d > report.html",

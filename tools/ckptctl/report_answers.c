@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "base/cleanup.h"
+#include "forecast.h"
+#include "protocol/values.h"
 #include "report_html.h"
-#include "tools/client/values.h"
 #include "verdicts.h"
 
 /* From this share of the waiting on, the answer is a plain yes. */
@@ -48,14 +49,20 @@ static void blame(const json_t *verdicts, double stalls)
         checkpoint = is(each, "verdict", "checkpoint") ? each : checkpoint;
     }
     double share = number_at(checkpoint, "slow_usec") / fmax(1, slow_usec);
-    html_element("b", "%s", !checkpoint ? "No." : share >= MOSTLY ? "Yes." : "Partly.");
-    html_text("Commits waited for %s in %.0f stall%s. ", as_duration(slow_usec).text, stalls,
+    bool is_involved = checkpoint || is(worst, "verdict", "flusher");
+    bool is_open = is(worst, "verdict", "overload") || is(worst, "verdict", "unknown");
+    html_element("b", "%s",
+                 share >= MOSTLY ? "Yes."
+                 : is_involved   ? "Partly."
+                 : is_open       ? "Cannot tell yet."
+                                 : "No.");
+    html_text("The waiting came to for %s in %.0f stall%s. ", as_duration(slow_usec).text, stalls,
               plural(stalls));
     if (checkpoint)
         html_text("The checkpoint caused %.0f, with %s of that waiting. ",
                   number_at(checkpoint, "count"), as_percent(share).text);
     else
-        html_text("The checkpointer's own writes and fsyncs caused none. ");
+        html_text("The checkpointer's own writes and fsyncs were the main cause of none. ");
     if (worst != checkpoint) {
         CLEANUP(free_memory) char *title = verdict_title(worst);
         html_text("The main cause was %s. ", title);
@@ -76,29 +83,31 @@ static void answer_cause(const json_t *head, const struct report_cluster *cluste
                   count_passive(&cluster->stalls));
     } else if (has(total, "longest_usec")) {
         html_element("b", "No stall was seen.");
-        html_text("In %s of activity, with %.0f checkpoint%s, commits did not keep waiting for "
-                  "over %s. The longest flush of WAL took %s. ",
+        html_text("In %s of activity, with %.0f checkpoint%s, WAL flushes did not keep taking "
+                  "over %s. The longest took %s. ",
                   as_duration(timed_usec).text, number_at(total, "checkpoints"),
                   plural(number_at(total, "checkpoints")),
                   DURATION_AT(head, "commit_latency_target_usec"),
                   SHOWN(total, "longest_usec", as_latency));
     } else {
         html_element("b", "Unknown.");
-        html_text("%s", timed_usec > 0 ? "No commit flushed WAL in this period. "
-                                       : "No commit was timed in this period: that needs the "
+        html_text("%s", timed_usec > 0 ? "No WAL was flushed in this period. "
+                                       : "No WAL flush was timed in this period: that needs the "
                                          "probes, and a cluster that is not idle. ");
     }
     if (timed_usec > 0 && timed_usec < number_at(total, "observed_usec"))
-        html_text("Commits were timed for only %s of the %s observed.",
+        html_text("WAL flushes were timed for only %s of the %s observed.",
                   as_duration(timed_usec).text, DURATION_AT(total, "observed_usec"));
     puts("</p>");
     if (was_overloaded(total))
         html_element("p class='warning'",
                      "The device was overloaded for %s. In requests a second, the mean demand was "
-                     "then %s, and the capacity %s. Pacing cannot cure this: write less, or get a "
-                     "faster device.",
+                     "then %s, and the capacity %s. %s",
                      DURATION_AT(total, "overloaded_usec"), SHOWN(total, "demand_iops", as_count),
-                     SHOWN(total, "capacity_iops", as_count));
+                     SHOWN(total, "capacity_iops", as_count),
+                     only_watched(&cluster->stretches)
+                         ? "Sorted writes may fit where these did not."
+                         : "Pacing cannot cure this: write less, or get a faster device.");
 }
 
 static void answer_price(const struct report_cluster *cluster)
@@ -160,7 +169,7 @@ static void answer_change(const json_t *before, const json_t *after)
     html_text("The latest change, at %s, was from %s%s to %s%s. ",
               SHOWN(after, "start_usec", as_time), string_at(before, "policy"), module_of(before),
               string_at(after, "policy"), module_of(after));
-    tell_change(before, after, "Time in slow commits", "slow_share", as_percent);
+    tell_change(before, after, "Time in slow WAL flushes", "slow_share", as_percent);
     tell_change(before, after, "The worst p99", "worst_p99_usec", as_latency);
     tell_change(before, after, "A checkpoint's mean time", "mean_total_usec", as_duration);
     if (was_overloaded(before) != was_overloaded(after))
@@ -183,6 +192,11 @@ void answers_print(const json_t *head, const struct report_cluster *cluster)
 
     puts("<div class='answers'><h3>Is the checkpoint what stalls my commits?</h3>");
     answer_cause(head, cluster);
+    if (!json_is_null(cluster->forecast)) {
+        CLEANUP(free_memory) char *words = forecast_in_words(cluster->forecast);
+        puts("<h3>What would pacing gain?</h3>");
+        html_element("p", "%s", words);
+    }
     puts("<h3>What did ckptd do, and at what price?</h3>");
     answer_price(cluster);
     if (cluster->stretches.count > 1)

@@ -9,8 +9,8 @@
 #include <time.h>
 
 #include "base/cleanup.h"
+#include "protocol/values.h"
 #include "report_html.h"
-#include "tools/client/values.h"
 
 #define COLUMNS 880 /* about one to a pixel, at the page's full width */
 #define NO_DATA (-1.0)
@@ -278,7 +278,7 @@ void chart_latency(const json_t *head, const struct report_cluster *cluster)
     chart.low = pow(10, bottom);
     chart.high = pow(10, top);
 
-    begin_chart(&chart, cluster, "Commit latency over time");
+    begin_chart(&chart, cluster, "WAL flushes over time");
     for (int power = bottom; power <= top; power++) {
         draw_level("grid", y_of(&chart, pow(10, power)));
         draw_label(y_of(&chart, pow(10, power)), as_latency(pow(10, power)).text);
@@ -290,7 +290,7 @@ void chart_latency(const json_t *head, const struct report_cluster *cluster)
     print_key("area", "longest");
     print_key("target", "target");
     HTML_NOTE("The time that a flush of WAL took, on a log scale. Each column shows its worst "
-              "value. In a gap there was no commit, or ckptd was not timing them.");
+              "value. In a gap there was no flush, or ckptd was not timing them.");
     puts("</figcaption></figure>");
 }
 

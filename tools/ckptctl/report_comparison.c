@@ -3,8 +3,9 @@
 #include <math.h>
 
 #include "base/cleanup.h"
+#include "forecast.h"
 #include "protocol/json.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 /* At a restart the module is away for seconds. A shorter run than this is taken for that. */
 #define SETTLED_USEC 60e6
@@ -260,9 +261,25 @@ static json_t *verdicts_of(const struct records *stalls)
     return verdicts;
 }
 
+static json_t *forecast_of(const struct report_cluster *cluster)
+{
+    struct forecast forecast = {0};
+
+    for (size_t i = 0; i < cluster->points.count; i++) {
+        json_auto_t *point = record_unpack(cluster->points.at[i]);
+        forecast_add_point(&forecast, point);
+    }
+    for (size_t i = 0; i < cluster->stalls.count; i++) {
+        json_auto_t *stall = record_unpack(cluster->stalls.at[i]);
+        forecast_add_stall(&forecast, stall);
+    }
+    return forecast_figures(&forecast);
+}
+
 void comparison_add(struct report_cluster *cluster, json_t *forms)
 {
     cluster->total = figures_of(&cluster->points, &cluster->checkpoints, &cluster->stalls);
     cluster->stretches = stretches_of(cluster, forms);
     cluster->verdicts = verdicts_of(&cluster->stalls);
+    cluster->forecast = forecast_of(cluster);
 }

@@ -11,7 +11,7 @@ struct report_cluster {
     struct records points, checkpoints, stalls; /* the oldest first */
 
     /* The comparison's. */
-    json_t *total, *verdicts;
+    json_t *total, *verdicts, *forecast;
     struct records stretches;
 };
 

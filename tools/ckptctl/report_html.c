@@ -1,7 +1,7 @@
 #include "report_html.h"
 
 #include "base/text.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 /* Blue, orange and grey differ in lightness too, for print and for the colour-blind. */
 static const char style[] =

@@ -34,7 +34,8 @@ void report_print_json(const struct report *report)
         print_records("stalls", &cluster->stalls);
         print_members(",", OBJECT({"total", json_incref(cluster->total)}));
         print_records("stretches", &cluster->stretches);
-        print_members(",", OBJECT({"verdicts", json_incref(cluster->verdicts)}));
+        print_members(",", OBJECT({"verdicts", json_incref(cluster->verdicts)},
+                                  {"forecast", json_incref(cluster->forecast)}));
         putchar('}');
     }
     puts("]}");

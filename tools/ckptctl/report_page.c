@@ -4,10 +4,10 @@
 
 #include "base/cleanup.h"
 #include "base/text.h"
+#include "protocol/values.h"
 #include "report_answers.h"
 #include "report_charts.h"
 #include "report_html.h"
-#include "tools/client/values.h"
 #include "verdicts.h"
 
 /* More would not be read, and --json has them all. */
@@ -39,7 +39,7 @@ static void print_stretches(const struct records *stretches, size_t first, size_
     static const struct measure rows[] = {
         {"Time observed", "observed_usec", as_duration},
         {"Flushes a second", "flushes_per_second", as_rate},
-        {"Time in slow commits", "slow_share", as_percent},
+        {"Time in slow WAL flushes", "slow_share", as_percent},
         {"Stalls an hour", "stalls_per_hour", as_rate},
         {"Typical p99", "typical_p99_usec", as_latency},
         {"Worst p99", "worst_p99_usec", as_latency},
@@ -117,15 +117,21 @@ static void print_comparison(const struct report_cluster *cluster)
 static void print_stall(const json_t *stall)
 {
     CLEANUP(free_memory) char *title = verdict_title(stall);
+    CLEANUP(free_memory) char *who = verdict_who(stall);
+    CLEANUP(free_memory) char *waits = verdict_waits(stall);
     CLEANUP(free_memory) char *evidence = verdict_evidence(stall);
 
     fputs("<li>", stdout);
     html_element("p", "%s, for %s%s: %s", SHOWN(stall, "start_usec", as_time),
                  SHOWN(stall, "duration_usec", as_duration),
                  is_true(stall, "running") ? " so far" : "", title);
-    HTML_NOTE("Policy %s. Commits waited for %s, and the longest flush took %s. %s",
-              string_at(stall, "policy"), SHOWN(stall, "slow_usec", as_duration),
-              SHOWN(stall, "longest_usec", as_latency), evidence);
+    if (has(stall, "also")) {
+        CLEANUP(free_memory) char *second = verdict_title(json_object_get(stall, "also"));
+        html_element("p", "Mixed with %s.", second);
+    }
+    HTML_NOTE("Policy %s. %s%s%s%s%s%s", string_at(stall, "policy"),
+              has(stall, "confidence") ? "The verdict is " : "", string_at(stall, "confidence"),
+              has(stall, "confidence") ? ". " : "", who, waits, evidence);
     puts("</li>");
 }
 
@@ -151,6 +157,16 @@ static void print_worst_stalls(const struct records *stalls)
     }
 }
 
+/* The latest one's, since that depends on what was on. */
+static const char *remedy_for(const struct records *stalls, const char *verdict)
+{
+    size_t i = stalls->count - 1;
+
+    while (i > 0 && !is(stalls->at[i]->form, "verdict", verdict))
+        i--;
+    return verdict_remedy(stalls->at[i]->form, stalls->at[i]->form);
+}
+
 static void print_stalls(const struct report_cluster *cluster)
 {
     const struct records *stalls = &cluster->stalls;
@@ -165,12 +181,12 @@ static void print_stalls(const struct report_cluster *cluster)
         fputs("<li>", stdout);
         html_element("b", "%.0f stall%s, %s of waiting: %s", number_at(each, "count"),
                      plural(number_at(each, "count")), DURATION_AT(each, "slow_usec"), title);
-        html_element("p", "%s", verdict_remedy(each));
+        html_element("p", "%s", remedy_for(stalls, string_at(each, "verdict")));
         puts("</li>");
     }
     puts("</ul><h3>Stalls</h3>");
     if (stalls->count > MOST_STALLS)
-        HTML_NOTE("These are the %d of %zu in which commits waited longest; ckptctl stalls has "
+        HTML_NOTE("These are the %d of %zu with the most waiting; ckptctl stalls has "
                   "them all.",
                   MOST_STALLS, stalls->count);
     puts("<ul>");
@@ -236,11 +252,11 @@ static void print_cluster(const json_t *head, const struct report_cluster *clust
         return;
     }
     answers_print(head, cluster);
-    puts("<h3>Commit latency</h3>");
+    puts("<h3>WAL flushes</h3>");
     if (has(total, "longest_usec"))
         chart_latency(head, cluster);
     else
-        HTML_NOTE("Unknown: there was no commit, or there were no probes to time it.");
+        HTML_NOTE("Unknown: no WAL was flushed, or there were no probes to time it.");
     puts("<h3>Backlog</h3>");
     if (has(total, "peak_dirty_bytes"))
         chart_backlog(head, cluster);
@@ -261,16 +277,17 @@ void page_print(const struct report *report)
     CLEANUP(free_memory) char *title = format_message("ckptd report for %s", host);
     html_begin(title);
     html_element("h1", "%s", title);
-    HTML_NOTE("From %s %s to %s %s. All times are local. A commit is slow if it waits for over %s, "
+    HTML_NOTE("From %s %s to %s %s. All times are local. A wait is slow if it takes over %s, "
               "the present commit_latency_target.",
               SHOWN(head, "since_usec", as_time), SHOWN(head, "since_usec", as_zone),
               SHOWN(head, "until_usec", as_time), SHOWN(head, "until_usec", as_zone),
               DURATION_AT(head, "commit_latency_target_usec"));
     if (is(probes, "state", "off"))
-        html_element("p class='warning'",
-                     "The probes are off now: %s. While they are, commit latency, stalls and the "
-                     "backlog are not recorded.",
-                     string_at(probes, "reason"));
+        html_element(
+            "p class='warning'",
+            "The probes are off now: %s. While they are, WAL flushes, the disk's stalls and the "
+            "backlog are not recorded.",
+            string_at(probes, "reason"));
     if (report->cluster_count == 0)
         puts("<p>No cluster is watched, and none has a record in this period. ckptctl doctor may "
              "say why.</p>");

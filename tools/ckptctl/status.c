@@ -3,7 +3,7 @@
 #include "base/cleanup.h"
 #include "commands.h"
 #include "output.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 #include "verdicts.h"
 
 static void print_probes(const json_t *status)
@@ -15,7 +15,7 @@ static void print_probes(const json_t *status)
     heading("ckptd %s, probes %s", string_at(status, "version"), string_at(probes, "state"));
     if (is(probes, "state", "off")) {
         row("Because", "%s", string_at(probes, "reason"));
-        row("Missing", "dirty bytes by file, and the latency of writeback, fsyncs and commits; "
+        row("Missing", "dirty bytes by file, and the latency of writeback, fsyncs and WAL flushes; "
                        "files that change are scanned whole instead");
     } else if (has(probes, "reason")) {
         row("Untested", "%s", string_at(probes, "reason"));
@@ -93,11 +93,13 @@ static void print_commits(const json_t *cluster)
                  *stall = json_object_get(cluster, "stall");
 
     if (has(commits, "p99_usec"))
-        row("Commits", "p99 %s, longest %s; %.0f WAL flushes a second",
-            DURATION_AT(commits, "p99_usec"), DURATION_AT(commits, "longest_usec"),
+        row("WAL flush", "p99 %s, longest %s; %.0f a second", DURATION_AT(commits, "p99_usec"),
+            DURATION_AT(commits, "longest_usec"),
             number_at(json_object_get(cluster, "wal_flushes"), "per_second"));
     else if (has(cluster, "commits"))
-        row("Commits", "none lately");
+        row("WAL flush", "none lately");
+    if (has(cluster, "commits") && !has(cluster, "waits"))
+        row("", "what sessions wait for is not seen without the module");
     if (has(cluster, "stall")) {
         CLEANUP(free_memory) char *title = verdict_title(stall);
         toned_row(TONE_BAD, "Stalling", "for %s: %s", DURATION_AT(stall, "duration_usec"), title);
@@ -113,6 +115,11 @@ static void print_cluster(const json_t *cluster)
     row("Directory", "%s", string_at(cluster, "data_directory"));
     if (!has(cluster, "checkpointer_pid"))
         row("Server", "none has been found running there");
+    else if (has(cluster, "replay_bytes"))
+        row("Server", "%s; a crash would replay %s of WAL", string_at(cluster, "role"),
+            BYTES_AT(cluster, "replay_bytes"));
+    else if (has(cluster, "role"))
+        row("Server", "%s", string_at(cluster, "role"));
     if (has(cluster, "paused_until_usec"))
         toned_row(TONE_WARY, "Paused", "until %s",
                   as_time(number_at(cluster, "paused_until_usec")).text);
@@ -268,7 +275,7 @@ static int run(const struct options *options)
 const struct command status_command = {
     .name = "status",
     .summary = "what each cluster and device is doing, and what limits the pace",
-    .details = "Shows each cluster: what limits its pace, its commit latency, its checkpoint and "
+    .details = "Shows each cluster: what limits its pace, its WAL flushes, its checkpoint and "
                "its backlog. Then each device: its capacity, how sure that is, and its use.",
     .example = "ckptctl status --json | jq '.clusters[].dirty_bytes'",
     .options = TAKES(OPTION_CLUSTER),

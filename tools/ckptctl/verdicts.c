@@ -3,61 +3,88 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "figures.h"
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 /* A smaller share of the device's time is not worth a mention. */
 #define LEAST_SHARE 0.05
-
-static const struct wording {
-    const char *verdict, *title, *remedy;
-} wordings[] = {
-    {"checkpoint", "the checkpoint's writes and fsyncs",
-     "Use the policy adaptive, with the module. CHECKPOINT is paced only with "
-     "pace_fast_checkpoints = yes."},
-    {"flusher", "the kernel's flusher",
-     "Use the policy adaptive, which leaves it little to write, and see what ckptctl doctor says "
-     "of the kernel's settings."},
-    {"throttling", "the kernel's dirty throttling",
-     "Raise the dirty limit (vm.dirty_bytes, or the device's own), or slow whoever is filling it."},
-    {"other_process", "another process's I/O",
-     "Limit that process's I/O, or move it to another device or time."},
-    {"device", "a slower device",
-     "Look at the device: its cache and battery, a rebuild, burst credit, or its neighbours."},
-    {"overload", "an overloaded device",
-     "Pacing cannot cure this. Write less, checkpoint less often, or get a faster device."},
-    {"drain", "ckptd's own drain",
-     "One short stall is how ckptd learns a device. If they go on, lower commit_latency_target or "
-     "set max_rate."},
-    {"unknown", "unknown, but not the device",
-     "The wait was above the device: look at the CPU, a cgroup's I/O limit, or the filesystem."},
-};
-
-/* A later daemon's verdict is shown by its name. */
-static struct wording wording_of(const json_t *stall)
-{
-    for (size_t i = 0; i < LENGTH(wordings); i++)
-        if (is(stall, "verdict", wordings[i].verdict))
-            return wordings[i];
-    return (struct wording){.title = string_at(stall, "verdict"), .remedy = ""};
-}
 
 static bool was_frozen(const json_t *stall)
 {
     return number_at(stall, "frozen_usec") >= 1e6;
 }
 
-char *verdict_title(const json_t *stall)
+char *verdict_who(const json_t *cause)
 {
-    if (is(stall, "verdict", "other_process") && has(stall, "process"))
-        return format_message("%s (%s)", wording_of(stall).title, string_at(stall, "process"));
-    if (is(stall, "verdict", "device") && was_frozen(stall))
-        return format_message("a frozen device");
-    return format_message("%s", wording_of(stall).title);
+    const json_t *who = json_object_get(cause, "who");
+    char *text;
+    size_t length;
+    FILE *out = must(open_memstream(&text, &length));
+
+    if (has(who, "pid"))
+        fprintf(out, "Process %.0f, %s%s. ", number_at(who, "pid"),
+                has(who, "backend_type") ? string_at(who, "backend_type")
+                : has(who, "name")       ? string_at(who, "name")
+                                         : "which has gone",
+                is_true(who, "idle") ? ", idle in its transaction" : "");
+    if (is(cause, "verdict", "lock") && has(who, "name"))
+        fprintf(out, "Application %s. ", string_at(who, "name"));
+    if (is(cause, "verdict", "standby") && !has(who, "pid"))
+        fputs("None was connected. ", out);
+    if (has(who, "relation"))
+        fprintf(out, "Relation %s. ", string_at(who, "relation"));
+    else if (has(who, "relation_oid"))
+        fprintf(out, "Relation %.0f in database %.0f. ", number_at(who, "relation_oid"),
+                number_at(who, "database_oid"));
+    else if (has(who, "relation_path"))
+        fprintf(out, "File %s. ", string_at(who, "relation_path"));
+    if (has(who, "query_id"))
+        fprintf(out, "Query id %s. ", string_at(who, "query_id"));
+    fclose(out);
+    return must(text);
 }
 
-const char *verdict_remedy(const json_t *stall)
+/* The records of 0.1.0 have only the one figure, and it is of flushes. */
+static double flush_usec(const json_t *stall)
 {
-    return wording_of(stall).remedy;
+    return number_at(stall, has(stall, "flush_usec") ? "flush_usec" : "slow_usec");
+}
+
+char *verdict_waits(const json_t *stall)
+{
+    static const char *const kinds[][2] = {{"wal", "for WAL"},
+                                           {"wal_segment", "for a new WAL segment"},
+                                           {"data_read", "for reads"},
+                                           {"data_write", "for writes"},
+                                           {"lock", "for a lock"},
+                                           {"standby", "for the standby"},
+                                           {"other", "for an internal lock"}};
+    char *text;
+    size_t length;
+    FILE *out = must(open_memstream(&text, &length));
+
+    for (size_t i = 0; i < LENGTH(kinds); i++) {
+        const json_t *waits = json_object_get(json_object_get(stall, "waits"), kinds[i][0]);
+        if (waits)
+            fprintf(out, "Up to %.0f session%s waited %s, for %s, and at longest %s. ",
+                    number_at(waits, "sessions"), number_at(waits, "sessions") == 1 ? "" : "s",
+                    kinds[i][1], DURATION_AT(waits, "stuck_usec"),
+                    DURATION_AT(waits, "longest_usec"));
+    }
+    if (flush_usec(stall) > 0)
+        fprintf(out, "WAL flushes were slow for %s, and the longest took %s. ",
+                as_duration(flush_usec(stall)).text, DURATION_AT(stall, "longest_usec"));
+    if (!has(stall, "waits"))
+        fputs("What sessions waited for is not known without the module. ", out);
+    fclose(out);
+    return must(text);
+}
+
+static bool awaited_device(const json_t *stall)
+{
+    const json_t *waits = json_object_get(stall, "waits");
+
+    return flush_usec(stall) > 0 || has(waits, "wal") || has(waits, "wal_segment") ||
+           has(waits, "data_read") || has(waits, "data_write");
 }
 
 static void write_shares(FILE *out, const json_t *stall)
@@ -88,6 +115,10 @@ static void write_shares(FILE *out, const json_t *stall)
 char *verdict_evidence(const json_t *stall)
 {
     const char *device = has(stall, "device") ? string_at(stall, "device") : "The device";
+
+    if (!awaited_device(stall))
+        return must(strdup(""));
+
     char *text;
     size_t length;
     FILE *out = must(open_memstream(&text, &length));

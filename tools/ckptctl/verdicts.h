@@ -1,12 +1,15 @@
-/* A stall's record, in words. Both return a new string, with nothing escaped. */
+/* The evidence in a stall's record, in words. Each returns a new string of whole sentences. */
 #pragma once
 
 #include <jansson.h>
 
-/* Such as "the kernel's flusher". */
-char *verdict_title(const json_t *stall);
+#include "core/trace/stall_words.h"
 
+/* Of the stall, or of its second cause. It is empty if nobody is named. */
+char *verdict_who(const json_t *cause);
+
+/* Who waited, and for what. */
+char *verdict_waits(const json_t *stall);
+
+/* What the device was doing. It is empty if nobody waited for that. */
 char *verdict_evidence(const json_t *stall);
-
-/* What to do about it. */
-const char *verdict_remedy(const json_t *stall);

@@ -4,9 +4,9 @@
 #include "base/cleanup.h"
 #include "commands.h"
 #include "output.h"
+#include "protocol/values.h"
 #include "status.h"
 #include "tools/client/client.h"
-#include "tools/client/values.h"
 
 #define TREND_SAMPLES 40
 #define LEVELS        8
@@ -66,7 +66,7 @@ static void print_lines(const json_t *status, bool is_first)
     size_t i;
 
     if (is_first)
-        paragraph(LINE, "Time", "Phase", "Done", "Backlog", "Commit", "Limit", "Cluster");
+        paragraph(LINE, "Time", "Phase", "Done", "Backlog", "Flush", "Limit", "Cluster");
     json_array_foreach (json_object_get(status, "clusters"), i, cluster) {
         struct figure done = {"-"};
         if (is(cluster, "phase", "write"))
@@ -111,9 +111,9 @@ static int run(const struct options *options)
 const struct command watch_command = {
     .name = "watch",
     .summary = "the status, live, with the recent trend",
-    .details =
-        "Redraws the status every second, with the trend of the slowest commit and of the backlog. "
-        "Into a pipe, it prints a line a second for each cluster. Stop it with Ctrl-C.",
+    .details = "Redraws the status every second, with the trend of the slowest WAL flush and of "
+               "the backlog. "
+               "Into a pipe, it prints a line a second for each cluster. Stop it with Ctrl-C.",
     .example = "ckptctl watch --count 600 > ten-minutes.txt",
     .options = TAKES(OPTION_CLUSTER) | TAKES(OPTION_COUNT),
     .run = run,

@@ -3,8 +3,8 @@
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "protocol/json.h"
+#include "protocol/values.h"
 #include "table.h"
-#include "tools/client/values.h"
 
 /* The daemon's word for a phase that it cannot see, and ours for a cause that is null. */
 #define UNKNOWN "unknown"

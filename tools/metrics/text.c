@@ -1,6 +1,6 @@
 #include "text.h"
 
-#include "tools/client/values.h"
+#include "protocol/values.h"
 
 /* A newline would need escaping too, but the samples have no control characters. */
 static void write_quoted(FILE *out, const char *text)

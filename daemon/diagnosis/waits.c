@@ -1,0 +1,75 @@
+#include "waits.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "protocol/json.h"
+
+/* An idle sampler reports every 5 s. */
+#define SILENCE_USEC (12 * USEC_PER_SEC)
+
+/* No honest report is beyond this. */
+#define MAX_REPORTED (UINT64_C(1) << 44)
+
+static void note_party(struct party *party, const struct waited_for *who,
+                       const struct wait_totals *totals)
+{
+    if (totals->sessions == 0 || (who->pid <= 0 && party->pid))
+        return;
+    *party = (struct party){.weight = (double)(totals->longest_usec * (who->pid > 0)) + 1,
+                            .pid = who->pid > 0 ? (uint32_t)who->pid : 0,
+                            .database = who->database,
+                            .relation = who->relation,
+                            .is_idle = who->is_idle,
+                            .query_id = who->query_id};
+    memcpy(party->name, who->name, sizeof(who->name));
+    memcpy(party->type, who->type, sizeof(party->type) - 1);
+}
+
+bool waits_note(struct waits *waits, const struct waits_report *report)
+{
+    for (const struct wait_totals *t = report->totals; t < report->totals + WAIT_KINDS; t++)
+        if ((t->session_usec | t->stuck_usec | t->longest_usec | t->sessions) >= MAX_REPORTED)
+            return false;
+    if (report->wal_lsn > INT64_MAX)
+        return false;
+
+    waits->reported_usec = now_usec();
+    waits->wal_lsn = report->wal_lsn;
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++) {
+        wait_totals_add(&waits->fresh[kind], &report->totals[kind]);
+        wait_totals_add(&waits->all[kind], &report->totals[kind]);
+    }
+    note_party(&waits->holder, &report->holder, &report->totals[WAITING_FOR_LOCK]);
+    note_party(&waits->standby, &report->standby, &report->totals[WAITING_FOR_STANDBY]);
+    return true;
+}
+
+bool waits_are_sampled(const struct waits *waits)
+{
+    return waits->reported_usec && now_usec() - waits->reported_usec < SILENCE_USEC;
+}
+
+void waits_take(struct waits *waits, struct tick *tick)
+{
+    tick->is_sampled = waits_are_sampled(waits);
+    memcpy(tick->waits, waits->fresh, sizeof(tick->waits));
+    tick->parties[ROLE_HOLDER] = waits->holder;
+    tick->parties[ROLE_STANDBY] = waits->standby;
+    memset(waits->fresh, 0, sizeof(waits->fresh));
+    waits->holder = waits->standby = (struct party){0};
+}
+
+json_t *waits_status(const struct waits *waits)
+{
+    if (!waits_are_sampled(waits))
+        return json_null();
+
+    json_t *kinds = json_array();
+    for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
+        json_array_append_new(kinds,
+                              OBJECT({"kind", field_text(wait_kind_name(kind))},
+                                     {"session_usec", field_count(waits->all[kind].session_usec)},
+                                     {"stuck_usec", field_count(waits->all[kind].stuck_usec)}));
+    return kinds;
+}

@@ -1,0 +1,101 @@
+#include "forecast.h"
+
+#include <math.h>
+
+#include "base/text.h"
+#include "figures.h"
+#include "protocol/json.h"
+
+#define SPAN 0.3
+
+/* Less than this holds hardly one checkpoint. */
+#define TELLING_USEC 600e6
+
+/* A gain below this share is not worth a daemon. */
+#define NEGLIGIBLE 0.05
+
+static bool is_passive(const json_t *record)
+{
+    return is(record, "policy", "observe") || is(record, "policy", "paused");
+}
+
+void forecast_add_point(struct forecast *forecast, const json_t *point)
+{
+    if (!is_passive(point) || !has(point, "flushes"))
+        return;
+    if (forecast->observed_usec == 0)
+        forecast->first_usec = number_at(point, "time_usec") - number_at(point, "interval_usec");
+    forecast->observed_usec += number_at(point, "interval_usec");
+}
+
+static bool is_paced(const json_t *cause)
+{
+    return is(cause, "verdict", "checkpoint") || is(cause, "verdict", "flusher");
+}
+
+static double paced_share(const json_t *stall)
+{
+    const json_t *also = json_object_get(stall, "also");
+    double main = has(stall, "share") ? number_at(stall, "share") : 1,
+           second = number_at(also, "share");
+
+    return (is_paced(stall) * main + is_paced(also) * second) / fmax(main + second, 1e-9);
+}
+
+static void add_gain(struct gain *gain, double usec, double most)
+{
+    gain->least_usec += usec * fmax(0, most - SPAN);
+    gain->most_usec += usec * most;
+}
+
+void forecast_add_stall(struct forecast *forecast, const json_t *stall)
+{
+    double usec = number_at(stall, "slow_usec");
+
+    if (!is_passive(stall) || number_at(stall, "time_usec") < forecast->first_usec)
+        return;
+    forecast->slow_usec += usec;
+    add_gain(&forecast->alone, usec * paced_share(stall), 1);
+    add_gain(&forecast->with_module, usec * paced_share(stall), 1);
+}
+
+static json_t *range_of(struct gain gain, double slow_usec)
+{
+    return OBJECT({"least", field_share_if(true, gain.least_usec / fmax(slow_usec, 1))},
+                  {"most", field_share_if(true, gain.most_usec / fmax(slow_usec, 1))});
+}
+
+json_t *forecast_figures(const struct forecast *forecast)
+{
+    if (forecast->observed_usec == 0)
+        return json_null();
+    return OBJECT({"observed_usec", field_rounded_if(true, forecast->observed_usec)},
+                  {"slow_usec", field_rounded_if(true, forecast->slow_usec)},
+                  {"alone", range_of(forecast->alone, forecast->slow_usec)},
+                  {"with_module", range_of(forecast->with_module, forecast->slow_usec)});
+}
+
+char *forecast_in_words(const json_t *figures)
+{
+    const json_t *alone = json_object_get(figures, "alone");
+    const json_t *with = json_object_get(figures, "with_module");
+    const char *caution = number_at(figures, "observed_usec") < TELLING_USEC
+                              ? " That is little to judge by: observe a busy day."
+                              : "";
+
+    if (number_at(figures, "slow_usec") == 0)
+        return format_message("Nothing: in %s of observing there was no stall, so for that load "
+                              "you do not need ckptd.%s",
+                              DURATION_AT(figures, "observed_usec"), caution);
+    if (number_at(with, "most") < NEGLIGIBLE)
+        return format_message("Nothing: the %s of waiting in %s of observing had causes that "
+                              "pacing does not remove. ckptctl stalls has their remedies.%s",
+                              DURATION_AT(figures, "slow_usec"),
+                              DURATION_AT(figures, "observed_usec"), caution);
+    return format_message("Of the %s of waiting in %s of observing, pacing would have removed an "
+                          "estimated %.0f to %.0f%% with the daemon alone, and %.0f to %.0f%% with "
+                          "the module.%s",
+                          DURATION_AT(figures, "slow_usec"), DURATION_AT(figures, "observed_usec"),
+                          100 * number_at(alone, "least"), 100 * number_at(alone, "most"),
+                          100 * number_at(with, "least"), 100 * number_at(with, "most"), caution);
+}
