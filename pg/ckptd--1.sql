@@ -1,5 +1,9 @@
 \echo Use "CREATE EXTENSION ckptd" to load this file. \quit
 
+-- This fails if somebody has made the schema first, and so could have put operators in it.
+CREATE SCHEMA ckptd;
+SET LOCAL search_path = ckptd, pg_temp;
+
 -- The numbers are those of enum document. Each call asks the daemon afresh.
 CREATE FUNCTION document(integer) RETURNS text
 AS 'MODULE_PATHNAME', 'ckptd_document' LANGUAGE C STRICT PARALLEL RESTRICTED;
@@ -45,7 +49,7 @@ FROM jsonb_to_recordset(document(2)::jsonb) AS (
 
 CREATE VIEW stalls AS
 SELECT as_time(start_usec) AS started, as_interval(duration_usec) AS duration,
-       as_interval(slow_usec) AS waited, verdict, confidence, "also" ->> 'verdict' AS second_verdict,
+       as_interval(coalesce(waited_usec, slow_usec)) AS waited, verdict, confidence, "also" ->> 'verdict' AS second_verdict,
        who ->> 'name' AS name, (who ->> 'pid')::integer AS pid,
        who ->> 'backend_type' AS backend_type,
        CASE WHEN (who ->> 'database_oid')::oid IN
@@ -54,7 +58,8 @@ SELECT as_time(start_usec) AS started, as_interval(duration_usec) AS duration,
             ELSE relation_in(who ->> 'relation_path') END AS relation,
        (who ->> 'query_id')::bigint AS query_id, remedy, policy, device, waits, shares
 FROM jsonb_to_recordset(document(3)::jsonb) AS (
-    start_usec bigint, duration_usec bigint, slow_usec bigint, verdict text, confidence text,
+    start_usec bigint, duration_usec bigint, slow_usec bigint, waited_usec bigint,
+    verdict text, confidence text,
     "also" jsonb, who jsonb, remedy text, policy text, device text, waits jsonb, shares jsonb);
 
 REVOKE ALL ON FUNCTION document FROM PUBLIC;

@@ -122,5 +122,11 @@ Datum ckptd_document(PG_FUNCTION_ARGS)
         ResetLatch(MyLatch);
         CHECK_FOR_INTERRUPTS();
     }
-    PG_RETURN_TEXT_P(cstring_to_text(pg_any_to_server(copy, (int)bytes, PG_UTF8)));
+
+    /* One name that the database's encoding cannot hold must not fail the whole view. */
+    for (uint32 i = 0; i < bytes && GetDatabaseEncoding() != PG_UTF8; i++)
+        if (IS_HIGHBIT_SET(copy[i]))
+            copy[i] = '?';
+    pg_verifymbstr(copy, (int)bytes, false);
+    PG_RETURN_TEXT_P(cstring_to_text(copy));
 }

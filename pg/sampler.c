@@ -124,7 +124,11 @@ void ckptd_sampler_main(Datum unused)
         CHECK_FOR_INTERRUPTS();
         if (ConfigReloadPending) {
             ConfigReloadPending = false;
+            const char *old_socket = pstrdup(ckptd_socket);
             ProcessConfigFile(PGC_SIGHUP);
+            if (strcmp(old_socket, ckptd_socket) != 0)
+                hang_up();
+            MemoryContextReset(CurrentMemoryContext);
         }
         if (!ckptd_enabled)
             hang_up();
@@ -145,6 +149,7 @@ void ckptd_sampler_main(Datum unused)
 
         for (int i = 0; i < MAX_MESSAGES_AT_ONCE && daemon_fd >= 0 && take_message(); i++)
             continue;
+        CHECK_FOR_INTERRUPTS();
         if (is_connected && daemon_fd < 0 && !ShutdownRequestPending)
             WaitLatch(MyLatch, events, RECONNECT_MSEC, PG_WAIT_EXTENSION); /* it may be refused */
     }

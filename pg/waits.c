@@ -7,8 +7,6 @@
 #include "access/xlog.h"
 #include "miscadmin.h"
 #include "replication/syncrep.h"
-#include "replication/walsender.h"
-#include "replication/walsender_private.h"
 #include "storage/lock.h"
 #include "storage/proc.h"
 #include "utils/array.h"
@@ -37,12 +35,14 @@ static struct session {
     uint64_t transaction_usec, waiting_usec; /* when each was first seen */
     enum wait_kind kind;
     bool is_job;
+    uint32 reads; /* the samples that have seen this transaction wait for one */
 } * sessions;
 
 /* Since the last report. */
 static struct {
     struct wait_totals totals[WAIT_KINDS];
-    int lock_waiter;
+    int lock_waiter, reader;
+    uint32 most_reads;
     Oid database, relation;
 } seen;
 
@@ -119,7 +119,7 @@ static void follow(struct session *session, const volatile PGPROC *proc, enum wa
     LocalTransactionId transaction = TRANSACTION_OF(proc);
 
     if (session->pid != proc->pid || session->transaction != transaction)
-        *session = (struct session){proc->pid, transaction, now, now, NOT_WAITING, false};
+        *session = (struct session){proc->pid, transaction, now, now, NOT_WAITING, false, 0};
     if (session->kind != kind) {
         session->kind = kind;
         session->waiting_usec = now;
@@ -166,6 +166,10 @@ bool waits_sample(uint64_t interval_usec, uint64_t target_usec)
         uint64_t usec = now - session->waiting_usec;
         is_busy = true;
         totals->session_usec += interval_usec;
+        if (kind == WAITING_FOR_READ && ++session->reads > seen.most_reads) {
+            seen.most_reads = session->reads;
+            seen.reader = session->pid;
+        }
         if (usec == 0 || usec + JITTER_USEC < target_usec ||
             (session->is_job && !IS_COMMITTING(proc)))
             continue;
@@ -176,7 +180,7 @@ bool waits_sample(uint64_t interval_usec, uint64_t target_usec)
             totals->query_id = status ? (uint64_t)status->st_query_id : 0;
             seen.lock_waiter = kind == WAITING_FOR_LOCK ? session->pid : seen.lock_waiter;
         }
-        if (kind == WAITING_FOR_LOCK)
+        if (kind == WAITING_FOR_LOCK && (session->pid == seen.lock_waiter || !seen.relation))
             note_locked_relation(proc);
     }
 
@@ -235,6 +239,9 @@ static void describe(struct waited_for *who, const volatile PGPROC *proc)
     const volatile PgBackendStatus *status = proc ? status_of(proc) : NULL;
 
     who->pid = proc ? proc->pid : 0;
+    if (proc && !status && RecoveryInProgress())
+        strlcpy(who->type, "startup",
+                sizeof(who->type)); /* no other auxiliary process takes locks */
     if (!status)
         return;
     who->is_idle = status->st_state == STATE_IDLEINTRANSACTION ||
@@ -260,21 +267,26 @@ static void name_holder(struct waits_report *report)
         *locks = (struct wait_totals){.session_usec = locks->session_usec};
 }
 
-/* The one that is furthest behind. If none is connected, the setting says which should be. */
+static int furthest_first(const void *left, const void *right)
+{
+    const SyncRepStandbyData *a = left, *b = right;
+
+    return (a->flush < b->flush) - (a->flush > b->flush);
+}
+
+/* The last of those that a commit needs. If too few are connected, the setting says which should
+ * be. */
 static void name_standby(struct waited_for *standby)
 {
-    const volatile WalSnd *slowest = NULL;
+    SyncRepStandbyData *candidates;
+    int count = SyncRepGetCandidateStandbys(&candidates);
 
-    for (int i = 0; i < max_wal_senders; i++) {
-        const volatile WalSnd *each = &WalSndCtl->walsnds[i];
-        if (each->pid && each->sync_standby_priority > 0 &&
-            (!slowest || each->flush < slowest->flush))
-            slowest = each;
-    }
-    if (slowest)
-        describe(standby, proc_with(slowest->pid));
-    else if (SyncRepStandbyNames)
+    if (SyncRepConfig && SyncRepConfig->num_sync > 0 && count >= SyncRepConfig->num_sync) {
+        qsort(candidates, count, sizeof(*candidates), furthest_first);
+        describe(standby, proc_with(candidates[SyncRepConfig->num_sync - 1].pid));
+    } else if (SyncRepStandbyNames) {
         strlcpy(standby->name, SyncRepStandbyNames, sizeof(standby->name));
+    }
 }
 
 void waits_take(struct waits_report *report)
@@ -284,5 +296,6 @@ void waits_take(struct waits_report *report)
         name_holder(report);
     if (seen.totals[WAITING_FOR_STANDBY].sessions > 0)
         name_standby(&report->standby);
+    describe(&report->reader, proc_with(seen.reader));
     memset(&seen, 0, sizeof(seen));
 }

@@ -59,6 +59,7 @@ struct waits_report {
     uint64_t wal_lsn; /* as far as a crash would have to replay */
     struct wait_totals totals[WAIT_KINDS];
     struct waited_for holder, standby;
+    struct waited_for reader; /* the session that has waited most for reads */
 };
 
 struct waits_advice {

@@ -179,10 +179,15 @@ checkpointer() {
     server_process checkpointer
 }
 
-# The server looks for extensions only in its own directory, which a test must not write to.
-load_extension_script() {
-    {
-        echo "CREATE SCHEMA ckptd; SET search_path = ckptd;"
-        sed '1d; s/MODULE_PATHNAME/ckptd/' "$LAB_TREE/pg/ckptd--1.sql"
-    } | "$PG_BIN/psql" --no-psqlrc --quiet --set=ON_ERROR_STOP=1
+# Starts the server so that it alone sees ckptd among its extensions.
+cluster_start_with_extension() {
+    local shared
+    shared=$("${PG_CONFIG:-pg_config}" --sharedir)/extension
+    unshare --mount true || skip "there are no mount namespaces here"
+    cp -r "$shared" "$LAB/extension"
+    install -m 644 "$LAB_TREE"/pg/ckptd{.control,--1.sql} "$LAB/extension"
+    # shellcheck disable=SC2016 # for the shell inside
+    unshare --mount --propagation slave bash -c 'mount --bind "$0" "$1" && cd / && exec "${@:2}"' \
+        "$LAB/extension" "$shared" setpriv --reuid=postgres --regid=postgres --clear-groups \
+        "$PG_BIN/pg_ctl" start --wait --silent --log="$PGHOST/server.log" -o "-k $PGHOST" 3>&-
 }

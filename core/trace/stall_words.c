@@ -54,11 +54,30 @@ static struct wording wording_of(const json_t *cause)
     return (struct wording){.title = string_at(cause, "verdict"), .remedy = ""};
 }
 
+const char *stall_waited_key(const json_t *stall)
+{
+    return has(stall, "waited_usec") ? "waited_usec" : "slow_usec";
+}
+
+/* The device was busy, and without the probes nobody was seen to send it anything. */
+static bool has_unseen_senders(const json_t *stall)
+{
+    const char *source;
+    json_t *share;
+
+    json_object_foreach (json_object_get(stall, "shares"), source, share)
+        if (json_number_value(share) > 0)
+            return false;
+    return is(stall, "verdict", "unknown") && number_at(stall, "queue") > 0.5;
+}
+
 char *verdict_title(const json_t *cause)
 {
     const json_t *who = json_object_get(cause, "who");
     const char *name = has(who, "name") ? string_at(who, "name") : string_at(cause, "process");
 
+    if (has_unseen_senders(cause))
+        return format_message("a busy device, for senders that were not seen");
     if (is(cause, "verdict", "other_process") && has(who, "data_directory"))
         return format_message("another cluster's I/O (%s)", string_at(who, "data_directory"));
     if (*name && (is(cause, "verdict", "other_process") || is(cause, "verdict", "backup") ||
@@ -77,6 +96,8 @@ static const char *first_step(const json_t *stall)
         return "ckptd was paused. Run ckptctl resume.";
     if (!strstr(string_at(stall, "policy"), "adaptive"))
         return "Pacing is made for this. Set policy = adaptive; ckptctl doctor forecasts the gain.";
+    if (!has(stall, "attached"))
+        return "If the module is not loaded, add it. Otherwise see what ckptctl doctor advises.";
     if (!is_true(stall, "attached"))
         return "The drain alone was not enough. Add the module, which holds each fsync back and "
                "has the writes sorted.";
@@ -88,6 +109,12 @@ const char *verdict_remedy(const json_t *cause, const json_t *stall)
     bool is_checkpoint = is(cause, "verdict", "checkpoint");
     bool is_overload = is(cause, "verdict", "overload");
 
+    if (has_unseen_senders(cause))
+        return "Only the probes can tell who keeps a device busy. ckptctl doctor says how to turn "
+               "them on.";
+    if (is(json_object_get(cause, "who"), "backend_type", "startup"))
+        return "The lock was replayed from the primary. End or shorten the transaction there, and "
+               "never the startup process.";
     if (is_overload && !has(stall, "capacity_iops"))
         return "The device's capacity is not known, so ckptd cannot tell yet whether pacing would "
                "help. It learns that under policy = adaptive.";

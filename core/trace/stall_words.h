@@ -3,6 +3,9 @@
 
 #include <jansson.h>
 
+/* The records of 0.1.0 know only of slow flushes. */
+const char *stall_waited_key(const json_t *stall);
+
 /* Of the stall, or of its second cause. The result is a new string. */
 char *verdict_title(const json_t *cause);
 

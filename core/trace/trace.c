@@ -198,10 +198,15 @@ static void walk_tick(struct walk *walk, struct tick *tick)
     }
 
     /* Those that release 0.1.0 has recorded end here. */
-    if (!walk->written && walk->next == json_array_size(walk->read))
+    if (!walk->written && walk->next == json_array_size(walk->read)) {
+        tick->wal_requests = tick->completed.count;
         return;
+    }
     WALK_SMALL(walk, tick->is_sampled, 1);
+    walk_count(walk, &tick->laboured_usec);
     walk_count(walk, &tick->read_usec);
+    walk_count(walk, &tick->cache_flush_usec);
+    walk_count(walk, &tick->wal_requests);
     walk_work(walk, &tick->read);
     for (struct wait_totals *each = tick->waits; each < tick->waits + WAIT_KINDS; each++) {
         walk_count(walk, &each->session_usec);
@@ -259,6 +264,7 @@ json_t *trace_tick(const char *cluster, const struct tick *tick)
     json_t *line = line_of("tick", cluster, walk);
     json_object_set_new(line, "process", field_text(tick->parties[ROLE_OTHER].name));
     json_object_set_new(line, "backend_type", field_text(tick->parties[ROLE_BACKEND].type));
+    json_object_set_new(line, "reader", field_text(tick->parties[ROLE_READER].name));
     return line;
 }
 
@@ -293,12 +299,15 @@ bool trace_read_tick(const json_t *line, struct tick *tick)
 {
     struct walk walk = {.read = json_object_get(line, "values")};
 
-    struct party *other = &tick->parties[ROLE_OTHER], *backend = &tick->parties[ROLE_BACKEND];
+    struct party *other = &tick->parties[ROLE_OTHER], *backend = &tick->parties[ROLE_BACKEND],
+                 *reader = &tick->parties[ROLE_READER];
 
     *tick = (struct tick){0};
     walk_tick(&walk, tick);
     snprintf(other->name, sizeof(other->name), "%s", string_at(line, "process"));
     snprintf(backend->type, sizeof(backend->type), "%s", string_at(line, "backend_type"));
+    snprintf(reader->name, sizeof(reader->name), "%s", string_at(line, "reader"));
+    memcpy(reader->type, "client backend", sizeof("client backend"));
     if (other->name[0] && other->weight == 0)
         other->weight = work_cost(tick->sent[SOURCE_OTHER]);
     return !walk.has_failed;

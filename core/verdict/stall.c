@@ -9,8 +9,14 @@
 /* A longer one is cut up, so that it is recorded, and so that its verdict can change. */
 #define MAX_STALL_USEC (300 * USEC_PER_SEC)
 
+/* Waits for the disk and for other things that are this far apart are not one stall. */
+#define APART_USEC (5 * USEC_PER_SEC)
+
 /* With nothing else to show for it, a session has to be stuck for this many times the target. */
 #define UNBACKED_TARGETS 4
+
+/* Or so many have to be stuck at once. */
+#define CROWD 4
 
 /* A flood is so many times the usual traffic, and so many pages more. */
 #define FLOOD_FACTOR 3
@@ -69,7 +75,7 @@ struct work stall_usual_work(const struct stall *stall)
 
 bool stall_was_flooded(const struct stall *stall)
 {
-    return stall->follows_flood || is_flood(stall->traffic, stall_usual_work(stall));
+    return stall->follows_flood || is_flood(stall->onset, stall_usual_work(stall));
 }
 
 /*
@@ -84,7 +90,7 @@ static uint64_t felt_usec(const struct tick *tick, enum wait_kind kind)
     if (kind == WAITING_FOR_READ)
         counts = 2 * tick->read_usec >= tick->target_usec;
     else if (kind == WAITING_FOR_WAL || kind == WAITING_FOR_SEGMENT)
-        counts |= 4 * tick->longest_usec >= tick->target_usec;
+        counts |= 4 * tick->longest_usec >= tick->target_usec || waits->sessions >= CROWD;
     else if (kind == WAITING_FOR_STANDBY)
         counts = true;
     return counts ? MIN(waits->stuck_usec, 2 * tick->interval_usec) : 0;
@@ -102,6 +108,10 @@ static uint64_t disk_usec(const struct tick *tick)
     uint64_t wal = felt_usec(tick, WAITING_FOR_WAL) + felt_usec(tick, WAITING_FOR_SEGMENT);
     uint64_t data = MAX(felt_usec(tick, WAITING_FOR_READ), felt_usec(tick, WAITING_FOR_WRITE));
 
+    /* A commit waits for the flush before its own too. With no pause between them, sessions queue.
+     */
+    if (!tick->is_sampled && 4 * tick->laboured_usec > 3 * tick->interval_usec)
+        wal = tick->laboured_usec;
     return MAX(flush_usec(tick), MIN(MAX(wal, data), tick->interval_usec));
 }
 
@@ -114,13 +124,19 @@ static uint64_t waited_usec(const struct tick *tick)
     return usec;
 }
 
-/* Of a process that has gone, less is known than before. */
-static void keep_heavier(struct party *kept, const struct party *other)
+void party_weigh(struct party *kept, const struct party *other)
 {
-    if (other->pid == kept->pid && kept->type[0] && !other->type[0])
-        kept->weight = fmax(kept->weight, other->weight);
-    else if (other->weight > 0 && other->weight >= kept->weight)
+    bool is_same =
+        other->pid == kept->pid && (!other->type[0] || strcmp(other->path, kept->path) == 0);
+    double weight = other->weight + (is_same ? kept->weight : 0);
+
+    if (other->weight == 0 || weight < kept->weight)
+        return;
+
+    /* Of a process that has gone, less is known than before. */
+    if (!is_same || other->type[0] || !kept->type[0])
         *kept = *other;
+    kept->weight = weight;
 }
 
 static void credit_sources(struct stall *stall, const struct tick *tick)
@@ -131,9 +147,11 @@ static void credit_sources(struct stall *stall, const struct tick *tick)
         stall->usual_seconds[source] +=
             stall_price(stall, work_at(stall->usual.sent[source], tick->interval_usec));
     }
+    stall->wal_requests += tick->wal_requests;
+    stall->dirty_bytes = fmax(stall->dirty_bytes, tick->parties[ROLE_DIRTIER].weight);
     stall->read_seconds += stall_price(stall, tick->read);
-    for (enum role role = 0; role < ROLES; role++)
-        keep_heavier(&stall->parties[role], &tick->parties[role]);
+    for (enum role role = 0; role < ROLE_HOLDER; role++)
+        party_weigh(&stall->parties[role], &tick->parties[role]);
 }
 
 /* The senders of the flood before weigh as much as two of its seconds. */
@@ -152,42 +170,55 @@ static void inherit(struct stall *stall, const struct stall *before)
 
 static void open_stall(struct stall_finder *finder, const struct tick *tick)
 {
-    const struct stall before = finder->stall;
     uint64_t age = MAX(tick->interval_usec, tick->longest_usec);
 
-    finder->stall = (struct stall){.start_usec = tick->time_usec - MIN(age, tick->time_usec),
-                                   .first = finder->calm_count ? finder->calm[0] : *tick,
-                                   .usual = finder->usual};
+    if (finder->stall.disk_usec > 0)
+        finder->before = finder->stall;
+    finder->stall = (struct stall){.start_usec = tick->time_usec - MIN(age, tick->time_usec)};
     finder->is_open = true;
-    if (before.disk_usec > 0 && tick->time_usec - before.end_usec < AFTERMATH_USEC &&
-        is_flood(before.traffic, stall_usual_work(&before)))
-        inherit(&finder->stall, &before);
+    finder->aside_usec = 0;
 }
 
-static void extend(struct stall *stall, const struct tick *tick)
+static void add_waits(struct stall *stall, const struct tick *tick)
 {
     stall->end_usec = tick->time_usec;
-    stall->slow_usec += waited_usec(tick);
-    stall->disk_usec += disk_usec(tick);
-    stall->flush_usec += flush_usec(tick);
-    stall->throttled_usec += MIN(tick->throttled_usec, tick->interval_usec);
+    stall->waited_usec += waited_usec(tick);
     stall->longest_usec = MAX(stall->longest_usec, tick->longest_usec);
-    stall->frozen_usec = MAX(stall->frozen_usec, tick->frozen_usec);
-    stall->last = *tick;
+    if (disk_usec(tick) > 0 || stall->disk_usec == 0)
+        stall->last = *tick;
     for (enum wait_kind kind = 0; kind < WAIT_KINDS; kind++)
         if (felt_usec(tick, kind) > 0)
             wait_totals_add(&stall->waits[kind], &tick->waits[kind]);
+    for (enum role role = ROLE_HOLDER; role < ROLES; role++)
+        party_weigh(&stall->parties[role], &tick->parties[role]);
+}
 
-    /* While sessions wait only for each other, the device is calm, and would dilute the rest. */
-    if (disk_usec(tick) == 0 && stall->disk_usec > 0) {
-        keep_heavier(&stall->parties[ROLE_HOLDER], &tick->parties[ROLE_HOLDER]);
-        keep_heavier(&stall->parties[ROLE_STANDBY], &tick->parties[ROLE_STANDBY]);
-        return;
+static void add_disk(struct stall_finder *finder, const struct tick *tick)
+{
+    struct stall *stall = &finder->stall;
+    const struct stall *before = &finder->before;
+    bool may_be_catching_up = stall->interval_usec > LEAD_IN_TICKS * USEC_PER_SEC;
+
+    if (stall->disk_usec == 0) {
+        stall->first = finder->calm_count ? finder->calm[0] : *tick;
+        stall->usual = finder->usual;
+        if (before->disk_usec > 0 && tick->time_usec - before->end_usec < AFTERMATH_USEC &&
+            is_flood(before->onset, stall_usual_work(before)))
+            inherit(stall, before);
     }
+    for (; finder->calm_count > 0; finder->calm_count--)
+        credit_sources(stall, &finder->calm[finder->calm_count - 1]);
+    credit_sources(stall, tick);
+
+    stall->disk_usec += disk_usec(tick);
+    stall->flush_usec += flush_usec(tick);
+    stall->throttled_usec += MIN(tick->throttled_usec, tick->interval_usec);
+    stall->frozen_usec = MAX(stall->frozen_usec, tick->frozen_usec);
     stall->interval_usec += tick->interval_usec;
     stall->completed = tally_add(stall->completed, tick->completed);
+    stall->cache_flush_usec += tick->cache_flush_usec;
+    stall->onset = may_be_catching_up ? stall->traffic : work_add(stall->traffic, tick->traffic);
     stall->traffic = work_add(stall->traffic, tick->traffic);
-    credit_sources(stall, tick);
 }
 
 static void follow_rates(struct rates *rates, struct work work, double seconds)
@@ -215,26 +246,43 @@ static void note_calm(struct stall_finder *finder, const struct tick *tick)
 bool stall_is_running(const struct stall_finder *finder)
 {
     return finder->is_open &&
-           finder->stall.slow_usec >= MIN_TARGETS * finder->stall.last.target_usec;
+           finder->stall.waited_usec >= MIN_TARGETS * finder->stall.last.target_usec;
+}
+
+static void take(struct stall_finder *finder, const struct tick *tick)
+{
+    if (waited_usec(tick) > 0) {
+        if (!finder->is_open)
+            open_stall(finder, tick);
+        add_waits(&finder->stall, tick);
+    }
+    finder->quiet_ticks = waited_usec(tick) > 0 ? 0 : finder->quiet_ticks + 1;
+    finder->aside_usec = disk_usec(tick) > 0 ? 0 : finder->aside_usec + tick->interval_usec;
+    if (disk_usec(tick) > 0)
+        add_disk(finder, tick);
+    else
+        note_calm(finder, tick);
 }
 
 bool stall_observe(struct stall_finder *finder, const struct tick *tick)
 {
-    struct stall *stall = &finder->stall;
-    bool ends;
+    const struct stall *stall = &finder->stall;
 
-    if (waited_usec(tick) > 0) {
-        if (!finder->is_open)
-            open_stall(finder, tick);
-        for (; finder->calm_count > 0; finder->calm_count--)
-            credit_sources(stall, &finder->calm[finder->calm_count - 1]);
-        extend(stall, tick);
-        ends = stall->interval_usec >= MAX_STALL_USEC || stall->slow_usec >= MAX_STALL_USEC;
-    } else {
-        note_calm(finder, tick);
-        ends = finder->calm_count == LEAD_IN_TICKS;
-    }
+    if (finder->has_deferred)
+        take(finder, &finder->deferred);
 
+    /* A long wait for a lock must not swallow the disk's stall, which then begins with the next
+     * call. */
+    bool is_aside = finder->is_open && finder->aside_usec >= APART_USEC;
+    finder->has_deferred = is_aside && disk_usec(tick) > 0;
+    if (finder->has_deferred)
+        finder->deferred = *tick;
+    else
+        take(finder, tick);
+
+    bool ends = finder->has_deferred || finder->quiet_ticks >= LEAD_IN_TICKS ||
+                (is_aside && stall->disk_usec > 0) ||
+                MAX(stall->interval_usec, stall->waited_usec) >= MAX_STALL_USEC;
     bool counts = ends && stall_is_running(finder);
     finder->is_open &= !ends;
     return counts;

@@ -24,7 +24,8 @@ enum role {
     ROLE_OTHER,   /* the busiest in SOURCE_OTHER */
     ROLE_BACKEND, /* the busiest in SOURCE_BACKENDS */
     ROLE_DIRTIER, /* the dirtiest file, and who wrote to it last */
-    ROLE_HOLDER,  /* of a lock */
+    ROLE_READER,  /* the session that has waited most for reads */
+    ROLE_HOLDER,  /* of a lock; from here on they have nothing to do with the disk */
     ROLE_STANDBY,
     ROLES
 };
@@ -34,7 +35,7 @@ enum role {
 
 /* What is not known is zero, or empty. */
 struct party {
-    double weight; /* of several in one role, the heaviest is kept */
+    double weight; /* of several in one role, the heaviest is named */
     uint32_t pid, database, relation;
     bool is_idle;
     uint64_t query_id;
@@ -49,6 +50,7 @@ struct tick {
     uint64_t target_usec;    /* a wait of this much is slow */
     uint64_t slow_usec;      /* the part of the interval in which a slow flush was running */
     uint64_t throttled_usec; /* and in which the kernel held a writer of WAL */
+    uint64_t laboured_usec;  /* and in which a flush of half the target or more ended */
     uint64_t longest_usec;   /* of the flushes that ended or are still running */
 
     bool is_sampled; /* by the module */
@@ -57,6 +59,8 @@ struct tick {
     uint64_t frozen_usec; /* for so long the device has completed nothing */
     uint64_t read_usec;   /* what its reads have taken, or the oldest has so far */
     struct tally completed;
+    uint64_t cache_flush_usec; /* summed, for a volatile cache */
+    uint64_t wal_requests;
     struct work traffic;
     struct work sent[SOURCES];
     struct work read; /* the part of SOURCE_BACKENDS */
@@ -79,21 +83,25 @@ struct usual {
 
 struct stall {
     uint64_t start_usec, end_usec;                  /* since 1970 */
-    uint64_t slow_usec;                             /* in which sessions waited for anything */
+    uint64_t waited_usec;                           /* in which sessions waited for anything */
     uint64_t disk_usec, flush_usec, throttled_usec; /* the parts of that, each within the last */
     uint64_t longest_usec, frozen_usec;
     struct wait_totals waits[WAIT_KINDS];
     struct tick first, last;
 
-    /* Of its slow ticks. */
+    /* Of the ticks in which the disk was waited for. */
     uint64_t interval_usec;
     struct tally completed;
+    uint64_t cache_flush_usec;
     struct work traffic;
+    struct work onset;  /* that without the last, in which sessions may have caught up */
     struct usual usual; /* before them */
 
     /* These include the ticks just before, in which a cache may have been filled. */
     double seconds[SOURCES], usual_seconds[SOURCES], read_seconds;
+    double dirty_bytes; /* the most, in one file */
     struct work sent[SOURCES];
+    uint64_t wal_requests;
     struct party parties[ROLES];
     bool follows_flood;
 };
@@ -101,8 +109,11 @@ struct stall {
 #define LEAD_IN_TICKS 2
 
 struct stall_finder {
-    struct stall stall;
-    bool is_open;
+    struct stall stall, before; /* the second is the last one in which the disk had a part */
+    bool is_open, has_deferred;
+    struct tick deferred;
+    uint64_t quiet_ticks;            /* in a row, with no waiting */
+    uint64_t aside_usec;             /* in a row, with none for the disk */
     struct tick calm[LEAD_IN_TICKS]; /* the latest first */
     size_t calm_count;
     struct usual usual;
@@ -124,6 +135,9 @@ bool stall_is_measured(const struct stall *stall);
 /* What the device would have been sent in the stall's time, had nothing changed. */
 struct work stall_usual_work(const struct stall *stall);
 bool stall_was_flooded(const struct stall *stall);
+
+/* The same process's weights add up. */
+void party_weigh(struct party *kept, const struct party *other);
 
 void wait_totals_add(struct wait_totals *sum, const struct wait_totals *more);
 const char *source_name(enum source source);

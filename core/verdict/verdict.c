@@ -26,8 +26,8 @@
 /* The device bore this much of each sender's usual traffic with ease, so that is not blamed. */
 #define BLAMELESS 0.75
 
-/* A bulk change sends this much for each request of anybody's, and so many times its usual WAL. */
-#define BULK_BYTES  16384
+/* A bulk change sends this much in each request for WAL, and so many times its usual WAL. */
+#define BULK_BYTES  131072
 #define BULK_FACTOR 3
 
 /* With this share, a bulk change also answers for the writeback of what it has dirtied. */
@@ -102,11 +102,21 @@ static bool is_backup(const struct party *party)
     return strcmp(party->type, "base backup") == 0;
 }
 
+/* The sampler knows more of a session, and the probes see other kinds of process too. */
+static const struct party *reader_of(const struct stall *stall)
+{
+    const struct party *sampled = &stall->parties[ROLE_READER],
+                       *probed = &stall->parties[ROLE_BACKEND];
+
+    return sampled->pid && (!probed->type[0] || strcmp(probed->type, sampled->type) == 0) ? sampled
+                                                                                          : probed;
+}
+
 static bool is_bulk(const struct stall *stall)
 {
     struct work wal = stall->sent[SOURCE_WAL], own = stall->sent[SOURCE_BACKENDS];
 
-    return (wal.bytes > BULK_BYTES * stall->completed.count &&
+    return (wal.bytes > BULK_BYTES * stall->wal_requests &&
             stall->seconds[SOURCE_WAL] > BULK_FACTOR * stall->usual_seconds[SOURCE_WAL]) ||
            (own.bytes > SMALL_REQUEST_BYTES * own.requests &&
             stall->seconds[SOURCE_BACKENDS] > 2 * stall->read_seconds + stall->seconds[SOURCE_WAL]);
@@ -117,7 +127,7 @@ static bool awaited_segments(const struct stall *stall)
 {
     return stall->waits[WAITING_FOR_SEGMENT].stuck_usec >
                stall->waits[WAITING_FOR_WAL].stuck_usec &&
-           stall->parties[ROLE_DIRTIER].weight < (double)stall->sent[SOURCE_WAL].bytes / 4;
+           stall->dirty_bytes < (double)stall->sent[SOURCE_WAL].bytes / 4;
 }
 
 static void scale_to(double weights[VERDICTS], double whole)
@@ -147,7 +157,7 @@ static void blame_senders(const struct stall *stall, double weights[VERDICTS])
     bool answers_for_all = own_verdict == VERDICT_BULK_LOAD && own >= ANSWERABLE_SHARE * all;
 
     weights[own_verdict] += own;
-    weights[is_backup(&stall->parties[ROLE_BACKEND]) ? VERDICT_BACKUP : VERDICT_READS] += reads;
+    weights[is_backup(reader_of(stall)) ? VERDICT_BACKUP : VERDICT_READS] += reads;
     weights[is_backup(&stall->parties[ROLE_OTHER]) ? VERDICT_BACKUP : VERDICT_OTHER_PROCESS] +=
         excess[SOURCE_OTHER];
     weights[answers_for_all ? own_verdict : VERDICT_CHECKPOINT] += excess[SOURCE_CHECKPOINT];
@@ -158,13 +168,14 @@ static void blame_senders(const struct stall *stall, double weights[VERDICTS])
 
     /* The checkpointer and the flusher write the same backlog, so they are weighed together. */
     double writeback = weights[VERDICT_CHECKPOINT] + weights[VERDICT_FLUSHER];
-    if (writeback > weights[VERDICT_OVERLOAD] && writeback > 0) {
+    if (writeback > (stall->last.is_overloaded ? 1 : 0.5) * weights[VERDICT_OVERLOAD]) {
         weights[VERDICT_CHECKPOINT] *= 1 + weights[VERDICT_OVERLOAD] / writeback;
         weights[VERDICT_FLUSHER] *= 1 + weights[VERDICT_OVERLOAD] / writeback;
         weights[VERDICT_OVERLOAD] = 0;
     }
 
-    if (!stall->follows_flood && has_small_requests(stall) && is_below_capacity(stall, SLOWED_IN_FLOOD)) {
+    if (!stall->follows_flood && has_small_requests(stall) &&
+        is_below_capacity(stall, SLOWED_IN_FLOOD)) {
         scale_to(weights, 1 - SLOWED_SHARE);
         weights[VERDICT_DEVICE] = SLOWED_SHARE;
     }
@@ -176,7 +187,8 @@ static void blame_disk(const struct stall *stall, double weights[VERDICTS])
         weights[VERDICT_DEVICE] = 1;
     else if (2 * stall->throttled_usec > stall->disk_usec)
         weights[VERDICT_THROTTLING] = 1;
-    else if (2 * (stall->completed.latency_usec + stall->frozen_usec) < stall->disk_usec)
+    else if (2 * (stall->completed.latency_usec + stall->cache_flush_usec + stall->frozen_usec) <
+             stall->disk_usec)
         weights[VERDICT_UNKNOWN] = 1; /* the wait was above the device */
     else if (has_slowed_at_usual_work(stall))
         weights[VERDICT_DEVICE] = 1;
@@ -208,12 +220,13 @@ static struct party who_for(const struct stall *stall, enum verdict verdict)
         memcpy(writeback.path, parties[ROLE_DIRTIER].path, sizeof(writeback.path));
         return writeback;
     case VERDICT_BACKUP:
-        return parties[is_backup(&parties[ROLE_OTHER]) ? ROLE_OTHER : ROLE_BACKEND];
+        return is_backup(&parties[ROLE_OTHER]) ? parties[ROLE_OTHER] : *reader_of(stall);
     case VERDICT_OTHER_PROCESS:
         return parties[ROLE_OTHER];
     case VERDICT_BULK_LOAD:
         return loader_of(stall);
     case VERDICT_READS:
+        return *reader_of(stall);
     case VERDICT_OVERLOAD:
         return parties[ROLE_BACKEND];
     case VERDICT_LOCK:
@@ -242,7 +255,7 @@ static enum confidence most_confidence(const struct stall *stall, enum verdict v
 {
     if (verdict == VERDICT_UNKNOWN || (verdict == VERDICT_OVERLOAD && !stall->last.is_overloaded))
         return CONFIDENCE_POSSIBLE;
-    if (stall->slow_usec < SURE_USEC || stall->follows_flood || verdict == VERDICT_OVERLOAD ||
+    if (stall->waited_usec < SURE_USEC || stall->follows_flood || verdict == VERDICT_OVERLOAD ||
         verdict == VERDICT_THROTTLING || (verdict == VERDICT_DEVICE && !was_frozen(stall)) ||
         (verdict == VERDICT_BULK_LOAD && !stall->last.is_sampled))
         return CONFIDENCE_LIKELY;

@@ -17,35 +17,43 @@
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)
 
-static json_t *fields_of_stall(const struct cluster *cluster)
+static json_t *fields_of_stall(const struct cluster *cluster, const struct lookout *lookout)
 {
-    json_t *fields =
-        OBJECT({"policy", field_text(cluster_policy_in_force(cluster).text)},
-               {"attached", json_boolean(checkpointer_is_attached(cluster->checkpointer))},
-               {"exemption", field_text(cluster->commits->exemption)},
-               {"device", field_text(cluster->commits->device)});
+    json_t *fields = OBJECT(
+        {"policy", field_text(cluster_policy_in_force(cluster).text)},
+        {"attached", json_boolean(checkpointer_is_attached(cluster->checkpointer))},
+        {"exemption", field_text(lookout->exemption)}, {"device", field_text(lookout->device)});
 
-    json_object_update_new(fields, stall_record(&cluster->commits->finder.stall));
+    json_object_update_new(fields, stall_record(&lookout->finder.stall));
     return fields;
 }
 
-static void record_stall(struct inventory *inventory, struct cluster *cluster)
+static void record_stall(struct inventory *inventory, struct cluster *cluster,
+                         const struct lookout *lookout)
 {
-    const struct stall *stall = &cluster->commits->finder.stall;
+    const struct stall *stall = &lookout->finder.stall;
     enum verdict verdict = stall_verdict(stall);
 
     cluster->commits->stalls[verdict].count++;
-    cluster->commits->stalls[verdict].latency_usec += stall->slow_usec;
+    cluster->commits->stalls[verdict].slow_usec += stall->flush_usec;
+    cluster->commits->stalls[verdict].waited_usec += stall->waited_usec;
     events_publish(inventory->events, "stall",
                    history_add(inventory->stored->history, RECORD_STALL, stall->end_usec,
-                               cluster->name, fields_of_stall(cluster)));
+                               cluster->name, fields_of_stall(cluster, lookout)));
+}
+
+static void end_lookout(struct inventory *inventory, struct cluster *cluster,
+                        struct lookout *lookout)
+{
+    if (stall_is_running(&lookout->finder))
+        record_stall(inventory, cluster, lookout);
+    lookout->finder = (struct stall_finder){0};
 }
 
 void commits_end(struct inventory *inventory, struct cluster *cluster)
 {
-    if (stall_is_running(&cluster->commits->finder))
-        record_stall(inventory, cluster);
-    cluster->commits->finder = (struct stall_finder){0};
+    end_lookout(inventory, cluster, &cluster->commits->of_wal);
+    end_lookout(inventory, cluster, &cluster->commits->of_data);
 }
 
 void commits_restart(struct commits *commits)
@@ -57,7 +65,11 @@ void commits_restart(struct commits *commits)
 
 json_t *commits_running_stall(const struct cluster *cluster)
 {
-    return stall_is_running(&cluster->commits->finder) ? fields_of_stall(cluster) : json_null();
+    const struct commits *commits = cluster->commits;
+    const struct lookout *lookout =
+        stall_is_running(&commits->of_wal.finder) ? &commits->of_wal : &commits->of_data;
+
+    return stall_is_running(&lookout->finder) ? fields_of_stall(cluster, lookout) : json_null();
 }
 
 static void add_to_period(struct period *period, const struct period *more)
@@ -80,6 +92,7 @@ static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, 
     uint64_t slow = histogram_slow_usec(&flushes, tick->target_usec) + running;
 
     tick->slow_usec = MIN(slow - MIN(slow, commits->running_usec), tick->interval_usec);
+    tick->laboured_usec = histogram_slow_usec(&flushes, tick->target_usec / 2);
     tick->throttled_usec = now.throttled_usec - commits->ticked.throttled_usec;
     tick->longest_usec = MAX(histogram_longest_usec(&flushes), running_usec);
     commits->ticked = now;
@@ -94,6 +107,7 @@ static void measure_device(const struct device *device, struct tick *tick)
     tick->frozen_usec = device->traffic->lately.frozen_usec;
     tick->read_usec = MAX(device->traffic->oldest_read_usec,
                           (uint64_t)tally_mean_usec(device->traffic->lately.reads));
+    tick->cache_flush_usec = device->traffic->lately.cache_flushes.latency_usec;
     tick->completed = device->traffic->lately.completed;
     tick->traffic = device->traffic->lately.traffic;
     if (knowledge_is_measured(known)) {
@@ -135,42 +149,44 @@ static void time_flushes(struct watch *wal, const struct seen *seen, struct tick
     commits->throttled_usec += tick->throttled_usec;
 }
 
-/* That of WAL, unless the sessions have waited longer for data. */
-static const struct watch *awaited_watch(const struct cluster *cluster, const struct tick *tick)
-{
-    const struct wait_totals *waits = tick->waits;
-    bool is_data = MAX(waits[WAITING_FOR_READ].stuck_usec, waits[WAITING_FOR_WRITE].stuck_usec) >
-                   MAX(tick->slow_usec, waits[WAITING_FOR_WAL].stuck_usec);
-
-    return is_data ? cluster_data_watch(cluster) : cluster_wal_watch(cluster);
-}
-
-static void note_exemption(struct cluster *cluster)
+static void look_out(struct inventory *inventory, struct cluster *cluster, const struct seen *seen,
+                     const struct watch *watch, struct tick *tick)
 {
     const struct pace_report *report = &cluster->checkpointer->lease.report;
+    struct lookout *lookout =
+        watch->dir.is_wal ? &cluster->commits->of_wal : &cluster->commits->of_data;
 
-    if (!cluster->commits->finder.is_open)
-        cluster->commits->exemption = NULL;
+    measure_device(watch->device, tick);
+    senders_credit(&seen->senders, cluster, watch->device, tick);
+    snprintf(lookout->device, sizeof(lookout->device), "%s", watch->device->name);
+    if (!lookout->finder.is_open)
+        lookout->exemption = NULL;
     if (report->phase != PACE_PHASE_IDLE && report->exemption != PACE_EXEMPT_NO)
-        cluster->commits->exemption = checkpointer_exemption(cluster->checkpointer);
+        lookout->exemption = checkpointer_exemption(cluster->checkpointer);
+    if (inventory->events->trace && watch->dir.is_wal)
+        inventory->events->trace(inventory->events->context, trace_tick(cluster->name, tick));
+    if (stall_observe(&lookout->finder, tick))
+        record_stall(inventory, cluster, lookout);
 }
 
-static void look_for_stall(struct inventory *inventory, struct cluster *cluster,
-                           const struct seen *seen, struct tick *tick)
+/* Waits for data are judged by the data's own device, if it has one. */
+static void look_for_stalls(struct inventory *inventory, struct cluster *cluster,
+                            const struct seen *seen, struct tick *tick)
 {
-    const struct watch *watch = awaited_watch(cluster, tick);
+    const struct watch *wal = cluster_wal_watch(cluster), *data = cluster_data_watch(cluster);
 
-    if (watch) {
-        measure_device(watch->device, tick);
-        senders_credit(&seen->senders, cluster, watch->device, tick);
-        snprintf(cluster->commits->device, sizeof(cluster->commits->device), "%s",
-                 watch->device->name);
+    if (data && (!wal || data->device != wal->device)) {
+        struct tick of_data = {tick->time_usec, tick->interval_usec, tick->target_usec,
+                               .is_sampled = tick->is_sampled};
+        for (enum wait_kind kind = WAITING_FOR_READ; kind <= WAITING_FOR_WRITE; kind++) {
+            of_data.waits[kind] = tick->waits[kind];
+            tick->waits[kind] = (struct wait_totals){0};
+        }
+        of_data.parties[ROLE_READER] = tick->parties[ROLE_READER];
+        look_out(inventory, cluster, seen, data, &of_data);
     }
-    note_exemption(cluster);
-    if (inventory->events->trace)
-        inventory->events->trace(inventory->events->context, trace_tick(cluster->name, tick));
-    if (stall_observe(&cluster->commits->finder, tick))
-        record_stall(inventory, cluster);
+    if (wal)
+        look_out(inventory, cluster, seen, wal, tick);
 }
 
 /* Read afresh: a flush that the checkpoint held up often ends after the last tick. */
@@ -242,7 +258,7 @@ static void tick_cluster(struct inventory *inventory, struct cluster *cluster,
     if (can_time_commits(cluster))
         time_flushes(cluster_wal_watch(cluster), seen, &tick, &second);
     if (can_time_commits(cluster) || tick.is_sampled)
-        look_for_stall(inventory, cluster, seen, &tick);
+        look_for_stalls(inventory, cluster, seen, &tick);
     else
         commits_end(inventory, cluster);
     FOR_EACH_WATCH_OF (watch, cluster)
@@ -260,7 +276,7 @@ static void tick_cluster(struct inventory *inventory, struct cluster *cluster,
 
 void commits_tick(struct inventory *inventory, uint64_t interval_usec)
 {
-    struct seen seen = {0};
+    struct seen seen = {.senders.inventory = inventory};
 
     if (inventory->probes) {
         seen.senders = senders_take(inventory);
@@ -281,7 +297,8 @@ static json_t *stall_counts(const struct cluster *cluster)
         json_array_append_new(
             stalls, OBJECT({"verdict", field_text(verdict_name(each))},
                            {"count", field_count(commits->stalls[each].count)},
-                           {"slow_usec", field_count(commits->stalls[each].latency_usec)}));
+                           {"slow_usec", field_count(commits->stalls[each].slow_usec)},
+                           {"waited_usec", field_count(commits->stalls[each].waited_usec)}));
     return stalls;
 }
 

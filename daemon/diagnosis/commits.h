@@ -15,10 +15,15 @@ struct commits {
     uint64_t running_usec;                 /* the age of a slow flush then */
     struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
 
-    struct stall_finder finder;
-    char device[DEVICE_NAME_BYTES];
-    const char *exemption; /* of a checkpoint that has run in the latest stall, or NULL */
-    struct tally stalls[VERDICTS];
+    /* The second is used only if the data lies on another device than WAL. */
+    struct lookout {
+        struct stall_finder finder;
+        char device[DEVICE_NAME_BYTES];
+        const char *exemption; /* of a checkpoint that has run in the latest stall, or NULL */
+    } of_wal, of_data;
+    struct {
+        uint64_t count, slow_usec, waited_usec;
+    } stalls[VERDICTS];
     uint64_t slow_usec, throttled_usec, latest_usec;
     struct period current, previous; /* each becomes a point of the timeline */
     uint64_t drained_bytes;          /* at the last point */

@@ -234,6 +234,8 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
         enum source source = source_of(senders, s, cluster, device);
         struct work work = source == SOURCE_WAL ? work_scattered(0, s->work.bytes) : s->work;
         tick->sent[source] = work_add(tick->sent[source], work);
+        if (source == SOURCE_WAL && !is_journal(s))
+            tick->wal_requests += s->work.requests;
         if (source == SOURCE_BACKENDS && s->deed == DEED_READ)
             tick->read = work_add(tick->read, work);
         if (!busiest[source] || work_cost(s->work) > work_cost(busiest[source]->work))
@@ -241,8 +243,11 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
     }
 
     const struct sender *backend = busiest[SOURCE_BACKENDS];
+    struct party *other = &tick->parties[ROLE_OTHER];
     if (busiest[SOURCE_OTHER])
-        tick->parties[ROLE_OTHER] = other_party(senders, busiest[SOURCE_OTHER], device);
+        *other = other_party(senders, busiest[SOURCE_OTHER], device);
+    if (strcmp(other->path, cluster->data_directory) == 0)
+        other->path[0] = '\0'; /* its own process, at a file such as COPY TO writes */
     if (backend)
         tick->parties[ROLE_BACKEND] = own_party(backend->process, work_cost(backend->work));
     if (busiest[SOURCE_CHECKPOINT])

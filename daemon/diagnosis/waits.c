@@ -11,19 +11,18 @@
 /* No honest report is beyond this. */
 #define MAX_REPORTED (UINT64_C(1) << 44)
 
-static void note_party(struct party *party, const struct waited_for *who,
-                       const struct wait_totals *totals)
+static void note_party(struct party *kept, const struct waited_for *who, uint64_t usec)
 {
-    if (totals->sessions == 0 || (who->pid <= 0 && party->pid))
-        return;
-    *party = (struct party){.weight = (double)(totals->longest_usec * (who->pid > 0)) + 1,
-                            .pid = who->pid > 0 ? (uint32_t)who->pid : 0,
-                            .database = who->database,
-                            .relation = who->relation,
-                            .is_idle = who->is_idle,
-                            .query_id = who->query_id};
-    memcpy(party->name, who->name, sizeof(who->name));
-    memcpy(party->type, who->type, sizeof(party->type) - 1);
+    struct party party = {.weight = who->pid > 0 ? (double)usec : usec > 0,
+                          .pid = who->pid > 0 ? (uint32_t)who->pid : 0,
+                          .database = who->database,
+                          .relation = who->relation,
+                          .is_idle = who->is_idle,
+                          .query_id = who->query_id};
+
+    memcpy(party.name, who->name, sizeof(who->name));
+    memcpy(party.type, who->type, sizeof(party.type) - 1);
+    party_weigh(kept, &party);
 }
 
 bool waits_note(struct waits *waits, const struct waits_report *report)
@@ -40,8 +39,9 @@ bool waits_note(struct waits *waits, const struct waits_report *report)
         wait_totals_add(&waits->fresh[kind], &report->totals[kind]);
         wait_totals_add(&waits->all[kind], &report->totals[kind]);
     }
-    note_party(&waits->holder, &report->holder, &report->totals[WAITING_FOR_LOCK]);
-    note_party(&waits->standby, &report->standby, &report->totals[WAITING_FOR_STANDBY]);
+    note_party(&waits->holder, &report->holder, report->totals[WAITING_FOR_LOCK].stuck_usec);
+    note_party(&waits->standby, &report->standby, report->totals[WAITING_FOR_STANDBY].stuck_usec);
+    note_party(&waits->reader, &report->reader, report->totals[WAITING_FOR_READ].session_usec);
     return true;
 }
 
@@ -56,8 +56,9 @@ void waits_take(struct waits *waits, struct tick *tick)
     memcpy(tick->waits, waits->fresh, sizeof(tick->waits));
     tick->parties[ROLE_HOLDER] = waits->holder;
     tick->parties[ROLE_STANDBY] = waits->standby;
+    tick->parties[ROLE_READER] = waits->reader;
     memset(waits->fresh, 0, sizeof(waits->fresh));
-    waits->holder = waits->standby = (struct party){0};
+    waits->holder = waits->standby = waits->reader = (struct party){0};
 }
 
 json_t *waits_status(const struct waits *waits)

@@ -8,7 +8,7 @@
 struct waits {
     uint64_t reported_usec, wal_lsn;
     struct wait_totals fresh[WAIT_KINDS]; /* since the last tick */
-    struct party holder, standby;
+    struct party holder, standby, reader;
     struct wait_totals all[WAIT_KINDS]; /* since the cluster was found */
 };
 

@@ -16,7 +16,7 @@ struct checkpointer {
     } connection;
     struct lease_state lease;
 
-    uint64_t busy_usec; /* when a checkpoint was last known to be running */
+    uint64_t busy_usec;    /* when a checkpoint was last known to be running */
     uint16_t server_major; /* by its last report, or zero */
     struct pace_loss loss; /* the latest */
     uint64_t lost_usec;    /* or zero */

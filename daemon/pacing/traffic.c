@@ -43,6 +43,7 @@ struct sample traffic_sample(struct device *device, uint64_t now)
               sample.interval_usec);
     t->lately.completed = tally_add(t->lately.completed, tally_add(fresh.reads, fresh.writes));
     t->lately.reads = tally_add(t->lately.reads, fresh.reads);
+    t->lately.cache_flushes = tally_add(t->lately.cache_flushes, fresh.cache_flushes);
     t->lately.served += fresh.served;
     t->lately.traffic = work_add(t->lately.traffic, fresh.traffic);
     return sample;

@@ -14,7 +14,7 @@ struct traffic {
 
     /* Summed until the diagnosis forgets it. */
     struct lately {
-        struct tally completed, reads;
+        struct tally completed, reads, cache_flushes;
         uint64_t served;
         struct work traffic;
         uint64_t frozen_usec;

@@ -109,7 +109,12 @@ class Bench:
 
 def cells_named(name: str) -> list[Cell]:
     everything = [cell for cells in plan.SETS.values() for cell in cells]
-    sets = plan.SETS | {"jobs": plan.JOBS, "quick": plan.QUICK, "all": everything}
+    sets = plan.SETS | {
+        "jobs": plan.JOBS,
+        "forecasts": plan.FORECASTS,
+        "quick": plan.QUICK,
+        "all": everything,
+    }
     if name in sets:
         return sets[name]
     row, _, contender = name.partition("/")

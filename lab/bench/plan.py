@@ -244,6 +244,7 @@ SETS = {
     "policies": cells(["array"], ["no-checkpoint-flush", *POLICIES]),
 }
 JOBS = cells(list(JOB_ROWS), ["floor", "stock", "ckptd"])
+FORECASTS = cells([row for row in MAIN_ROWS if row not in CALM_ROWS], ["observe"])
 QUICK = cells(["array", "heavy", "defaults"], ["stock", "ckptd"])
 
 

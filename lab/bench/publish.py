@@ -121,13 +121,30 @@ def summary(data: Data) -> str:
     return markdown(["Load"], [plan.CONTENDERS[each].title for each in shown], body)
 
 
+def forecasts(data: Data) -> str:
+    """What was forecast under `observe`, beside how much of stock's late share really went."""
+
+    def pair(row: str, way: str, contender: str) -> list[str]:
+        least, most = (int(data[row, "observe"][f"{way}_{end}"]) for end in ("least", "most"))
+        stock, paced = (float(data[row, each]["late_percent"]) for each in ("stock", contender))
+        gain = round(100 * (1 - paced / stock))
+        return [f"{least}–{most}", f"{gain}" if least <= gain <= most else f"**{gain}**"]
+
+    body = [
+        [entry.title, *pair(row, "alone", "daemon"), *pair(row, "with_module", "ckptd")]
+        for row, entry in plan.MAIN_ROWS.items()
+        if (row, "observe") in data
+    ]
+    return markdown(["Load"], ["alone: forecast", "gain", "module: forecast", "gain"], body)
+
+
 LATENCY = "runs p50_ms p99_ms max_ms late_percent tps".split()
 PRICE = "longest_sync_s longest_checkpoint_s peak_wal_mb written_mb cpu_percent".split()
 JOB = "p99_ms max_ms late_percent job_s longest_checkpoint_s peak_wal_mb written_mb".split()
 MAIN, EVERYONE = list(plan.MAIN_ROWS), list(plan.CONTENDERS)
 OTHERS = [row + part for row in plan.OTHER_ROWS for part in ("", SECOND)]
 POLICIES = ["no-checkpoint-flush", *plan.POLICIES]
-USUAL = [each for each in EVERYONE if each not in POLICIES]
+USUAL = [each for each in EVERYONE if each not in [*POLICIES, "observe"]]
 
 TABLES: dict[str, Callable[[Data], str]] = {
     "summary": summary,
@@ -137,6 +154,7 @@ TABLES: dict[str, Callable[[Data], str]] = {
     "jobs": partial(listing, list(plan.JOB_ROWS), USUAL, JOB),
     "flat-out": partial(listing, list(plan.FLAT_OUT_ROWS), USUAL, LATENCY + PRICE),
     "policies": partial(listing, ["array"], POLICIES, LATENCY),
+    "forecasts": forecasts,
     "capacity": partial(listing, MAIN, ["ckptd"], ["iops", "fio_iops"]),
 }
 PLACE = re.compile(r"^<!-- table (\S+) -->\n.*?^<!-- end -->$", re.MULTILINE | re.DOTALL)

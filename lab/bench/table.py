@@ -23,6 +23,10 @@ COLUMNS = [
     ("RSS", "resident_mb", "{:.0f}"),
     ("learned", "iops", "{:,.0f}"),
     ("fio", "fio_iops", "{:,.0f}"),
+    ("alone, least", "alone_least", "{:.0f}"),
+    ("alone, most", "alone_most", "{:.0f}"),
+    ("module, least", "with_module_least", "{:.0f}"),
+    ("module, most", "with_module_most", "{:.0f}"),
     ("stolen %", "stolen_percent", "{:.1f}"),
 ]
 WITH_SPREAD = ["p99_ms", "late_percent", "tps"]

@@ -126,6 +126,18 @@ def read_prices(directory: Path, run: dict[str, Any]) -> Figures:
     }
 
 
+def read_forecast(directory: Path) -> Figures:
+    """In percent. Only a run under `observe` has one."""
+    path = directory / "report.json"
+    report = json.loads(path.read_text("utf-8")) if path.exists() else None
+    forecast = report["clusters"][0]["forecast"] if report else None
+    return {
+        f"{way}_{end}": 100 * forecast[way][end] if forecast else None
+        for way in ("alone", "with_module")
+        for end in ("least", "most")
+    }
+
+
 def read_run(label: str, directory: Path) -> Run:
     run = json.loads((directory / "run.json").read_text(encoding="utf-8"))
     is_timed = (directory / "transactions").exists()
@@ -142,7 +154,7 @@ def read_run(label: str, directory: Path) -> Run:
         transactions,
         read_checkpoints(directory / "server.log", run["start"], end),
         status["probes"]["state"] if status else None,
-        read_prices(directory, run),
+        read_prices(directory, run) | read_forecast(directory),
         is_timed,
     )
 

@@ -101,6 +101,7 @@ ckptd_pace_limited_by{cluster="main",reason="a_later_reason"} 1
 ckptd_drained_bytes_total{cluster="main"} 5000000000001
 ckptd_commit_latency_p99_seconds{cluster="main"} 0.0023
 ckptd_stall_slow_seconds_total{cluster="main",verdict="flusher"} 3.5
+ckptd_stall_waited_seconds_total{cluster="main",verdict="flusher"} 4
 ckptd_session_wait_seconds_total{cluster="main",kind="lock"} 9
 ckptd_session_stuck_seconds_total{cluster="main",kind="lock"} 2.5
 ckptd_standby{cluster="main"} 1

@@ -10,23 +10,24 @@ setup() {
     daemon_configure "probes = off"
 }
 
+# shellcheck disable=SC2120 # most have the usual way
 start() {
     need_block_device
     daemon_start
-    cluster_start
+    "${1:-cluster_start}"
     wait_for 30 status_is '.clusters[0].waits != null'
     sql "CREATE TABLE t AS SELECT 1 AS n"
 }
 
 stalls_for() {
-    wait_for 30 status_is ".clusters[0].stall | .verdict == \"$1\" and .slow_usec > 1.2e6"
+    wait_for 30 status_is ".clusters[0].stall | .verdict == \"$1\" and .waited_usec > 1.2e6"
 }
 
 # stall_is FILTER: of the longest, once it has ended.
 stall_is() {
     wait_for 30 status_is '.clusters[0].stall == null'
     ctl stalls --json >"$LAB/stalls"
-    json_is ".stalls | max_by(.slow_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
+    json_is ".stalls | max_by(.waited_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
 }
 
 stalls_say() {
@@ -95,9 +96,9 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
     spawn first sql "UPDATE t SET n = 2"
     wait_for 30 is_waiting_in SyncRep || true
     spawn second sql "UPDATE t SET n = 3"
-    wait_for 30 status_is '.clusters[0].stall.slow_usec > 4e6' || true
+    wait_for 30 status_is '.clusters[0].stall.waited_usec > 4e6' || true
     kill -CONT "$receiver"
-    stall_is '.verdict == "standby" and .confidence == "sure" and .slow_usec > 4e6 and
+    stall_is '.verdict == "standby" and .confidence == "sure" and .waited_usec > 4e6 and
         .who.name == "east" and .who.backend_type == "walsender"'
     stalls_say "waiting for a synchronous standby (east)"
     reap standby QUIT
@@ -110,7 +111,7 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
     cluster_start
     wait_for 30 status_is '.clusters[0] | .module == "attached" and .role == "primary"'
     status_is '.clusters[0] | .waits == null and .replay_bytes == null'
-    stalls_say "Waits for locks, reads or a standby, and queues behind quick flushes, need the module."
+    stalls_say "Waits for locks, reads or a standby need the module."
     [[ -z $(server_process "ckptd sampler") ]]
 }
 
@@ -124,8 +125,9 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
 }
 
 @test "pg_monitor sees the status, checkpoints and stalls in SQL, others do not, and no backend connects" {
-    start
-    load_extension_script
+    start cluster_start_with_extension
+    run -1 sql "CREATE SCHEMA ckptd" "CREATE EXTENSION ckptd"
+    sql "DROP SCHEMA ckptd" "CREATE EXTENSION ckptd"
     sql "CREATE ROLE watcher LOGIN IN ROLE pg_monitor" "CREATE ROLE stranger LOGIN" CHECKPOINT
     hold_lock "LOCK t"
     spawn reader sql "TABLE t"

@@ -20,7 +20,7 @@ watch_on() {
 }
 
 longest_is() {
-    json_is "max_by(.slow_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
+    json_is "max_by(.waited_usec) | $1" "$LAB/stalls" || fail "$(cat "$LAB/stalls")"
 }
 
 stalls_say() {
@@ -38,7 +38,7 @@ stalls_say() {
     sql CHECKPOINT
     trial_end
     longest_is '.verdict == "checkpoint" and .who.backend_type == "checkpointer" and
-        .waits.wal.sessions > 4 and .slow_usec > 2 * .flush_usec'
+        .waits.wal.sessions > 4 and .waited_usec > 2 * .slow_usec'
 }
 
 @test "the cluster's own bulk load is named by backend and relation, and the remedy is not a policy" {
@@ -100,10 +100,12 @@ stalls_say() {
 }
 
 @test "the backlog is shown by table, in ckptctl files and in SQL" {
+    cluster_stop
+    cluster_start_with_extension
     watch_on instant
     leave_pages_dirty
     names() { ctl files --json | json_is '.clusters[0].dirtiest_files[0].relation == "public.wide in database postgres"'; }
     wait_for 30 names
-    load_extension_script
+    sql "CREATE EXTENSION ckptd"
     [[ $(sql "SELECT relation FROM ckptd.backlog ORDER BY dirty_bytes DESC LIMIT 1") == wide ]]
 }

@@ -40,6 +40,7 @@ static struct tick second(enum source source, uint64_t requests, uint64_t slow_u
                         .seek_seconds = 0.001,
                         .byte_seconds = 1e-9};
     tick.sent[source] = work;
+    tick.wal_requests = source == SOURCE_WAL ? requests : 0;
     return tick;
 }
 
@@ -74,7 +75,7 @@ TEST(one_slow_flush_is_no_stall_and_a_short_gap_ends_none)
     assert_int_equal(feed(&finder, 1, calm), 0);
     assert_int_equal(feed(&finder, 1, slow), 0);
     assert_int_equal(feed(&finder, 5, calm), 1);
-    assert_int_equal(finder.stall.slow_usec, 400000);
+    assert_int_equal(finder.stall.waited_usec, 400000);
     assert_int_equal(feed(&finder, 650, slow), 2);
 }
 
@@ -192,7 +193,8 @@ TEST(a_mixed_cause_is_shown_as_mixed_and_is_not_sure)
     struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_OTHER, 1000, USEC_PER_SEC);
 
     assert_int_equal(judgement_on(calm, slow).confidence, CONFIDENCE_SURE);
-    slow.waits[WAITING_FOR_LOCK] = (struct wait_totals){.stuck_usec = 600000, .longest_usec = 600000};
+    slow.waits[WAITING_FOR_LOCK] =
+        (struct wait_totals){.stuck_usec = 600000, .longest_usec = 600000};
 
     struct judgement judgement = judgement_on(calm, slow);
     assert_int_equal(judgement.main.verdict, VERDICT_OTHER_PROCESS);
@@ -212,6 +214,62 @@ TEST(a_checkpoint_and_the_flusher_together_outweigh_the_clusters_own_traffic)
     struct judgement judgement = judgement_on(second(SOURCE_WAL, 10, 0), slow);
     assert_int_equal(judgement.main.verdict, VERDICT_CHECKPOINT);
     assert_int_equal(judgement.second.verdict, VERDICT_FLUSHER);
+}
+
+TEST(wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_WAL, 3000, USEC_PER_SEC);
+
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
+    slow.wal_requests = 30;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_BULK_LOAD);
+    slow.completed.latency_usec = 1000;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_UNKNOWN);
+    slow.cache_flush_usec = 900000;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_BULK_LOAD);
+}
+
+TEST(the_reads_of_a_dumps_session_are_a_backups)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0),
+                slow = second(SOURCE_BACKENDS, 1000, USEC_PER_SEC);
+
+    slow.read = slow.traffic;
+    slow.parties[ROLE_READER] = (struct party){1, 77, .name = "psql"};
+    assert_int_equal(verdict_on(calm, slow), VERDICT_READS);
+    slow.parties[ROLE_READER] = (struct party){1, 77, .name = "pg_dump"};
+    assert_int_equal(verdict_on(calm, slow), VERDICT_BACKUP);
+    assert_int_equal(judgement_on(calm, slow).main.who.pid, 77);
+}
+
+TEST(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall)
+{
+    struct tick locked = second(SOURCE_WAL, 10, 0),
+                both = second(SOURCE_CHECKPOINT, 1000, USEC_PER_SEC);
+    struct stall_finder finder = {0};
+
+    locked.waits[WAITING_FOR_LOCK] = both.waits[WAITING_FOR_LOCK] =
+        (struct wait_totals){.stuck_usec = 400000, .longest_usec = 400000};
+    assert_int_equal(feed(&finder, 60, locked), 0);
+    assert_int_equal(feed(&finder, 1, both), 1);
+    assert_int_equal(stall_verdict(&finder.stall), VERDICT_LOCK);
+    assert_int_equal(feed(&finder, 9, both) + feed(&finder, 5, locked), 0);
+    assert_int_equal(feed(&finder, 1, locked), 1);
+    assert_int_equal(stall_verdict(&finder.stall), VERDICT_CHECKPOINT);
+    assert_int_equal(finder.stall.flush_usec, 10 * USEC_PER_SEC);
+}
+
+TEST(without_the_module_a_queue_is_inferred_from_flushes_that_leave_no_pause)
+{
+    struct tick tick = second(SOURCE_CHECKPOINT, 1000, 0);
+    struct stall_finder finder = {0};
+
+    tick.laboured_usec = 500000;
+    feed(&finder, 10, tick);
+    assert_false(stall_is_running(&finder));
+    tick.laboured_usec = 950000;
+    feed(&finder, 1, tick);
+    assert_true(stall_is_running(&finder));
 }
 
 TEST(samples_that_meet_many_quick_waits_make_no_stall)
@@ -254,6 +312,11 @@ int main(void)
         cmocka_unit_test(whoever_kept_the_device_busy_is_blamed),
         cmocka_unit_test(a_mixed_cause_is_shown_as_mixed_and_is_not_sure),
         cmocka_unit_test(a_checkpoint_and_the_flusher_together_outweigh_the_clusters_own_traffic),
+        cmocka_unit_test(
+            wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes),
+        cmocka_unit_test(the_reads_of_a_dumps_session_are_a_backups),
+        cmocka_unit_test(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall),
+        cmocka_unit_test(without_the_module_a_queue_is_inferred_from_flushes_that_leave_no_pause),
         cmocka_unit_test(samples_that_meet_many_quick_waits_make_no_stall),
         cmocka_unit_test(a_cache_that_is_still_full_of_a_flood_is_no_slower_device),
         cmocka_unit_test(of_two_senders_the_busier_is_blamed),

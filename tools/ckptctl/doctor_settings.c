@@ -3,11 +3,13 @@
 #include <math.h>
 
 #include "base/cleanup.h"
+#include "base/clock.h"
 #include "core/measure/sample.h"
 #include "figures.h"
 #include "findings.h"
 
 #define MEGABYTE (1024.0 * 1024)
+#define DAY_USEC (24 * 3600e6)
 #define GIGABYTE (1024 * MEGABYTE)
 
 #define LOW_COMPLETION_TARGET 0.7
@@ -62,7 +64,9 @@ static void check_files(json_t *findings, const struct pg_settings *settings)
                       SAY("Mend that before the next restart. Until then, a reload fails too."));
     }
     json_object_foreach (settings->running, name, row)
-        if (has(settings->filed, name) && !is(settings->filed, name, string_at(row, "setting")) &&
+        /* "postgres -C" prints a module's setting as it is written, which need not be "on". */
+        if (has(settings->filed, name) && !strchr(name, '.') &&
+            !is(settings->filed, name, string_at(row, "setting")) &&
             (is(row, "source", "default") || is(row, "source", "configuration file")))
             found_advice(findings, name,
                          SAY("The server is running with %s = %s, and its files say %s. A %s is "
@@ -227,10 +231,12 @@ static void check_min_wal_size(json_t *findings, const struct pg_settings *setti
     json_t *each;
 
     json_array_foreach (stalls, i, each)
-        count += is(each, "verdict", "wal_segment");
+        count += is(each, "verdict", "wal_segment") &&
+                 number_at(each, "time_usec") > (double)calendar_usec() - DAY_USEC;
     if (count > 0 && needed > size)
         add(findings, "advice", settings, "min_wal_size", value,
-            SAY("Commits have stalled %zu times while new WAL segments were being filled. A quiet "
+            SAY("Commits have stalled %zu times in a day while new WAL segments were being filled. "
+                "A quiet "
                 "spell leaves only min_wal_size, which is %s.",
                 count, as_bytes(size).text));
 }

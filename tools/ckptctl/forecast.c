@@ -3,10 +3,13 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "core/trace/stall_words.h"
 #include "figures.h"
 #include "protocol/json.h"
 
-#define SPAN 0.3
+#define SPAN      0.3
+#define EASY_USEC 2e6
+#define HARD_USEC 4e6
 
 /* Less than this holds hardly one checkpoint. */
 #define TELLING_USEC 600e6
@@ -48,21 +51,30 @@ static void add_gain(struct gain *gain, double usec, double most)
     gain->most_usec += usec * most;
 }
 
+/* The longer the burst, the nearer the disk is to its limit, where the drain alone does little. */
+static double most_behind_cache(double usec)
+{
+    double nearness = (usec - EASY_USEC) / (HARD_USEC - EASY_USEC);
+
+    return 1 - (1 - SPAN) * fmax(0, fmin(1, nearness));
+}
+
 void forecast_add_stall(struct forecast *forecast, const json_t *stall)
 {
-    double usec = number_at(stall, "slow_usec");
+    double usec = number_at(stall, stall_waited_key(stall));
 
     if (!is_passive(stall) || number_at(stall, "time_usec") < forecast->first_usec)
         return;
-    forecast->slow_usec += usec;
-    add_gain(&forecast->alone, usec * paced_share(stall), 1);
+    forecast->waited_usec += usec;
+    add_gain(&forecast->alone, usec * paced_share(stall),
+             has(stall, "cache_bytes") ? most_behind_cache(usec) : 1);
     add_gain(&forecast->with_module, usec * paced_share(stall), 1);
 }
 
-static json_t *range_of(struct gain gain, double slow_usec)
+static json_t *range_of(struct gain gain, double waited_usec)
 {
-    return OBJECT({"least", field_share_if(true, gain.least_usec / fmax(slow_usec, 1))},
-                  {"most", field_share_if(true, gain.most_usec / fmax(slow_usec, 1))});
+    return OBJECT({"least", field_share_if(true, gain.least_usec / fmax(waited_usec, 1))},
+                  {"most", field_share_if(true, gain.most_usec / fmax(waited_usec, 1))});
 }
 
 json_t *forecast_figures(const struct forecast *forecast)
@@ -70,9 +82,9 @@ json_t *forecast_figures(const struct forecast *forecast)
     if (forecast->observed_usec == 0)
         return json_null();
     return OBJECT({"observed_usec", field_rounded_if(true, forecast->observed_usec)},
-                  {"slow_usec", field_rounded_if(true, forecast->slow_usec)},
-                  {"alone", range_of(forecast->alone, forecast->slow_usec)},
-                  {"with_module", range_of(forecast->with_module, forecast->slow_usec)});
+                  {"waited_usec", field_rounded_if(true, forecast->waited_usec)},
+                  {"alone", range_of(forecast->alone, forecast->waited_usec)},
+                  {"with_module", range_of(forecast->with_module, forecast->waited_usec)});
 }
 
 char *forecast_in_words(const json_t *figures)
@@ -83,19 +95,20 @@ char *forecast_in_words(const json_t *figures)
                               ? " That is little to judge by: observe a busy day."
                               : "";
 
-    if (number_at(figures, "slow_usec") == 0)
+    if (number_at(figures, "waited_usec") == 0)
         return format_message("Nothing: in %s of observing there was no stall, so for that load "
                               "you do not need ckptd.%s",
                               DURATION_AT(figures, "observed_usec"), caution);
     if (number_at(with, "most") < NEGLIGIBLE)
         return format_message("Nothing: the %s of waiting in %s of observing had causes that "
                               "pacing does not remove. ckptctl stalls has their remedies.%s",
-                              DURATION_AT(figures, "slow_usec"),
+                              DURATION_AT(figures, "waited_usec"),
                               DURATION_AT(figures, "observed_usec"), caution);
     return format_message("Of the %s of waiting in %s of observing, pacing would have removed an "
                           "estimated %.0f to %.0f%% with the daemon alone, and %.0f to %.0f%% with "
                           "the module.%s",
-                          DURATION_AT(figures, "slow_usec"), DURATION_AT(figures, "observed_usec"),
-                          100 * number_at(alone, "least"), 100 * number_at(alone, "most"),
-                          100 * number_at(with, "least"), 100 * number_at(with, "most"), caution);
+                          DURATION_AT(figures, "waited_usec"),
+                          DURATION_AT(figures, "observed_usec"), 100 * number_at(alone, "least"),
+                          100 * number_at(alone, "most"), 100 * number_at(with, "least"),
+                          100 * number_at(with, "most"), caution);
 }

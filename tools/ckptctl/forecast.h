@@ -10,7 +10,7 @@ struct gain {
 /* Start with zeros. */
 struct forecast {
     double observed_usec, first_usec;
-    double slow_usec;
+    double waited_usec;
     struct gain alone, with_module;
 };
 

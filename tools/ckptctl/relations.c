@@ -94,8 +94,12 @@ void relations_name(const json_t *cluster, const json_t *objects)
     const char *why, *oid;
     json_t *name;
 
-    if (json_array_size(objects) == 0)
+    bool has_key = false;
+    for (size_t i = 0; i < json_array_size(objects); i++)
+        has_key |= key_of(json_array_get(objects, i)).database != 0;
+    if (!has_key)
         return;
+
     CLEANUP(close_fd) int fd = pg_owner_open(cluster, &why);
     json_auto_t *databases =
         fd < 0 ? NULL

@@ -40,15 +40,15 @@ static bool only_watched(const struct records *records)
 static void blame(const json_t *verdicts, double stalls)
 {
     const json_t *checkpoint = NULL, *worst = json_array_get(verdicts, 0);
-    double slow_usec = 0;
+    double waited_usec = 0;
     json_t *each;
     size_t i;
 
     json_array_foreach (verdicts, i, each) {
-        slow_usec += number_at(each, "slow_usec");
+        waited_usec += number_at(each, "waited_usec");
         checkpoint = is(each, "verdict", "checkpoint") ? each : checkpoint;
     }
-    double share = number_at(checkpoint, "slow_usec") / fmax(1, slow_usec);
+    double share = number_at(checkpoint, "waited_usec") / fmax(1, waited_usec);
     bool is_involved = checkpoint || is(worst, "verdict", "flusher");
     bool is_open = is(worst, "verdict", "overload") || is(worst, "verdict", "unknown");
     html_element("b", "%s",
@@ -56,7 +56,7 @@ static void blame(const json_t *verdicts, double stalls)
                  : is_involved   ? "Partly."
                  : is_open       ? "Cannot tell yet."
                                  : "No.");
-    html_text("The waiting came to for %s in %.0f stall%s. ", as_duration(slow_usec).text, stalls,
+    html_text("The waiting came to %s in %.0f stall%s. ", as_duration(waited_usec).text, stalls,
               plural(stalls));
     if (checkpoint)
         html_text("The checkpoint caused %.0f, with %s of that waiting. ",

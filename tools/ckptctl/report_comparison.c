@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/cleanup.h"
+#include "core/trace/stall_words.h"
 #include "forecast.h"
 #include "protocol/json.h"
 #include "protocol/values.h"
@@ -231,32 +232,35 @@ static struct records stretches_of(const struct report_cluster *cluster, json_t 
     return described;
 }
 
-/* The one that kept commits waiting longest is first. */
+static void add_to(json_t *object, const char *key, double more)
+{
+    json_object_set_new(object, key, field_rounded_if(true, number_at(object, key) + more));
+}
+
+/* The one with the most waiting is first. */
 static json_t *verdicts_of(const struct records *stalls)
 {
-    json_auto_t *groups = json_object(); /* the waits of each verdict */
+    json_auto_t *groups = json_object();
     json_t *verdicts = json_array(), *each;
     const char *verdict;
     size_t i;
 
     for (i = 0; i < stalls->count; i++) {
-        verdict = string_at(stalls->at[i]->form, "verdict");
+        const struct record *stall = stalls->at[i];
+        verdict = string_at(stall->form, "verdict");
         if (!has(groups, verdict))
-            json_object_set_new(groups, verdict, json_array());
-        json_array_append_new(json_object_get(groups, verdict),
-                              json_real(record_number(stalls->at[i], "slow_usec")));
+            json_object_set_new(groups, verdict, OBJECT({"verdict", field_text(verdict)}));
+        each = json_object_get(groups, verdict);
+        add_to(each, "count", 1);
+        add_to(each, "slow_usec", record_number(stall, "slow_usec"));
+        add_to(each, "waited_usec", record_number(stall, stall_waited_key(stall->form)));
     }
     json_object_foreach (groups, verdict, each) {
-        double slow_usec = 0;
-        for (i = 0; i < json_array_size(each); i++)
-            slow_usec += json_real_value(json_array_get(each, i));
         for (i = 0; i < json_array_size(verdicts) &&
-                    number_at(json_array_get(verdicts, i), "slow_usec") >= slow_usec;)
+                    number_at(json_array_get(verdicts, i), "waited_usec") >=
+                        number_at(each, "waited_usec");)
             i++;
-        json_array_insert_new(verdicts, i,
-                              OBJECT({"verdict", field_text(verdict)},
-                                     {"count", field_count(json_array_size(each))},
-                                     {"slow_usec", field_rounded_if(true, slow_usec)}));
+        json_array_insert(verdicts, i, each);
     }
     return verdicts;
 }

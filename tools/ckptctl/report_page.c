@@ -135,6 +135,11 @@ static void print_stall(const json_t *stall)
     puts("</li>");
 }
 
+static double waiting_in(const struct record *stall)
+{
+    return record_number(stall, stall_waited_key(stall->form));
+}
+
 /* In the order of time. Of two that waited alike, the later counts as the worse. */
 static void print_worst_stalls(const struct records *stalls)
 {
@@ -146,8 +151,7 @@ static void print_worst_stalls(const struct records *stalls)
             continue;
         size_t mildest = 0;
         for (size_t j = 1; j < count; j++)
-            if (record_number(stalls->at[worst[j]], "slow_usec") <
-                record_number(stalls->at[worst[mildest]], "slow_usec"))
+            if (waiting_in(stalls->at[worst[j]]) < waiting_in(stalls->at[worst[mildest]]))
                 mildest = j;
         memmove(&worst[mildest], &worst[mildest + 1], (--count - mildest) * sizeof(worst[0]));
     }
@@ -180,7 +184,7 @@ static void print_stalls(const struct report_cluster *cluster)
         CLEANUP(free_memory) char *title = verdict_title(each);
         fputs("<li>", stdout);
         html_element("b", "%.0f stall%s, %s of waiting: %s", number_at(each, "count"),
-                     plural(number_at(each, "count")), DURATION_AT(each, "slow_usec"), title);
+                     plural(number_at(each, "count")), DURATION_AT(each, "waited_usec"), title);
         html_element("p", "%s", remedy_for(stalls, string_at(each, "verdict")));
         puts("</li>");
     }

@@ -75,7 +75,7 @@ static void print_blind_spots(const json_t *status, const struct options *option
     json_array_foreach (json_object_get(status, "clusters"), i, cluster)
         if (!has(cluster, "waits") && (!options->cluster || is(cluster, "name", options->cluster)))
             paragraph("Of cluster %s, ckptd sees only WAL flushes. Waits for locks, reads or a "
-                      "standby, and queues behind quick flushes, need the module.",
+                      "standby need the module.",
                       string_at(cluster, "name"));
 }
 
@@ -147,7 +147,7 @@ static const struct csv_column columns[] = {{.heading = "cluster"},
                                             {.heading = "query_id", .object = "who"},
                                             {.heading = "duration_usec"},
                                             {.heading = "slow_usec"},
-                                            {.heading = "flush_usec"},
+                                            {.heading = "waited_usec"},
                                             {.heading = "longest_usec"},
                                             {.heading = "device"},
                                             {0}};

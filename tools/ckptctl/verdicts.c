@@ -43,12 +43,6 @@ char *verdict_who(const json_t *cause)
     return must(text);
 }
 
-/* The records of 0.1.0 have only the one figure, and it is of flushes. */
-static double flush_usec(const json_t *stall)
-{
-    return number_at(stall, has(stall, "flush_usec") ? "flush_usec" : "slow_usec");
-}
-
 char *verdict_waits(const json_t *stall)
 {
     static const char *const kinds[][2] = {{"wal", "for WAL"},
@@ -70,9 +64,14 @@ char *verdict_waits(const json_t *stall)
                     kinds[i][1], DURATION_AT(waits, "stuck_usec"),
                     DURATION_AT(waits, "longest_usec"));
     }
-    if (flush_usec(stall) > 0)
+    if (number_at(stall, "slow_usec") > 0)
         fprintf(out, "WAL flushes were slow for %s, and the longest took %s. ",
-                as_duration(flush_usec(stall)).text, DURATION_AT(stall, "longest_usec"));
+                DURATION_AT(stall, "slow_usec"), DURATION_AT(stall, "longest_usec"));
+    if (!has(stall, "waits") && number_at(stall, "waited_usec") > number_at(stall, "slow_usec"))
+        fprintf(out,
+                "For %s, flushes of half the target or more followed one another, so commits will "
+                "have queued. ",
+                DURATION_AT(stall, "waited_usec"));
     if (!has(stall, "waits"))
         fputs("What sessions waited for is not known without the module. ", out);
     fclose(out);
@@ -83,8 +82,8 @@ static bool awaited_device(const json_t *stall)
 {
     const json_t *waits = json_object_get(stall, "waits");
 
-    return flush_usec(stall) > 0 || has(waits, "wal") || has(waits, "wal_segment") ||
-           has(waits, "data_read") || has(waits, "data_write");
+    return !has(stall, "waits") || number_at(stall, "slow_usec") > 0 || has(waits, "wal") ||
+           has(waits, "wal_segment") || has(waits, "data_read") || has(waits, "data_write");
 }
 
 static void write_shares(FILE *out, const json_t *stall)
@@ -108,7 +107,7 @@ static void write_shares(FILE *out, const json_t *stall)
         has_begun = true;
     }
     fputs(has_begun ? "." : "", out);
-    if (number_at(shares, "checkpoint") == 0)
+    if (has_begun && number_at(shares, "checkpoint") == 0)
         fputs(" None of it was the checkpointer's.", out);
 }
 
