@@ -181,19 +181,19 @@ static void blame_senders(const struct stall *stall, double weights[VERDICTS])
     }
 }
 
-static void blame_disk(const struct stall *stall, double weights[VERDICTS])
+/* VERDICTS if it is the senders who are to blame. */
+static enum verdict judge_device(const struct stall *stall)
 {
+    uint64_t busy_usec =
+        stall->completed.latency_usec + stall->cache_flush_usec + stall->frozen_usec;
+
     if (was_frozen(stall))
-        weights[VERDICT_DEVICE] = 1;
-    else if (2 * stall->throttled_usec > stall->disk_usec)
-        weights[VERDICT_THROTTLING] = 1;
-    else if (2 * (stall->completed.latency_usec + stall->cache_flush_usec + stall->frozen_usec) <
-             stall->disk_usec)
-        weights[VERDICT_UNKNOWN] = 1; /* the wait was above the device */
-    else if (has_slowed_at_usual_work(stall))
-        weights[VERDICT_DEVICE] = 1;
-    else
-        blame_senders(stall, weights);
+        return VERDICT_DEVICE;
+    if (2 * stall->throttled_usec > stall->disk_usec)
+        return VERDICT_THROTTLING;
+    if (2 * busy_usec < stall->disk_usec)
+        return VERDICT_UNKNOWN; /* the wait was above the device */
+    return has_slowed_at_usual_work(stall) ? VERDICT_DEVICE : VERDICTS;
 }
 
 /* The checkpointer and the background writer also write to a table, for whoever changed it. */
@@ -265,8 +265,12 @@ static enum confidence most_confidence(const struct stall *stall, enum verdict v
 struct judgement stall_judge(const struct stall *stall)
 {
     double shares[VERDICTS] = {0};
+    enum verdict outright = judge_device(stall);
 
-    blame_disk(stall, shares);
+    if (outright == VERDICTS)
+        blame_senders(stall, shares);
+    else
+        shares[outright] = 1;
     scale_to(shares, (double)stall->disk_usec);
     shares[VERDICT_LOCK] = (double)stall->waits[WAITING_FOR_LOCK].stuck_usec;
     shares[VERDICT_STANDBY] = (double)stall->waits[WAITING_FOR_STANDBY].stuck_usec;

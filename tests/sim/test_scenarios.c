@@ -463,7 +463,8 @@ int main(void)
         cmocka_unit_test(seeded_disks_and_loads_stay_within_bounds),
         cmocka_unit_test(the_benchmarks_loads_are_cured),
         cmocka_unit_test(a_bulk_load_is_drained_in_its_gaps_or_after_it_and_is_not_slowed),
-        cmocka_unit_test(where_a_loads_wal_leaves_no_gaps_before_an_fsync_it_is_no_worse_than_stock),
+        cmocka_unit_test(
+            where_a_loads_wal_leaves_no_gaps_before_an_fsync_it_is_no_worse_than_stock),
         cmocka_unit_test(ordinary_servers_are_cured_from_the_first_second),
         cmocka_unit_test(near_an_arrays_limit_cleaning_ahead_takes_the_flushers_stalls_away),
         cmocka_unit_test(

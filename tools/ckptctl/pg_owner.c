@@ -93,14 +93,13 @@ static void start_psql(char **server, size_t count, const char *database, const 
     if (!lines[4] || !strchr("/@", lines[4][0] ?: ' '))
         return;
 
+    char options[] = "PGOPTIONS=-c search_path=pg_catalog -c statement_timeout=3s -c "
+                     "default_transaction_read_only=on";
     char *psql = format_message("%s/psql", dirname(server[0]));
     execve(psql, (char *[]){psql, "-XwAtq", "-c", (char *)sql, NULL},
            (char *[]){format_message("PGHOST=%s", lines[4]), format_message("PGPORT=%s", lines[3]),
                       format_message("PGDATABASE=%s", database), "PGCONNECT_TIMEOUT=3",
-                      "PGAPPNAME=ckptctl", "PGCLIENTENCODING=UTF8",
-                      "PGOPTIONS=-c search_path=pg_catalog -c statement_timeout=3s "
-                      "-c default_transaction_read_only=on",
-                      NULL});
+                      "PGAPPNAME=ckptctl", "PGCLIENTENCODING=UTF8", options, NULL});
 }
 
 __attribute__((noreturn)) static void be_child(int directory_fd, int output_fd, starter *start,
