@@ -148,7 +148,7 @@ bench:
 bench-scale:
 	@scripts/need-packages build demo
 	@$(BUILD_QUIETLY) all build/emudisk
-	@lab/bench/scale && lab/bench/idle
+	@lab/bench/scale && lab/bench/idle && lab/bench/connections
 
 bench-quick:
 	@$(MAKE) --no-print-directory bench CELLS=quick

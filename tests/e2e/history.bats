@@ -60,7 +60,7 @@ for row, record in zip(rows, records):
     assert all(row[key] == str("" if record[key] is None else record[key]) for key in set(row) & set(record))
 ' <(ctl history --json)
     (($(ctl history --limit 2 | grep -cE '^[0-9:]{8} ') == 2))
-    finding max_wal_size '.level == "problem" and (.fix | test("Raise max_wal_size from 32 MB"))'
+    finding max_wal_size '.level == "problem" and (.message | test("too small at 32 MB")) and .value != null'
     daemon_stop
 }
 
@@ -153,7 +153,7 @@ advice_after() {
     (LOAD_EXPIRY=$1 load_with_expiry "$CKPTCTL" --socket "$LAB/run/ckptd.sock" doctor --json) >"$LAB/doctor" || true
     daemon_stop
     advice=$(jq --raw-output '[.findings[] | select(.cluster == "lab") | .subject |
-        select(test("expire|bgwriter"))] | join(" ")' "$LAB/doctor")
+        select(test("expire|bgwriter_flush"))] | join(" ")' "$LAB/doctor")
 }
 
 @test "doctor names the settings that help where commits stall in spite of the drain, and only there" {

@@ -76,7 +76,7 @@ path() {
     contains "$text" "It had 30 MB of the backlog written out early. It added 14 s in all"
     contains "$text" "at 2023-11-15 03:45:00, was from observe with the module to adaptive"
     contains "$text" "Time in slow WAL flushes 20.0% 0% Stalls an hour 180 0"
-    contains "$text" "the checkpoint's writes and fsyncs Use the policy adaptive"
+    contains "$text" "the checkpoint's writes and fsyncs Pacing is made for this. Set policy = adaptive"
     contains "$text" "sda served 400 requests"
     [[ $text != *overloaded* ]]
     # Of 880 columns for 200 s, none is drawn from 40 s to 100 s.
@@ -108,7 +108,7 @@ path() {
 @test "report: an overloaded device is called that, with demand beside capacity" {
     given overloaded
     read_page report
-    contains "$text" "my commits? No."
+    contains "$text" "my commits? Cannot tell yet."
     contains "$text" "overloaded for 20 s. In requests a second, the mean demand was then 900, and the capacity 400."
     contains "$text" "20 s demand 900 capacity 400"
     [[ $(path overload) == M293*H880* ]]
@@ -148,7 +148,7 @@ path() {
     read_page report
     (($(stat --format=%s "$LAB/page.html") < 150000))
     contains "$text" "the latest 13 of 21 stretches"
-    contains "$text" "the 20 of 1000 in which"
+    contains "$text" "the 20 of 1000 with the most waiting"
     contains "$text" "for 77 s: the checkpoint"
     contains "$text" "the latest 40 of 10000"
     # One point in 80,000 has 50 s, on a scale of 200 pixels from 1 ms up to 100 s.

@@ -66,5 +66,8 @@ documented_fields() {
     daemon_stop
     wait_for 20 has_exited "$(pid_of events)"
     [[ $(jq --raw-output .event "$LAB/events.log" | sort -u | xargs) == "checkpoint pauses phase reload sample stall" ]]
-    same_lines <(documented_fields) <(jq --raw-output '.. | objects | keys[]' "$LAB"/{replies,events.log} | sort -u)
+
+    # The keys of a stall's waits are kinds, and which of them count varies.
+    same_lines <(documented_fields) <(jq --raw-output '(.. | objects | .waits | objects) |= [.[]] |
+        .. | objects | keys[]' "$LAB"/{replies,events.log} | sort -u)
 }
