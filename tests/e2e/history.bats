@@ -114,12 +114,13 @@ for row, record in zip(rows, records):
     echo "backend_flush_after = 256kB" >"$PGDATA/more.conf"
     cluster_set "include 'more.conf'" "checkpoint_flush_after = 256kB"
     as_postgres "$PG_BIN/pg_ctl" start --wait --silent --log="$PGHOST/server.log" -o "-k $PGHOST -c fsync=off"
-    sql "ALTER SYSTEM SET checkpoint_flush_after = 0"
+    sql "ALTER SYSTEM SET checkpoint_flush_after = 0" "SELECT pg_reload_conf()"
     daemon_start
     run -1 ctl doctor --json
     json_is '.findings | all((.level == "ok") == (.fix == null)) and
         (map(select(.cluster == "lab" and .level != "ok") | .subject) == ["module", "fsync",
-            "checkpoint_flush_after", "backend_flush_after", "checkpoint_completion_target"])' <<<"$output"
+            "checkpoint_flush_after", "backend_flush_after", "checkpoint_completion_target",
+            "bgwriter_lru_maxpages"])' <<<"$output"
     finding probes '.level == "advice"'
     finding filesystem '.level == "ok"'
     sql "ALTER SYSTEM SET shared_preload_libraries = ckptd"

@@ -14,8 +14,9 @@
 
 #define LOW_COMPLETION_TARGET 0.7
 
-/* WAL is counted in whole segments, so a checkpoint that it brings on may come this much early. */
-#define NEARLY 0.6
+/* The server rounds down to whole segments, so a checkpoint that WAL brings on may come early. */
+#define NEARLY        0.6
+#define SEGMENT_BYTES (16 * MEGABYTE)
 
 /* PostgreSQL's own checkpoint_warning. */
 #define TOO_FREQUENT_USEC 30e6
@@ -192,7 +193,7 @@ static void check_max_wal_size(json_t *findings, const struct pg_settings *setti
     for (size_t i = 1; i < count; i++) {
         const json_t *each = json_array_get(checkpoints, i);
         double gap = start_of(each) - start_of(json_array_get(checkpoints, i - 1));
-        if (number_at(each, "wal_bytes") < NEARLY * size / factor ||
+        if (number_at(each, "wal_bytes") < NEARLY * (size / factor - SEGMENT_BYTES) ||
             (has(each, "cause") ? !is(each, "cause", "wal") : gap > NEARLY * timeout_usec))
             continue;
         by_wal++;
