@@ -79,7 +79,8 @@ static void check_module(json_t *findings, const json_t *cluster,
     else if (!has(cluster, "checkpointer_pid"))
         found_advice(findings, "module", SAY("The cluster is not running."),
                      SAY("Start it, and run doctor again."));
-    else if (!strstr(setting_text(settings, "shared_preload_libraries"), "ckptd"))
+    else if (!strstr(setting_text(settings, "shared_preload_libraries"), "ckptd") &&
+             !strstr(string_at(settings->filed, "shared_preload_libraries"), "ckptd"))
         found_advice(findings, "module",
                      SAY("The module is not attached, so checkpoints are neither paced nor timed."),
                      SAY("Add ckptd to shared_preload_libraries, and restart the server."));
