@@ -27,7 +27,7 @@ static int open_resolving(int directory_fd, const char *path, uint64_t flags, ui
 
     errno = EAGAIN;
     for (int i = 0; i < OPEN_ATTEMPTS && fd < 0 && errno == EAGAIN; i++)
-        fd = syscall(SYS_openat2, directory_fd, path, &how, sizeof(how));
+        fd = syscall(__NR_openat2, directory_fd, path, &how, sizeof(how));
     return fd < 0 ? -errno : (int)fd;
 }
 

@@ -26,8 +26,8 @@
 #endif
 
 /* Calls that the headers may not know yet. Every architecture has them in the same order. */
-#define CALL_FCHMODAT2  (SYS_openat2 + 15)
-#define CALL_SETXATTRAT (SYS_openat2 + 26)
+#define CALL_FCHMODAT2  (__NR_openat2 + 15)
+#define CALL_SETXATTRAT (__NR_openat2 + 26)
 
 /* libseccomp passes over those that an architecture lacks. */
 static const int refused_calls[] = {

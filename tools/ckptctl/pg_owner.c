@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "base/cleanup.h"
@@ -112,9 +113,9 @@ __attribute__((noreturn)) static void be_child(int directory_fd, int output_fd, 
     /* It gets neither the terminal nor any other descriptor of ours. */
     if (fstat(directory_fd, &directory) < 0 || fchdir(directory_fd) < 0 || setsid() < 0 ||
         dup2(output_fd, STDOUT_FILENO) < 0 || dup2(null_fd, STDIN_FILENO) < 0 ||
-        dup2(null_fd, STDERR_FILENO) < 0)
+        dup2(null_fd, STDERR_FILENO) < 0 ||
+        syscall(__NR_close_range, STDERR_FILENO + 1, ~0U, 0) < 0)
         _exit(EXIT_FAILURE);
-    closefrom(STDERR_FILENO + 1);
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || !become_owner(&directory))
         _exit(EXIT_FAILURE);
     read_own_file("postmaster.opts", text);

@@ -25,7 +25,8 @@ static json_t *follow(json_t *value, const char *path)
 {
     while (*path) {
         size_t length = strcspn(path, ".");
-        value = json_object_getn(value, path, length);
+        CLEANUP(free_memory) char *key = must(strndup(path, length));
+        value = json_object_get(value, key);
         path += length + (path[length] == '.');
     }
     return value;
