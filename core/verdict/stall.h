@@ -50,7 +50,7 @@ struct tick {
     uint64_t target_usec;    /* a wait of this much is slow */
     uint64_t slow_usec;      /* the part of the interval in which a slow flush was running */
     uint64_t throttled_usec; /* and in which the kernel held a writer of WAL */
-    uint64_t laboured_usec;  /* and in which a flush of half the target or more ended */
+    uint64_t laboured_usec;  /* and in which an unusually long flush ended */
     uint64_t longest_usec;   /* of the flushes that ended or are still running */
 
     bool is_sampled; /* by the module */

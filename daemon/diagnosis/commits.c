@@ -17,6 +17,10 @@
 
 #define POINT_USEC (9500 * USEC_PER_MSEC)
 
+/* Flushes that take so many times the usual cap the commits' rate, however far under the target. */
+#define LABOURED_FACTOR 4
+#define USUAL_SECONDS   60.0
+
 static json_t *fields_of_stall(const struct cluster *cluster, const struct lookout *lookout)
 {
     json_t *fields = OBJECT(
@@ -81,6 +85,14 @@ static void add_to_period(struct period *period, const struct period *more)
     period->dirty_bytes = MAX(period->dirty_bytes, more->dirty_bytes);
 }
 
+static uint64_t laboured_flush_usec(const struct commits *commits, uint64_t target_usec)
+{
+    double usual = commits->usual.count > 0 ? commits->usual.usec / commits->usual.count : INFINITY;
+
+    return (uint64_t)fmin((double)target_usec / 2,
+                          fmax((double)target_usec / 8, LABOURED_FACTOR * usual));
+}
+
 /* A flush that outlasts a tick is counted as it runs, and not again when it ends. */
 static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, struct tick *tick)
 {
@@ -92,7 +104,12 @@ static struct histogram measure_waits(struct watch *wal, uint64_t running_usec, 
     uint64_t slow = histogram_slow_usec(&flushes, tick->target_usec) + running;
 
     tick->slow_usec = MIN(slow - MIN(slow, commits->running_usec), tick->interval_usec);
-    tick->laboured_usec = histogram_slow_usec(&flushes, tick->target_usec / 2);
+    tick->laboured_usec =
+        histogram_slow_usec(&flushes, laboured_flush_usec(commits, tick->target_usec));
+    smooth(&commits->usual.count, (double)histogram_count(&flushes),
+           seconds_of(tick->interval_usec), USUAL_SECONDS);
+    smooth(&commits->usual.usec, (double)histogram_slow_usec(&flushes, 0),
+           seconds_of(tick->interval_usec), USUAL_SECONDS);
     tick->throttled_usec = now.throttled_usec - commits->ticked.throttled_usec;
     tick->longest_usec = MAX(histogram_longest_usec(&flushes), running_usec);
     commits->ticked = now;

@@ -11,8 +11,11 @@ struct period {
 };
 
 struct commits {
-    struct watch_counters ticked;          /* of pg_wal, at the last tick */
-    uint64_t running_usec;                 /* the age of a slow flush then */
+    struct watch_counters ticked; /* of pg_wal, at the last tick */
+    uint64_t running_usec;        /* the age of a slow flush then */
+    struct {
+        double count, usec;
+    } usual;                               /* the flushes of a tick, as a recent mean */
     struct histogram checkpointed_flushes; /* when the last checkpoint was recorded */
 
     /* The second is used only if the data lies on another device than WAL. */
