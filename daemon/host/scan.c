@@ -145,10 +145,10 @@ static bool has_room(const struct sweep *sweep)
            stride->new_file_count < MAX_NEW_FILES && sweep->ranges < MAX_RANGES_AT_ONCE;
 }
 
-static uint64_t requests_started(int counters_fd)
+static uint64_t requests_started(const struct disk_statistics *statistics)
 {
     struct disk_counters counters = {0};
-    disk_counters_read(counters_fd, &counters);
+    disk_counters_read(statistics, &counters);
     return counters.reads.count + counters.writes.count + counters.in_flight;
 }
 
@@ -161,10 +161,10 @@ static int sweep_range(struct sweep *sweep, int fd, struct writeback *writeback)
                       : file->holds_little ? file->bytes
                                            : 0;
     uint64_t bytes = MAX(wanted, CHUNK_BYTES), old_new_bytes = writeback->new_bytes;
-    uint64_t before = requests_started(stride->counters_fd);
+    uint64_t before = requests_started(&stride->statistics);
     int r = writeback_start(sweep->dir, fd, (struct range){scan->offset, scan->offset + bytes},
                             writeback);
-    uint64_t after = requests_started(stride->counters_fd);
+    uint64_t after = requests_started(&stride->statistics);
     struct work work = {.requests = after > before ? after - before : 0};
 
     /* The disk counts bytes only on completion. The fall in dirty memory is prompt, but coarse. */

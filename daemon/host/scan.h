@@ -50,7 +50,7 @@ bool scan_has_reached(struct scan_limits limits, struct work found);
 /* Some of a scan, and what came of it. */
 struct scan_stride {
     struct probes *probes;
-    int counters_fd;
+    struct disk_statistics statistics;
     struct scan_limits limits;
     bool takes_new_pages; /* of relations, which then count as found */
 

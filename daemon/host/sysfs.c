@@ -1,6 +1,7 @@
 #include "sysfs.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <string.h>
 #include <sys/param.h>
@@ -111,26 +112,76 @@ bool disk_keeps_statistics(dev_t disk)
     return text[0] != '0' || access(path_of(disk, "/mq").text, F_OK) < 0;
 }
 
-int disk_counters_open(dev_t disk)
+/*
+ * The disk that NVMe's native multipath shows, such as nvme0n1, counts nothing on some kernels and
+ * wrongly on others. Its hidden paths, such as nvme0c1n1, are ordinary disks on all of them.
+ */
+static void find_paths(dev_t disk, struct disk_statistics *statistics)
 {
-    int fd = open(path_of(disk, "/stat").text, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? -errno : fd;
+    char name[DISK_NAME_BYTES];
+    glob_t found = {0};
+
+    disk_name(disk, name);
+    const char *namespace = strrchr(name, 'n');
+    if (strncmp(name, "nvme", strlen("nvme")) != 0)
+        return;
+    snprintf(statistics->paths, sizeof(statistics->paths), "/sys/block/%.*sc[0-9]*%s/stat",
+             (int)(namespace - name), name, namespace);
+    if (glob(statistics->paths, GLOB_NOSORT, NULL, &found) != 0)
+        statistics->paths[0] = '\0';
+    globfree(&found);
+}
+
+int disk_statistics_open(dev_t disk, struct disk_statistics *statistics)
+{
+    *statistics =
+        (struct disk_statistics){.fd = open(path_of(disk, "/stat").text, O_RDONLY | O_CLOEXEC)};
+    if (statistics->fd < 0)
+        return -errno;
+    find_paths(disk, statistics);
+    return 0;
 }
 
 /*
  * For reads and then for writes: requests, merges, sectors, milliseconds. Then those in flight, two
  * times, and the discards.
  */
-int disk_counters_read(int fd, struct disk_counters *counters)
-{
-    char text[512], *next = text;
-    uint64_t field[12];
+#define FIELDS 12
 
-    int r = read_text_again(fd, text, sizeof(text));
+static void add_fields(char *text, uint64_t field[FIELDS])
+{
+    for (size_t i = 0; i < FIELDS; i++)
+        field[i] += strtoull(text, &text, 10);
+}
+
+/* Paths come and go, so they are looked for each time. */
+static int read_fields(const struct disk_statistics *statistics, uint64_t field[FIELDS])
+{
+    char text[512];
+    glob_t found = {0};
+
+    if (!statistics->paths[0]) {
+        int r = read_text_again(statistics->fd, text, sizeof(text));
+        add_fields(text, field);
+        return r;
+    }
+
+    int r = glob(statistics->paths, GLOB_NOSORT, NULL, &found) == 0 ? 0 : -ENODEV;
+    for (size_t i = 0; r == 0 && i < found.gl_pathc; i++) {
+        r = read_text(AT_FDCWD, found.gl_pathv[i], text, sizeof(text));
+        add_fields(text, field);
+    }
+    globfree(&found);
+    return r;
+}
+
+int disk_counters_read(const struct disk_statistics *statistics, struct disk_counters *counters)
+{
+    uint64_t field[FIELDS] = {0};
+
+    int r = read_fields(statistics, field);
     if (r < 0)
         return r;
-    for (size_t i = 0; i < LENGTH(field); i++)
-        field[i] = strtoull(next, &next, 10);
     *counters = (struct disk_counters){
         .reads = {field[0], field[2] * SECTOR_BYTES, field[3] * USEC_PER_MSEC},
         .writes = {field[4], field[6] * SECTOR_BYTES, field[7] * USEC_PER_MSEC},

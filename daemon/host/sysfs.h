@@ -31,8 +31,14 @@ struct disk_counters {
 /* Returns a new string that stands for the same disk after a reboot, if /sys offers one. */
 char *disk_identity(dev_t disk);
 
-int disk_counters_open(dev_t disk);
-int disk_counters_read(int fd, struct disk_counters *counters);
+/* Where its counters are read. It may be copied, and whoever opened it closes `fd`. */
+struct disk_statistics {
+    int fd;
+    char paths[2 * DISK_NAME_BYTES]; /* a pattern for the files to add up instead, or empty */
+};
+
+int disk_statistics_open(dev_t disk, struct disk_statistics *statistics);
+int disk_counters_read(const struct disk_statistics *statistics, struct disk_counters *counters);
 
 /* Of the whole machine. */
 uint64_t system_dirty_bytes(void);

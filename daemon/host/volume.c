@@ -25,17 +25,20 @@ static void find_stack(struct volume *volume)
 
 int volume_open(struct probes *probes, dev_t disk, struct volume **out)
 {
-    CLEANUP(close_fd) int fd = disk_counters_open(disk);
-    int r = fd < 0 ? fd : probes_watch_disk(probes, disk);
-    if (r < 0)
+    struct disk_statistics statistics;
+
+    int r = disk_statistics_open(disk, &statistics);
+    if (r < 0 || (r = probes_watch_disk(probes, disk)) < 0) {
+        close_fd(&statistics.fd);
         return r;
+    }
 
     struct volume *volume = *out = must(malloc(sizeof(*volume)));
     *volume = (struct volume){
-        .disk = disk, .counters_fd = take_fd(&fd), .keeps_statistics = disk_keeps_statistics(disk)};
+        .disk = disk, .statistics = statistics, .keeps_statistics = disk_keeps_statistics(disk)};
     disk_name(disk, volume->name);
     find_stack(volume);
-    disk_counters_read(volume->counters_fd, &volume->counters);
+    disk_counters_read(&volume->statistics, &volume->counters);
     if (probes)
         probes_read_disk(probes, disk, &volume->counters);
     return 0;
@@ -43,7 +46,7 @@ int volume_open(struct probes *probes, dev_t disk, struct volume **out)
 
 void volume_close(struct volume *volume)
 {
-    close(volume->counters_fd);
+    close(volume->statistics.fd);
     free(volume);
 }
 
@@ -107,7 +110,7 @@ struct disk_counters volumes_measure(struct probes *probes, struct volumes *volu
 
     LIST_FOREACH (volume, volumes, link) {
         struct disk_counters before = volume->counters, *now = &volume->counters;
-        disk_counters_read(volume->counters_fd, now);
+        disk_counters_read(&volume->statistics, now);
         if (probes)
             probes_read_disk(probes, volume->disk, now);
         if (!is_counted(volumes, volume))

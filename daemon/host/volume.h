@@ -19,7 +19,7 @@ struct volume {
     bool is_at_bottom[MAX_STACKED];
     size_t stack_count;
 
-    int counters_fd;
+    struct disk_statistics statistics;
     bool keeps_statistics;
     struct disk_counters counters; /* at the last reading */
 };

@@ -38,7 +38,7 @@ static struct job *new_job(struct inventory *inventory, struct watch *watch,
                         .watch = watch_hold(watch),
                         .checkpoints = watch->cluster->drain->checkpoints,
                         .stride = {.probes = inventory->probes,
-                                   .counters_fd = watch->volume->counters_fd,
+                                   .statistics = watch->volume->statistics,
                                    .limits = limits}};
     return job;
 }

@@ -108,6 +108,8 @@ static struct sample take_sample(struct world *w)
     struct sample sample = w->kernel.sample;
 
     w->kernel.sample = (struct sample){.in_flight = sample.in_flight};
+    if (w->scenario->driver_depth && sample.in_flight > w->scenario->driver_depth)
+        sample.in_flight = (uint32_t)w->scenario->driver_depth;
     sample.interval_usec = w->now_usec - d->stepped_usec;
     d->stepped_usec = w->now_usec;
     meter_add(&d->writeback, tally_since(w->kernel.writeback, d->writeback.total),

@@ -43,6 +43,7 @@ static const struct {
     FIELD(disk_changes_at, 0),
     FIELD(request_usec, 0),
     FIELD(wbt, 0),
+    FIELD(driver_depth, 0),
     FIELD(floor, 0),
     FIELD(data_mb, 1),
     FIELD(file_mb, 1),

@@ -15,8 +15,9 @@ struct scenario {
     uint64_t seconds, warmup_seconds, disk_changes_at;
     uint64_t request_usec; /* the host's own time for each request */
 
-    uint64_t wbt;   /* 1 if blk-wbt is on, with its target of 2 ms */
-    uint64_t floor; /* 1 if only WAL reaches the disk */
+    uint64_t driver_depth; /* if set, no more show as in flight, as before Linux 6.10 */
+    uint64_t wbt;          /* 1 if blk-wbt is on, with its target of 2 ms */
+    uint64_t floor;        /* 1 if only WAL reaches the disk */
 
     uint64_t data_mb, file_mb, shared_buffers_mb, max_wal_mb;
     uint64_t checkpoint_seconds, completion_percent, expiry_seconds;

@@ -154,6 +154,16 @@ TEST(the_benchmarks_loads_are_cured)
 
 #define PARALLEL "disk=cloud iops=8000 bytes_per_second=400000000 latency_usec=8000"
 
+TEST(it_is_enough_to_see_the_requests_that_the_driver_has)
+{
+    struct contest each[] = {
+        {.scenario = ORDINARY("shared_buffers_mb=32", "driver_depth=32")},
+        {.scenario = ORDINARY("shared_buffers_mb=32", "driver_depth=4")},
+        {.scenario = ORDINARY("shared_buffers_mb=32", "driver_depth=4", "disk=cloud", "tps=1100")},
+    };
+    assert_cured(each, LENGTH(each));
+}
+
 TEST(ordinary_servers_are_cured_from_the_first_second)
 {
     struct contest each[] = {
@@ -465,6 +475,7 @@ int main(void)
         cmocka_unit_test(a_bulk_load_is_drained_in_its_gaps_or_after_it_and_is_not_slowed),
         cmocka_unit_test(
             where_a_loads_wal_leaves_no_gaps_before_an_fsync_it_is_no_worse_than_stock),
+        cmocka_unit_test(it_is_enough_to_see_the_requests_that_the_driver_has),
         cmocka_unit_test(ordinary_servers_are_cured_from_the_first_second),
         cmocka_unit_test(near_an_arrays_limit_cleaning_ahead_takes_the_flushers_stalls_away),
         cmocka_unit_test(
