@@ -57,7 +57,7 @@ build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
 
 build/bpf/probes.skel.h: build/bpf/probes.bpf.o
 	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
-$(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/host/,probes.o probes_maps.o selftest.o)): \
+$(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/host/,probes.o probes_maps.o probes_timers.o selftest.o)): \
 	 build/bpf/probes.skel.h
 
 build/obj/%.o: %.c
@@ -146,9 +146,9 @@ bench:
 	@PYTHONPATH=lab/harness python3 -B lab/bench/bench.py $(CELLS)
 
 bench-scale:
-	@scripts/need-packages build demo
+	@scripts/need-packages build demo bench
 	@$(BUILD_QUIETLY) all build/emudisk
-	@lab/bench/scale && lab/bench/idle && lab/bench/connections
+	@lab/bench/scale && lab/bench/idle && lab/bench/connections && lab/bench/probe-cost
 
 bench-quick:
 	@$(MAKE) --no-print-directory bench CELLS=quick
@@ -169,7 +169,7 @@ build/guest/tools:
 test-full:
 	@scripts/need-packages build demo test full deb
 	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools
-	@tests/run unit sim e2e guest full servers full-guest later-kernel
+	@tests/run unit sim e2e guest full servers full-guest later-kernel far-kernels
 
 lint: build/bpf/probes.skel.h
 	@BPF_FLAGS='$(BPF_FLAGS)' scripts/lint $(BASE_FLAGS)

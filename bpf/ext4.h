@@ -1,5 +1,5 @@
 /*
- * The end of probes.bpf.c: two things that ext4 does behind PostgreSQL's back. The events are raw,
+ * A part of probes.bpf.c: two things that ext4 does behind PostgreSQL's back. The events are raw,
  * since ext4 may be a module.
  *
  * If writeback cannot allocate, ext4 discards the pages and tells only the caller, who may be the

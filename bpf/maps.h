@@ -73,17 +73,17 @@ struct probe_watch {
     __u64 flush_buckets[PROBE_BUCKETS];
 };
 
-enum probe_trait {
-    PROBE_HAS_LARGE_FOLIOS = 1,
-    PROBE_HAS_NEW_BLOCKS = 2
-};
-
 struct probe_file {
     __u64 watch_inode;
     __u64 dirtied_nsec; /* of its latest page */
     __u64 age_jiffies;  /* by then, as the kernel's flusher counts it */
     __u32 generation;
-    __u32 traits;
+    union {
+        struct {
+            __u16 has_large_folios, has_new_blocks;
+        };
+        __u32 is_unusual;
+    };
     __u32 depth;
     __u32 process;                                  /* that dirtied that page */
     char names[PROBE_PATH_DEPTH][PROBE_NAME_BYTES]; /* the file's own first */
@@ -93,6 +93,8 @@ struct probe_flush {
     __u64 start_nsec;
     struct probe_key watch;
     __u64 inode_address;
+    __s64 call;       /* these two are for the timer that follows the scheduler */
+    __u64 woken_nsec; /* zero while the flush is known to be running */
 };
 
 /*

@@ -19,11 +19,6 @@ const volatile long sys_fsync = 0, sys_fdatasync = 0, sys_pwrite = 0;
 /* Which of balance_dirty_pages's arguments is the pause. */
 const volatile __u32 pause_argument = 0;
 
-#define BLOCKS_PER_CHUNK (1u << (PROBE_CHUNK_SHIFT - PROBE_BLOCK_SHIFT))
-
-/* A bio of 256 folios of 2 MB each, which is the most there can be. */
-#define MAX_CHUNKS_AT_ONCE 2049u
-
 /* PostgreSQL's page. A folio that is no larger is dirtied and written as a whole. */
 #define WHOLE_FOLIO_BYTES 8192u
 
@@ -52,20 +47,7 @@ HASH_MAP(checkpointers, __u32, __u8, PROBE_MAX_WATCHES, BPF_F_NO_PREALLOC);
 HASH_MAP(senders, struct probe_sender_key, struct probe_sender, PROBE_MAX_SENDERS, 0);
 HASH_MAP(fsyncs, struct probe_key, struct probe_event, PROBE_MAX_FSYNCS, 0);
 
-/*
- * Reading a map costs as much as it could hold, so the daemon reads the large one only once the
- * small one has overflowed. A chunk may be in both. The small one is allocated beforehand, since a
- * burst outruns the kernel's allocator.
- */
-HASH_MAP(first_chunks, struct probe_key, __u64, PROBE_FIRST_CHUNKS, 0);
-HASH_MAP(more_chunks, struct probe_key, __u64, PROBE_MORE_CHUNKS, BPF_F_NO_PREALLOC);
-__u32 has_more_chunks;
-
-/*
- * A page that is dirtied under writeback can lose its bit, to its own earlier bio or to a drain
- * that has to skip it. So the bit is also kept here, and set again when that bio completes.
- */
-LRU_MAP(redirtied, struct probe_key, __u64, PROBE_MAX_REDIRTIED);
+#include "chunks.h"
 
 static __always_inline struct probe_key key_of(const struct inode *inode)
 {
@@ -80,9 +62,9 @@ static __always_inline bool is_regular(__u32 mode)
 
 static __always_inline void record(struct probe_latency *latency, __u64 nsec, __u32 bytes)
 {
-    __sync_fetch_and_add(&latency->count, 1);
-    __sync_fetch_and_add(&latency->bytes, bytes);
-    __sync_fetch_and_add(&latency->total_nsec, nsec);
+    atomic_add(&latency->count, 1);
+    atomic_add(&latency->bytes, bytes);
+    atomic_add(&latency->total_nsec, nsec);
 }
 
 static __always_inline void count_in(__u64 buckets[PROBE_BUCKETS], __u64 nsec)
@@ -91,7 +73,7 @@ static __always_inline void count_in(__u64 buckets[PROBE_BUCKETS], __u64 nsec)
 
     asm volatile("" : "+r"(bucket)); /* or the compiler drops the check that the verifier needs */
     if (bucket < PROBE_BUCKETS)
-        __sync_fetch_and_add(&buckets[bucket], 1);
+        atomic_add(&buckets[bucket], 1);
 }
 
 static __always_inline void credit(const struct probe_sender_key *key,
@@ -103,8 +85,8 @@ static __always_inline void credit(const struct probe_sender_key *key,
         bpf_map_update_elem(&senders, key, deed, BPF_NOEXIST);
         return;
     }
-    __sync_fetch_and_add(&sender->count, 1);
-    __sync_fetch_and_add(&sender->bytes, deed->bytes);
+    atomic_add(&sender->count, 1);
+    atomic_add(&sender->bytes, deed->bytes);
 }
 
 /*
@@ -155,7 +137,7 @@ static __noinline enum entry enter_file(const struct inode *inode, const struct 
 {
     struct probe_file file = {.dirtied_nsec = bpf_ktime_get_ns(),
                               .generation = inode->i_generation,
-                              .traits = bytes > WHOLE_FOLIO_BYTES ? PROBE_HAS_LARGE_FOLIOS : 0};
+                              .has_large_folios = bytes > WHOLE_FOLIO_BYTES};
     struct probe_key watch = *key;
 
     if (!find_watch(inode, &watch, &file) || is_in_pg_wal(&file))
@@ -164,121 +146,28 @@ static __noinline enum entry enter_file(const struct inode *inode, const struct 
     return bpf_map_update_elem(&files, key, &file, BPF_ANY) == 0 ? ENTERED : NO_ROOM;
 }
 
-/* The blocks from `next` up to `end`, taken a chunk at a time. */
-struct span {
-    struct probe_key key;
-    __u64 next, end;
-    __u64 lost_bytes;
-};
-
-static __always_inline struct span span_of(struct probe_key key, __u64 offset, __u64 bytes)
+/* A page that is under writeback, or new. An update in place is neither, and is the hot path. */
+static __noinline int note_unusual_page(struct span *span, const struct folio *folio,
+                                        const void *buffers, const struct inode *inode)
 {
-    return (struct span){
-        .key = key,
-        .next = offset >> PROBE_BLOCK_SHIFT,
-        .end = ((offset + bytes - 1) >> PROBE_BLOCK_SHIFT) + 1,
-    };
-}
+    struct probe_key key = {.inode = span->inode, .device = span->device};
+    struct probe_file *file = bpf_map_lookup_elem(&files, &key);
 
-static __always_inline void move_to_new_marks(struct span *span)
-{
-    span->next += (__u64)PROBE_NEW_CHUNK * BLOCKS_PER_CHUNK;
-    span->end += (__u64)PROBE_NEW_CHUNK * BLOCKS_PER_CHUNK;
-}
-
-static __always_inline __u64 take_chunk(struct span *span)
-{
-    __u64 first = span->next % BLOCKS_PER_CHUNK, count = span->end - span->next;
-    if (count > BLOCKS_PER_CHUNK - first)
-        count = BLOCKS_PER_CHUNK - first;
-
-    span->key.chunk = (__u32)(span->next / BLOCKS_PER_CHUNK);
-    span->next += count;
-    return (~0ull >> (BLOCKS_PER_CHUNK - count)) << first;
-}
-
-/* Whoever loses the race to insert finds the winner's entry. */
-static __always_inline bool set_bits(void *chunks, const struct probe_key *key, __u64 mask)
-{
-    __u64 *blocks = bpf_map_lookup_elem(chunks, key);
-
-    if (!blocks && bpf_map_update_elem(chunks, key, &mask, BPF_NOEXIST) == 0)
-        return true;
-    if (!blocks)
-        blocks = bpf_map_lookup_elem(chunks, key);
-    if (blocks)
-        __sync_fetch_and_or(blocks, mask);
-    return blocks;
-}
-
-static long mark_chunk(__u32 index, struct span *span)
-{
-    __u64 before = span->next, mask = take_chunk(span);
-
-    if (!set_bits(&first_chunks, &span->key, mask)) {
-        if (!set_bits(&more_chunks, &span->key, mask))
-            span->lost_bytes += (span->next - before) << PROBE_BLOCK_SHIFT;
-        has_more_chunks = true;
+    if (is_under_writeback(folio_flags(folio))) {
+        keep_blocks(SPAN(*span));
+    } else if (file && has_ext4_buffers(folio, buffers, inode)) {
+        file->has_new_blocks = true;
+        *span = among_new_marks(*span);
     }
-    return span->next >= span->end;
-}
-
-static __always_inline void clear_bits(void *chunks, const struct probe_key *key, __u64 mask)
-{
-    __u64 *blocks = bpf_map_lookup_elem(chunks, key);
-
-    if (blocks && (__sync_fetch_and_and(blocks, ~mask) & ~mask) == 0)
-        bpf_map_delete_elem(chunks, key);
-}
-
-static long clear_chunk(__u32 index, struct span *span)
-{
-    __u64 mask = take_chunk(span);
-
-    clear_bits(&first_chunks, &span->key, mask);
-    clear_bits(&more_chunks, &span->key, mask);
-    return span->next >= span->end;
-}
-
-static long keep_chunk(__u32 index, struct span *span)
-{
-    __u64 mask = take_chunk(span);
-
-    set_bits(&redirtied, &span->key, mask);
-    return span->next >= span->end;
-}
-
-static __noinline int restore_bits(const struct probe_key *key, __u64 blocks)
-{
-    clear_bits(&redirtied, key, blocks);
-    if (!set_bits(&first_chunks, key, blocks) && set_bits(&more_chunks, key, blocks))
-        has_more_chunks = true;
     return 0;
 }
 
-static long restore_chunk(__u32 index, struct span *span)
+static __noinline int note_lost_bytes(const struct probe_key *watch_key, __u64 bytes)
 {
-    __u64 mask = take_chunk(span);
-    const __u64 *kept = bpf_map_lookup_elem(&redirtied, &span->key);
+    struct probe_watch *watch = bpf_map_lookup_elem(&watches, watch_key);
 
-    if (kept && (*kept & mask))
-        restore_bits(&span->key, *kept & mask);
-    return span->next >= span->end;
-}
-
-/* A page that is under writeback, or new. An update in place is neither, and is the hot path. */
-static __noinline int note_unusual_page(struct span *span, const struct folio *folio,
-                                        const struct inode *inode)
-{
-    struct probe_file *file = bpf_map_lookup_elem(&files, &span->key);
-    struct span copy = *span;
-
-    if (is_under_writeback(folio_flags(folio))) {
-        bpf_loop(MAX_CHUNKS_AT_ONCE, keep_chunk, &copy, 0);
-    } else if (file && has_ext4_buffers(folio, inode)) {
-        __sync_fetch_and_or(&file->traits, PROBE_HAS_NEW_BLOCKS);
-        move_to_new_marks(span);
-    }
+    if (watch)
+        atomic_add(&watch->lost_bytes, bytes);
     return 0;
 }
 
@@ -296,8 +185,8 @@ static __noinline int note_stranger(const struct inode *inode, __u64 bytes)
     return 0;
 }
 
-SEC("tp_btf/writeback_dirty_folio")
-int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *mapping)
+static __always_inline int note_dirty(const struct folio *folio, __u64 index, const void *buffers,
+                                      const struct address_space *mapping)
 {
     if (!mapping)
         return 0;
@@ -310,34 +199,42 @@ int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *ma
     struct probe_file *file = bpf_map_lookup_elem(&files, &key);
     unsigned long flags = folio_flags(folio);
     __u64 bytes = 1ull << (page_shift + folio_order(folio, flags));
-    enum entry entry = ENTERED;
     if (file && file->generation == inode->i_generation) {
         file->dirtied_nsec = bpf_ktime_get_ns();
         file->age_jiffies = bpf_jiffies64() - inode->dirtied_when;
         file->process = (__u32)(bpf_get_current_pid_tgid() >> 32);
         if (bytes > WHOLE_FOLIO_BYTES)
-            __sync_fetch_and_or(&file->traits, PROBE_HAS_LARGE_FOLIOS);
+            file->has_large_folios = true;
         watch_key.inode = file->watch_inode;
     } else {
         const struct probe_watch *watch = find_watch(inode, &watch_key, NULL);
         if (!watch)
             return note_stranger(inode, bytes);
-        if (watch->is_wal || (entry = enter_file(inode, &key, bytes)) == NOT_OURS)
-            return 0;
+        enum entry entry = watch->is_wal ? NOT_OURS : enter_file(inode, &key, bytes);
+        if (entry != ENTERED)
+            return entry == NO_ROOM ? note_lost_bytes(&watch_key, bytes) : 0;
     }
 
-    struct span span = span_of(key, folio->index << page_shift, bytes);
-    if (is_under_writeback(flags) || may_need_allocation(folio))
-        note_unusual_page(&span, folio, inode);
-    if (entry == ENTERED)
-        bpf_loop(MAX_CHUNKS_AT_ONCE, mark_chunk, &span, 0);
-    else
-        span.lost_bytes = bytes;
+    struct span span = span_of(key, index << page_shift, bytes);
+    if (is_under_writeback(flags) || may_need_allocation(buffers))
+        note_unusual_page(&span, folio, buffers, inode);
 
-    struct probe_watch *watch = span.lost_bytes ? bpf_map_lookup_elem(&watches, &watch_key) : NULL;
-    if (watch)
-        __sync_fetch_and_add(&watch->lost_bytes, span.lost_bytes);
-    return 0;
+    /* A folio is aligned, so it lies in one chunk or fills several. */
+    __u64 lost = (__u32)mark_blocks(SPAN(span));
+    return lost ? note_lost_bytes(&watch_key, lost * (bytes < CHUNK_BYTES ? bytes : CHUNK_BYTES))
+                : 0;
+}
+
+SEC("tp_btf/writeback_dirty_folio")
+int BPF_PROG(on_dirty, const struct folio *folio, const struct address_space *mapping)
+{
+    return note_dirty(folio, folio->index, folio->private, mapping);
+}
+
+SEC("tp_btf/writeback_dirty_page")
+int BPF_PROG(on_dirty_page, const struct page *page, const struct address_space *mapping)
+{
+    return note_dirty((const void *)page, page->index, (const void *)page->private, mapping);
 }
 
 /* A clean file's first page is dirtied before its inode is, and so has read an age that is over. */
@@ -354,9 +251,9 @@ int BPF_PROG(on_dirty_inode, const struct inode *inode)
     return 0;
 }
 
-static __always_inline struct span span_of_folio(struct probe_key key, const struct folio *folio)
+static __always_inline struct span span_of_folio(const struct folio *folio)
 {
-    return span_of(key, BPF_CORE_READ(folio, index) << page_shift,
+    return span_of((struct probe_key){0}, folio_place(folio).index << page_shift,
                    1ull << (page_shift + folio_order(folio, folio_flags(folio))));
 }
 
@@ -373,24 +270,20 @@ static __always_inline void widen_to_folios(struct span *span, const struct bio 
     __u64 pages =
         (BPF_CORE_READ(vector, bv_offset) + BPF_CORE_READ(vector, bv_len) - 1) >> page_shift;
     const void *page = BPF_CORE_READ(vector, bv_page);
-    struct span last =
-        span_of_folio(span->key, page_folio(page + pages * bpf_core_type_size(struct page)));
+    struct span last = span_of_folio(page_folio(page + pages * bpf_core_type_size(struct page)));
 
-    span->next = span_of_folio(span->key, first).next;
-    if (last.next < span->end && last.end > span->end)
+    span->first = span_of_folio(first).first;
+    if (last.first < span->end && last.end > span->end)
         span->end = last.end;
 }
 
 static __noinline int clear_unusual_file(struct span *span, const struct bio *bio,
                                          const struct folio *first, const struct probe_file *file)
 {
-    if (file->traits & PROBE_HAS_LARGE_FOLIOS)
+    if (file->has_large_folios)
         widen_to_folios(span, bio, first);
-    if (file->traits & PROBE_HAS_NEW_BLOCKS) {
-        struct span copy = *span;
-        move_to_new_marks(&copy);
-        bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &copy, 0);
-    }
+    if (file->has_new_blocks)
+        clear_blocks(SPAN(among_new_marks(*span)));
     return 0;
 }
 
@@ -404,7 +297,8 @@ static __always_inline void start_writeback(const struct bio *bio, struct probe_
     const struct bio_vec *vector = bio->bi_io_vec;
     const struct page *page = BPF_CORE_READ(vector, bv_page);
     const struct folio *folio = page_folio(page);
-    const struct address_space *mapping = BPF_CORE_READ(folio, mapping);
+    struct place place = folio_place(folio);
+    const struct address_space *mapping = place.mapping;
     if ((unsigned long)mapping & MAPPING_FLAGS)
         return;
 
@@ -415,16 +309,16 @@ static __always_inline void start_writeback(const struct bio *bio, struct probe_
         return;
 
     /* Blocks that are adjacent on the device and in one bio are taken to be so in the file. */
-    __u64 index = BPF_CORE_READ(folio, index) +
+    __u64 index = place.index +
                   ((unsigned long)page - (unsigned long)folio) / bpf_core_type_size(struct page);
     struct span span = span_of(key, (index << page_shift) + vector->bv_offset, io->bytes);
     io->watch.inode = file->watch_inode;
     io->watch.device = key.device;
     io->inode = key.inode;
-    io->first_block = span.next;
-    if (file->traits)
+    io->first_block = span.first;
+    if (file->is_unusual)
         clear_unusual_file(&span, bio, folio, file);
-    bpf_loop(MAX_CHUNKS_AT_ONCE, clear_chunk, &span, 0);
+    clear_blocks(SPAN(span));
 }
 
 /* A step backwards wraps around, and so counts as the largest gap. */
@@ -454,35 +348,34 @@ static __noinline bool continues_stream(struct probe_device *device, __u64 start
 static __always_inline void locate(const struct bio *bio, struct probe_device *device,
                                    struct probe_io *io)
 {
-    __u64 *last_end = &device->last_end[PROBE_READ];
+    __u64 *last_end = &device->last_end[PROBE_READ], *other = &device->last_end[PROBE_OTHER_WRITE];
     if (io->is_write) {
         start_writeback(bio, io);
-        last_end = io->watch.inode ? &device->last_end[PROBE_WRITEBACK]
-                                   : &device->last_end[PROBE_OTHER_WRITE];
+        last_end = io->watch.inode ? &device->last_end[PROBE_WRITEBACK] : other;
     }
     __u64 start = bio->bi_iter.bi_sector << SECTOR_SHIFT;
     io->gap_bytes = gap_before(last_end, start, io->bytes);
-    if (io->is_write && !io->watch.inode && continues_stream(device, start, io->bytes))
+    if (last_end == other && continues_stream(device, start, io->bytes))
         io->gap_bytes = 0;
 }
 
 /* This comes before blk-wbt and the scheduler, so a request's time includes its wait for those. */
-SEC("tp_btf/block_bio_queue")
-int BPF_PROG(on_queue, const struct bio *bio)
+static __always_inline int note_queued(const struct bio *bio)
 {
-    const struct gendisk *disk = bio->bi_bdev->bd_disk;
+    const struct gendisk *disk = bio_disk(bio);
     __u32 operation = bio->bi_opf & REQ_OP_MASK;
     __u64 address = (__u64)bio;
-    struct probe_io io = {
-        .disk = (__u32)(disk->major << MINORBITS | disk->first_minor),
-        .bytes = bio->bi_iter.bi_size,
-        .is_write = operation == REQ_OP_WRITE,
-    };
+    struct probe_io io;
 
+    io.disk = (__u32)(disk->major << MINORBITS | disk->first_minor);
     struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
     if (!device || operation > REQ_OP_WRITE)
         return 0;
 
+    io.bytes = bio->bi_iter.bi_size;
+    io.is_write = operation; /* a read is zero */
+    io.watch = (struct probe_key){0};
+    io.inode = io.first_block = io.gap_bytes = 0;
     if (io.bytes > 0)
         locate(bio, device, &io);
     io.start_nsec = bpf_ktime_get_ns();
@@ -492,184 +385,87 @@ int BPF_PROG(on_queue, const struct bio *bio)
     return 0;
 }
 
-static __always_inline void complete(const struct bio *bio)
+SEC("tp_btf/block_bio_queue")
+int BPF_PROG(on_queue, const struct bio *bio)
 {
-    __u64 address = (__u64)bio;
-    const struct probe_io *found = bpf_map_lookup_elem(&in_flight, &address);
-    if (!found)
-        return;
+    return note_queued(bio);
+}
 
-    struct probe_io io = *found;
-    __u64 nsec = bpf_ktime_get_ns() - io.start_nsec;
-    bpf_map_delete_elem(&in_flight, &address);
+SEC("tp_btf/block_bio_queue")
+int BPF_PROG(on_named_queue, const struct request_queue *queue, const struct bio *bio)
+{
+    return note_queued(bio);
+}
 
-    struct probe_device *device = bpf_map_lookup_elem(&devices, &io.disk);
-    if (io.bytes == 0) {
+static __always_inline int count_completed(const struct probe_io *io)
+{
+    __u64 nsec = bpf_ktime_get_ns() - io->start_nsec;
+    struct probe_device *device = bpf_map_lookup_elem(&devices, &io->disk);
+    if (io->bytes == 0) {
         if (device)
             record(&device->cache_flushes, nsec, 0);
-        return;
+        return 0;
     }
 
-    struct probe_sender deed = {.count = 1, .bytes = io.bytes};
-    __builtin_memcpy(deed.name, io.name, sizeof(deed.name));
-    credit(&(struct probe_sender_key){io.watch, io.disk, (__u32)(io.thread >> 32),
-                                      io.is_write ? PROBE_DID_WRITE : PROBE_DID_READ},
+    struct probe_sender deed = {.count = 1, .bytes = io->bytes};
+    __builtin_memcpy(deed.name, io->name, sizeof(deed.name));
+    credit(&(struct probe_sender_key){io->watch, io->disk, (__u32)(io->thread >> 32),
+                                      io->is_write ? PROBE_DID_WRITE : PROBE_DID_READ},
            &deed);
 
     if (device) {
-        record(&device->io[io.is_write & 1], nsec, io.bytes);
-        count_in(device->buckets[io.is_write & 1], nsec);
-        if (io.gap_bytes == 0)
-            __sync_fetch_and_add(&device->streamed_bytes, io.bytes);
+        record(&device->io[io->is_write & 1], nsec, io->bytes);
+        count_in(device->buckets[io->is_write & 1], nsec);
+        if (io->gap_bytes == 0)
+            atomic_add(&device->streamed_bytes, io->bytes);
         else
-            __sync_fetch_and_add(&device->seeks, 1);
-        if (io.gap_bytes > 0 && io.gap_bytes < PROBE_FAR_BYTES) {
-            __sync_fetch_and_add(&device->near_seeks, 1);
-            __sync_fetch_and_add(&device->gap_bytes, io.gap_bytes);
+            atomic_add(&device->seeks, 1);
+        if (io->gap_bytes > 0 && io->gap_bytes < PROBE_FAR_BYTES) {
+            atomic_add(&device->near_seeks, 1);
+            atomic_add(&device->gap_bytes, io->gap_bytes);
         }
     }
-    struct probe_watch *watch = io.watch.inode ? bpf_map_lookup_elem(&watches, &io.watch) : NULL;
+    struct probe_watch *watch = io->watch.inode ? bpf_map_lookup_elem(&watches, &io->watch) : NULL;
     if (!watch)
-        return;
-    record(&watch->writeback, nsec, io.bytes);
+        return 0;
+    record(&watch->writeback, nsec, io->bytes);
 
-    struct span span = span_of((struct probe_key){.inode = io.inode, .device = io.watch.device},
-                               io.first_block << PROBE_BLOCK_SHIFT, io.bytes);
-    bpf_loop(MAX_CHUNKS_AT_ONCE, restore_chunk, &span, 0);
+    struct span span = span_of((struct probe_key){.inode = io->inode, .device = io->watch.device},
+                               io->first_block << PROBE_BLOCK_SHIFT, io->bytes);
+    return restore_blocks(SPAN(span));
 }
 
-static long complete_next(__u32 index, const struct bio **next)
+/* Global, for the reason that chunks.h gives. */
+__noinline int complete_bio(__u64 address)
 {
-    const struct bio *bio = *next;
-    if (!bio)
-        return 1;
-    complete(bio);
-    *next = BPF_CORE_READ(bio, bi_next);
+    const struct probe_io *io = bpf_map_lookup_elem(&in_flight, &address);
+    if (!io)
+        return 0;
+
+    count_completed(io);
+    bpf_map_delete_elem(&in_flight, &address);
     return 0;
 }
 
 /* A disk completes requests, each a list of bios. Device-mapper and md complete the bios. */
-SEC("tp_btf/block_rq_complete")
+SEC("raw_tp/block_rq_complete")
 int BPF_PROG(on_request_done, const struct request *request)
 {
-    const struct bio *next = BPF_CORE_READ(request, bio);
-    bpf_loop(MAX_BIOS_PER_REQUEST, complete_next, &next, 0);
+    const struct bio *bio = BPF_CORE_READ(request, bio);
+
+    for (__u32 i = 0; bio && i < MAX_BIOS_PER_REQUEST; i++) {
+        complete_bio((__u64)bio);
+        bio = BPF_CORE_READ(bio, bi_next);
+    }
     return 0;
 }
 
-SEC("tp_btf/block_bio_complete")
+SEC("raw_tp/block_bio_complete")
 int BPF_PROG(on_bio_done, const struct request_queue *queue, const struct bio *bio)
 {
-    complete(bio);
-    return 0;
-}
-
-static __always_inline void begin_flush(const struct file *file)
-{
-    const struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct probe_flush flush = {.watch.device = BPF_CORE_READ(inode, i_sb, s_dev),
-                                .inode_address = (__u64)inode};
-    if (!is_regular(BPF_CORE_READ(inode, i_mode)))
-        return;
-
-    /* No commit waits while a checkpointer makes or recycles a segment. */
-    const struct probe_watch *watch = find_watch(inode, &flush.watch, NULL);
-    __u32 process = (__u32)(bpf_get_current_pid_tgid() >> 32);
-    if (!watch || (watch->is_wal && bpf_map_lookup_elem(&checkpointers, &process)))
-        return;
-
-    __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    flush.start_nsec = bpf_ktime_get_ns();
-    bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
-}
-
-/* Runs for a slow fsync of a data file, and so is kept out of the hot path. */
-static __noinline int name_fsync(const struct inode *inode, __u64 nsec)
-{
-    struct probe_key key = key_of(inode), watch = key;
-    const struct probe_event *known = bpf_map_lookup_elem(&fsyncs, &key);
-    struct probe_event fsync = {.nsec = nsec};
-
-    if ((known && known->nsec >= nsec) || !find_watch(inode, &watch, &fsync.file))
-        return 0;
-    fsync.file.watch_inode = watch.inode;
-    bpf_map_update_elem(&fsyncs, &key, &fsync, BPF_ANY);
-    return 0;
-}
-
-static __always_inline void end_flush(void)
-{
-    __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    const struct probe_flush *flush = bpf_map_lookup_elem(&flushes, &thread);
-    if (!flush)
-        return;
-
-    __u64 nsec = bpf_ktime_get_ns() - flush->start_nsec;
-    struct probe_watch *watch = bpf_map_lookup_elem(&watches, &flush->watch);
-    if (watch) {
-        record(&watch->flush, nsec, 0);
-        count_in(watch->flush_buckets, nsec);
-        if (!watch->is_wal && nsec >= PROBE_NAMED_FSYNC_NSEC)
-            name_fsync((const struct inode *)flush->inode_address, nsec);
-    }
-    bpf_map_delete_elem(&flushes, &thread);
-}
-
-/* These are raw, since ext4 may be a module, and finding a module's types takes CAP_SYS_ADMIN. */
-SEC("raw_tp/ext4_sync_file_enter")
-int BPF_PROG(on_ext4_sync, const struct file *file)
-{
-    begin_flush(file);
-    return 0;
-}
-
-SEC("raw_tp/ext4_sync_file_exit")
-int BPF_PROG(on_ext4_synced)
-{
-    end_flush();
-    return 0;
-}
-
-static __always_inline bool may_flush(long number)
-{
-    return number == sys_fdatasync || number == sys_fsync || number == sys_pwrite;
-}
-
-/* XFS has no event for the end of a flush. This pair serves, but taxes every system call. */
-SEC("tp_btf/sys_enter")
-int BPF_PROG(on_enter, const struct pt_regs *regs, long number)
-{
-    const struct file *file = may_flush(number) ? syscall_file(regs) : NULL;
-
-    if (file && (number != sys_pwrite || (BPF_CORE_READ(file, f_flags) & o_dsync)))
-        begin_flush(file);
-    return 0;
-}
-
-SEC("tp_btf/sys_exit")
-int BPF_PROG(on_return, const struct pt_regs *regs)
-{
-    if (may_flush(syscall_number(regs)))
-        end_flush();
-    return 0;
-}
-
-/* Fires as the kernel puts a writer to sleep. Only the system call names the file. */
-SEC("raw_tp/balance_dirty_pages")
-int on_throttle(const __u64 *arguments)
-{
-    long pause = (long)read_word(arguments, pause_argument);
-    const struct pt_regs *regs = (const void *)bpf_task_pt_regs(bpf_get_current_task_btf());
-    if (pause <= 0 || syscall_number(regs) != sys_pwrite)
-        return 0;
-
-    const struct file *file = syscall_file(regs);
-    const struct inode *inode = BPF_CORE_READ(file, f_inode);
-    struct probe_key key = key_of(inode);
-    struct probe_watch *watch = find_watch(inode, &key, NULL);
-    if (watch)
-        __sync_fetch_and_add(&watch->throttled_jiffies, pause);
+    complete_bio((__u64)bio);
     return 0;
 }
 
 #include "ext4.h"
+#include "flushes.h"

@@ -357,7 +357,8 @@ static json_t *probes_status(const struct view *view)
     return OBJECT(
         {"state", field_text(probes ? "on" : "off")},
         {"setting", field_text(probes_mode_name(view->inventory->config->daemon.settings.probes))},
-        {"reason", field_text(view->probes_reason)}, {"signals", signals});
+        {"reason", field_text(view->probes_reason)}, {"signals", signals},
+        {"flush_timer", field_text(probes_timer_name(probes))});
 }
 
 __attribute__((format(printf, 3, 4))) static void alert(json_t *alerts, const char *severity,

@@ -14,6 +14,7 @@
 #include "probes_private.h"
 
 #define KERNEL_BTF "/sys/kernel/btf/vmlinux"
+#define LOCKDOWN   "/sys/kernel/security/lockdown"
 
 /* The event loop reads them all at once, and must still answer a checkpointer in time. */
 #define MAX_CHUNKS 524288
@@ -21,7 +22,7 @@
 /* Of a tracepoint, whose arguments differ between kernels. Negative if it has none of that name. */
 static int argument_index(const struct btf *btf, const char *function, const char *argument)
 {
-    int id = btf ? btf__find_by_name_kind(btf, function, BTF_KIND_FUNC) : -1;
+    int id = btf__find_by_name_kind(btf, function, BTF_KIND_FUNC);
     if (id < 0)
         return -1;
 
@@ -32,64 +33,68 @@ static int argument_index(const struct btf *btf, const char *function, const cha
     return -1;
 }
 
-/* A program for a tracepoint that is not there would fail them all. The self-test reports it. */
-static void choose_programs(struct probes_bpf *bpf)
+/* Negative if the kernel has no such tracepoint. */
+static int argument_count(const struct btf *btf, const char *tracepoint)
 {
-    struct btf *btf = btf__load_vmlinux_btf();
-    struct bpf_program *program;
+    CLEANUP(free_memory) char *name = format_message("btf_trace_%s", tracepoint);
+    int id = btf__find_by_name_kind(btf, name, BTF_KIND_TYPEDEF);
+    if (id < 0)
+        return -1;
 
+    const struct btf_type *pointer = btf__type_by_id(btf, btf__type_by_id(btf, (__u32)id)->type);
+    return btf_vlen(btf__type_by_id(btf, pointer->type)) - 1;
+}
+
+/* Those may be in a module, and so not in the kernel's own BTF. */
+static bool is_of_filesystem(const char *tracepoint)
+{
+    return strstr(tracepoint, "ext4_") || strstr(tracepoint, "xfs_");
+}
+
+static bool has_struct(const struct btf *btf, const char *name)
+{
+    return btf__find_by_name_kind(btf, name, BTF_KIND_STRUCT) >= 0;
+}
+
+/*
+ * By what the kernel has, since a version number says nothing of backports. A program for a
+ * tracepoint that is not there would fail them all. The self-test reports what is then missing.
+ */
+static void fit_to_kernel(struct probes *probes, const struct btf *btf)
+{
+    struct probes_bpf *bpf = probes->bpf;
+    struct bpf_program *program;
+    struct bpf_map *map;
+
+    timers_choose_programs(probes);
     bpf_object__for_each_program (program, bpf->obj) {
-        char type[80];
-        if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT)
-            continue;
-        snprintf(type, sizeof(type), "btf_trace_%s", basename(bpf_program__section_name(program)));
-        if (btf && btf__find_by_name_kind(btf, type, BTF_KIND_TYPEDEF) < 0)
-            bpf_program__set_autoload(program, false);
+        const char *section = bpf_program__section_name(program);
+        if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT ||
+            bpf_program__expected_attach_type(program) == BPF_TRACE_RAW_TP)
+            bpf_program__set_autoload(program, is_of_filesystem(basename(section)) ||
+                                                   argument_count(btf, basename(section)) >= 0);
     }
+
+    int queue_arguments = argument_count(btf, "block_bio_queue");
+    bpf_program__set_autoload(bpf->progs.on_queue, queue_arguments == 1);
+    bpf_program__set_autoload(bpf->progs.on_named_queue, queue_arguments == 2);
 
     int pause = argument_index(btf, "__bpf_trace_balance_dirty_pages", "pause");
     bpf_program__set_autoload(bpf->progs.on_throttle, pause >= 0);
     bpf->rodata->pause_argument = (uint32_t)pause;
-    btf__free(btf);
-}
 
-/* The end's comes first, so that no flush is seen to begin and never to end. */
-static struct bpf_program *timer_program(const struct probes *probes, enum flush_timer timer,
-                                         size_t index)
-{
-    if (timer == TIMER_EXT4)
-        return index ? probes->bpf->progs.on_ext4_sync : probes->bpf->progs.on_ext4_synced;
-    return index ? probes->bpf->progs.on_enter : probes->bpf->progs.on_return;
+    /* Without that allocator, a probe that adds an entry could deadlock, and the kernel warns. */
+    if (!has_struct(btf, "bpf_mem_alloc"))
+        bpf_object__for_each_map(map, bpf->obj)
+            bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~(uint32_t)BPF_F_NO_PREALLOC);
+
+    /* Without that, detaching fexit from a call that is asleep crashes the kernel. */
+    probes->timer_fails[TIMER_ENTRY_POINTS] = !has_struct(btf, "bpf_tramp_image");
 }
 
 enum proof probes_proof(const struct probes *probes, enum signal signal)
 {
     return probes ? probes->proofs[signal] : PROOF_MISSING;
-}
-
-bool probes_can_time_ext4(const struct probes *probes)
-{
-    return probes->can_time_ext4;
-}
-
-int probes_time_flushes(struct probes *probes, enum flush_timer timer)
-{
-    if (timer == probes->timer)
-        return 0;
-
-    for (size_t i = 0; i < LENGTH(probes->timer_links); i++) {
-        bpf_link__destroy(probes->timer_links[i]);
-        probes->timer_links[i] = NULL;
-    }
-    for (uint32_t thread; bpf_map_get_next_key(MAP(probes, flushes), NULL, &thread) == 0;)
-        if (bpf_map_delete_elem(MAP(probes, flushes), &thread) < 0)
-            break;
-
-    probes->timer = timer;
-    for (size_t i = 0; timer != TIMER_NONE && i < LENGTH(probes->timer_links); i++)
-        if (!(probes->timer_links[i] = bpf_program__attach(timer_program(probes, timer, i))))
-            return -errno;
-    return 0;
 }
 
 /* Those that end a state come before those that begin it. */
@@ -106,10 +111,16 @@ static struct bpf_program *ext4_program(const struct probes *probes, size_t inde
 
 int probes_watch_ext4(struct probes *probes)
 {
-    for (size_t i = 0; probes && i < EXT4_PROGRAMS; i++)
-        if (!probes->ext4_links[i] &&
-            !(probes->ext4_links[i] = bpf_program__attach(ext4_program(probes, i))))
+    for (size_t i = 0; probes && i < EXT4_PROGRAMS; i++) {
+        struct bpf_program *program = ext4_program(probes, i);
+        struct bpf_link **link = &probes->ext4_links[i];
+
+        *link = *link ?: bpf_program__attach(program);
+        if (!*link && program == probes->bpf->progs.on_ext4_attempt)
+            *link = bpf_program__attach_raw_tracepoint(program, "ext4_da_write_folios_start");
+        if (!*link)
             return -errno;
+    }
     return 0;
 }
 
@@ -120,27 +131,48 @@ static uint32_t chunks_to_hold(void)
                          MAX_CHUNKS);
 }
 
-static int load(struct probes *probes)
+struct probes_bpf *probes_open_object(void)
 {
-    struct probes_bpf *bpf = probes->bpf = probes_bpf__open();
-    if (!bpf)
-        return -errno;
+    struct probes_bpf *bpf = probes_bpf__open();
+    struct bpf_program *program;
 
+    if (!bpf)
+        return NULL;
     bpf->rodata->page_shift = (uint32_t)__builtin_ctz((unsigned)getpagesize());
     bpf->rodata->o_dsync = O_DSYNC;
     bpf->rodata->sys_fsync = SYS_fsync;
     bpf->rodata->sys_fdatasync = SYS_fdatasync;
     bpf->rodata->sys_pwrite = SYS_pwrite64;
-    bpf_map__set_max_entries(bpf->maps.more_chunks, chunks_to_hold());
-    choose_programs(bpf);
-    for (enum flush_timer timer = TIMER_EXT4; timer <= TIMER_SYSTEM_CALLS; timer++)
-        for (size_t i = 0; i < LENGTH(probes->timer_links); i++)
-            bpf_program__set_autoattach(timer_program(probes, timer, i), false);
+    bpf_object__for_each_program (program, bpf->obj)
+        bpf_program__set_autoload(program, false);
+    return bpf;
+}
+
+static int load(struct probes *probes)
+{
+    struct btf *btf = (probes->bpf = probes_open_object()) ? btf__load_vmlinux_btf() : NULL;
+    if (!btf)
+        return -errno;
+
+    fit_to_kernel(probes, btf);
+    btf__free(btf);
+    bpf_map__set_max_entries(probes->bpf->maps.more_chunks, chunks_to_hold());
     for (size_t i = 0; i < EXT4_PROGRAMS; i++)
         bpf_program__set_autoattach(ext4_program(probes, i), false);
 
-    int r = probes_bpf__load(bpf);
-    return r < 0 ? r : probes_bpf__attach(bpf);
+    int r = probes_bpf__load(probes->bpf);
+    if (r < 0)
+        return r;
+    timers_load_entry_points(probes);
+    return probes_bpf__attach(probes->bpf);
+}
+
+static bool is_locked_down(void)
+{
+    char levels[64];
+
+    read_text(AT_FDCWD, LOCKDOWN, levels, sizeof(levels));
+    return strstr(levels, "[confidentiality]");
 }
 
 char *probes_open(bool verbose, struct probes **out)
@@ -149,6 +181,10 @@ char *probes_open(bool verbose, struct probes **out)
         return format_message("this kernel has no BTF (%s); boot one built with "
                               "CONFIG_DEBUG_INFO_BTF, as the distributions' are",
                               KERNEL_BTF);
+    if (is_locked_down())
+        return format_message("the kernel's lockdown is at the level confidentiality (%s), which "
+                              "keeps probes from reading its memory; boot with lockdown=integrity",
+                              LOCKDOWN);
     if (!verbose)
         libbpf_set_print(NULL);
 
@@ -163,8 +199,9 @@ char *probes_open(bool verbose, struct probes **out)
     probes_close(probes);
     if (r == -EPERM)
         return format_message("loading them takes CAP_BPF and CAP_PERFMON; run ckptd as its "
-                              "service, or as root");
-    return format_message("the kernel refused them (%s); they need Linux 6.1 or later, and "
+                              "service, or as root. Before Linux 5.11 it also takes 100 MB of "
+                              "locked memory (ulimit -l)");
+    return format_message("the kernel refused them (%s); they need Linux 5.10 or later, and "
                           "ckptd --verbose shows the details",
                           strerror(-r));
 }
@@ -173,9 +210,11 @@ void probes_close(struct probes *probes)
 {
     if (!probes)
         return;
-    probes_time_flushes(probes, TIMER_NONE);
+    for (size_t i = 0; i < TIMER_PROGRAMS; i++)
+        bpf_link__destroy(probes->timer_links[i]);
     for (size_t i = 0; i < EXT4_PROGRAMS; i++)
         bpf_link__destroy(probes->ext4_links[i]);
+    probes_bpf__destroy(probes->entry_points);
     probes_bpf__destroy(probes->bpf);
     free(probes);
 }

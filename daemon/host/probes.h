@@ -40,16 +40,21 @@ enum proof {
 
 /* What the self-test has shown. Without probes every signal is missing. */
 enum proof probes_proof(const struct probes *probes, enum signal signal);
-bool probes_can_time_ext4(const struct probes *probes);
 
-/* Flushes are timed in one of two ways. */
+/* The ways to time flushes, from the best. The first serves only ext4. */
 enum flush_timer {
     TIMER_NONE,
     TIMER_EXT4,
-    TIMER_SYSTEM_CALLS
+    TIMER_ENTRY_POINTS,
+    TIMER_SCHEDULER,
+    TIMERS
 };
 
-int probes_time_flushes(struct probes *probes, enum flush_timer timer);
+/* Uses the first that works here, from that one on. */
+int probes_time_flushes(struct probes *probes, enum flush_timer best);
+
+/* NULL if there are no probes, or none is in use. */
+const char *probes_timer_name(const struct probes *probes);
 
 struct watch_counters {
     struct tally writeback, flushes;

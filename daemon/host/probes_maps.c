@@ -375,9 +375,12 @@ struct running_flush *probes_read_flushes(struct probes *probes, size_t *count)
     struct running_flush *flushes = must(calloc(*count + 1, sizeof(*flushes)));
     uint64_t now = now_usec();
 
-    for (size_t i = 0; i < *count; i++)
-        flushes[i] = (struct running_flush){id_of(entries[i].flush.watch),
-                                            now - MIN(now, entries[i].flush.start_nsec / 1000)};
+    for (size_t i = 0; i < *count; i++) {
+        const struct probe_flush *flush = &entries[i].flush;
+        uint64_t end = flush->woken_nsec ? flush->woken_nsec / 1000 : now;
+        flushes[i] =
+            (struct running_flush){id_of(flush->watch), end - MIN(end, flush->start_nsec / 1000)};
+    }
     return flushes;
 }
 

@@ -1,4 +1,4 @@
-/* What probes.c, probes_maps.c and selftest.c share. */
+/* What probes.c, probes_maps.c, probes_timers.c and selftest.c share. */
 #pragma once
 
 #include <bpf/bpf.h>
@@ -8,15 +8,26 @@
 #include "probes.h"
 #include "probes.skel.h"
 
-#define EXT4_PROGRAMS 7
+#define EXT4_PROGRAMS  7
+#define TIMER_PROGRAMS 6
 
 struct probes {
     struct probes_bpf *bpf;
+    struct probes_bpf *entry_points; /* the same maps with the fentry programs, or NULL */
     enum proof proofs[SIGNALS];
-    bool can_time_ext4;
     enum flush_timer timer;
-    struct bpf_link *timer_links[2];
+    bool timer_fails[TIMERS];
+    struct bpf_link *timer_links[TIMER_PROGRAMS];
     struct bpf_link *ext4_links[EXT4_PROGRAMS];
 };
+
+/* With its constants set, and no program chosen. */
+struct probes_bpf *probes_open_object(void);
+
+/* Chooses the timers' programs in the main object, before that is loaded. */
+void timers_choose_programs(struct probes *probes);
+
+/* Apart from the main object, so that a kernel that refuses them still has the rest. */
+void timers_load_entry_points(struct probes *probes);
 
 #define MAP(probes, name) bpf_map__fd((probes)->bpf->maps.name)

@@ -30,6 +30,12 @@ static bool is_marked(struct probes *probes)
            set.files[0].chunks[0].index == 0 && (set.files[0].chunks[0].blocks & 1);
 }
 
+/* One of the timers counts a flush only once its thread sleeps again. */
+static int flush(int (*call)(int), int fd)
+{
+    return call(fd) < 0 ? -1 : usleep(1000);
+}
+
 /* The file is the daemon's own, and the only one that it ever writes to or syncs. */
 static int exercise(struct probes *probes, const struct directory *dir, int fd, bool fired[SIGNALS])
 {
@@ -45,7 +51,7 @@ static int exercise(struct probes *probes, const struct directory *dir, int fd, 
         return -errno;
     fired[SIGNAL_DIRTY_PAGES] |= is_marked(probes);
 
-    if (fsync(fd) < 0)
+    if (flush(fsync, fd) < 0)
         return -errno;
     struct watch_counters counters = probes_read_watch(probes, dir->id);
     fired[SIGNAL_WRITEBACK] |= counters.writeback.bytes == SCRATCH_BYTES && !is_marked(probes);
@@ -54,7 +60,7 @@ static int exercise(struct probes *probes, const struct directory *dir, int fd, 
     r = probes_watch_directory(probes, dir->id, true);
     if (r < 0)
         return r;
-    if (fdatasync(fd) < 0)
+    if (flush(fdatasync, fd) < 0)
         return -errno;
     fired[SIGNAL_WAL_FLUSHES] |= probes_read_watch(probes, dir->id).flushes.count == 1;
 
@@ -85,6 +91,22 @@ static int test_in(struct probes *probes, const struct directory *dir, bool fire
     return r;
 }
 
+/* Tries the timers from that one on, until one has fired. */
+static int test_timers(struct probes *probes, const struct directory *dir, enum flush_timer best,
+                       bool fired[SIGNALS])
+{
+    for (;;) {
+        fired[SIGNAL_DATA_FSYNCS] = fired[SIGNAL_WAL_FLUSHES] = false;
+        probes_time_flushes(probes, best);
+
+        int r = test_in(probes, dir, fired);
+        if (r < 0 || probes->timer == TIMER_NONE ||
+            (fired[SIGNAL_DATA_FSYNCS] && fired[SIGNAL_WAL_FLUSHES]))
+            return r;
+        probes->timer_fails[probes->timer] = true;
+    }
+}
+
 /* Returns NULL, or a new string that says why no test could be made. Then all are untested. */
 static char *run(struct probes *probes, const char *state_dir)
 {
@@ -99,14 +121,11 @@ static char *run(struct probes *probes, const char *state_dir)
         return format_message("%s is on %s; put state_dir on ext4 or XFS", state_dir,
                               dir.unusable_filesystem);
 
-    /* A timer that cannot be attached shows as signals that do not fire. */
-    if (r == 0 && dir.is_ext4 && probes_time_flushes(probes, TIMER_EXT4) == 0)
-        r = test_in(probes, &dir, fired);
-    probes->can_time_ext4 = fired[SIGNAL_DATA_FSYNCS] && fired[SIGNAL_WAL_FLUSHES];
-    fired[SIGNAL_DATA_FSYNCS] = fired[SIGNAL_WAL_FLUSHES] = false;
-    probes_time_flushes(probes, TIMER_SYSTEM_CALLS);
+    /* Elsewhere, ext4's timer is trusted: unlike a function, a tracepoint is never inlined away. */
+    if (r == 0 && dir.is_ext4)
+        r = test_timers(probes, &dir, TIMER_EXT4, fired);
     if (r == 0)
-        r = test_in(probes, &dir, fired);
+        r = test_timers(probes, &dir, TIMER_ENTRY_POINTS, fired);
     if (r < 0)
         return format_message("cannot write to %s: %s", state_dir, strerror(-r));
 

@@ -167,17 +167,14 @@ static void remove_cluster(struct inventory *inventory, struct cluster *cluster)
     free(cluster);
 }
 
-/* Timing system calls slows every process on the machine, so it is done only if it must be. */
 static void choose_flush_timer(const struct inventory *inventory)
 {
     enum flush_timer timer = TIMER_NONE;
 
     FOR_EACH_CLUSTER (cluster, &inventory->clusters)
         FOR_EACH_WATCH_OF (watch, cluster)
-            if (timer != TIMER_SYSTEM_CALLS)
-                timer = watch->dir.is_ext4 && probes_can_time_ext4(inventory->probes)
-                            ? TIMER_EXT4
-                            : TIMER_SYSTEM_CALLS;
+            if (timer != TIMER_ENTRY_POINTS)
+                timer = watch->dir.is_ext4 ? TIMER_EXT4 : TIMER_ENTRY_POINTS;
 
     int r = probes_time_flushes(inventory->probes, timer);
     if (r < 0)

@@ -11,10 +11,11 @@ instructions() {
 }
 
 @test "each hot probe is under 300 instructions, with one turn of its loop" {
-    for path in "on_dirty mark_chunk" "on_dirty note_stranger" "on_queue clear_chunk" \
-        "on_queue continues_stream" "on_request_done complete_next restore_chunk" \
-        "on_bio_done restore_chunk" on_ext4_sync on_ext4_synced on_enter on_return on_ext4_mapped \
-        on_ext4_removal on_ext4_attempt on_ext4_written; do
+    for path in on_dirty{,_page}" "{"mark_blocks mark_chunk",note_stranger} \
+        on{,_named}_queue" "{"clear_blocks clear_chunk",continues_stream} \
+        on_{request,bio}_done" complete_bio restore_blocks restore_chunk" on_ext4_sync \
+        before_{fdatasync,pwrite64} {on_ext4_synced,after_fdatasync,on_switch}" record_flush" on_xfs_call \
+        on_ext4_{mapped,removal,attempt,written}; do
         read -r -a functions <<<"$path"
         holds "$(instructions "${functions[@]}") < 300"
     done

@@ -38,7 +38,7 @@ a_real_freeze_is_found() {
     queue=$(disk_sysfs)/queue
     echo 65536 >"$queue/discard_max_bytes"
     fstrim --offset 300M --length 4M "$LAB/mnt"
-    cat "$queue/discard_max_hw_bytes" >"$queue/discard_max_bytes"
+    echo $(($(cat "$queue/discard_max_hw_bytes") / 4096 * 4096)) >"$queue/discard_max_bytes"
     discards_took 60 6000
     run -1 has_logged_a_freeze
     a_real_freeze_is_found

@@ -93,7 +93,8 @@ counted_in_tablespace() {
 # times_wal_flushes_on FILESYSTEM TIMER
 times_wal_flushes_on() {
     watch "$1" observe
-    [[ $(grep -ho 'tp_name:.*\(sys_enter\|ext4_sync_file_enter\)' "/proc/$(pid_of ckptd)"/fdinfo/* | cut -f 2) == "$2" ]]
+    status_is ".probes.flush_timer == \"$2\""
+    run -1 grep 'tp_name:.sys_e' "/proc/$(pid_of ckptd)"/fdinfo/*
     dirty_pages "$PGDATA/pg_wal/01" 4 1
     dirty_pages "$PGDATA/base/5/1" 64 1
     sync --file-system "$PGDATA"
@@ -125,12 +126,28 @@ while True:
     status_is ".clusters[0].wal_flushes.count == ($before).wal"
 }
 
-@test "on XFS, every way of flushing WAL is timed" {
-    times_wal_flushes_on xfs sys_enter
+@test "on XFS, every way of flushing WAL is timed, with no tax on other system calls" {
+    times_wal_flushes_on xfs fentry
 }
 
-@test "on ext4 too, with no tax on system calls, and so are reads and requests in flight" {
-    times_wal_flushes_on ext4 ext4_sync_file_enter
+@test "and so it is on a kernel that refuses fentry, where a writer that is stopped is no stall" {
+    echo 0 >/proc/sys/kernel/ftrace_enabled
+    times_wal_flushes_on xfs scheduler
+    echo 1 >/proc/sys/kernel/ftrace_enabled
+    status_is '.probes.signals.wal_flushes == "proven"'
+
+    # The signal comes during the flush, so it takes effect on the way out of the call.
+    disk_model cloud latency_usec=2000000
+    dirty_pages "$PGDATA/pg_wal/01" 1 1
+    spawn sync sync --data "$PGDATA/pg_wal/01"
+    wait_for 20 grep -q '^State:.D' "/proc/$(pid_of sync)/status"
+    kill -s STOP "$(pid_of sync)"
+    wait_for 20 status_is '.clusters[0] | .wal_flushes.count == 5 and .stall == null'
+}
+
+@test "on ext4 too, wherever state_dir is, and so are reads and requests in flight" {
+    ln -s "$(mktemp -d /dev/shm/state.XXXXXX)" "$LAB/state"
+    times_wal_flushes_on ext4 ext4
     reads=$(status '.devices[0].reads | "(.count == \(.count) + 3 and .total_usec >= \(.total_usec) + 600000)"')
     dd if="$PGDATA/base/5/1" of=/dev/null bs=8k count=3 iflag=direct
     wait_for 20 status_is ".devices[0].reads | $reads"

@@ -62,11 +62,7 @@ static void check_kernel(json_t *findings)
     struct utsname system;
 
     uname(&system);
-    if (strverscmp(system.release, "6.1") < 0)
-        found_problem(findings, "kernel",
-                      SAY("Linux %s is older than the probes need.", system.release),
-                      SAY("Boot Linux 6.1 or later."));
-    else if (access(KERNEL_BTF, F_OK) < 0)
+    if (access(KERNEL_BTF, F_OK) < 0)
         found_problem(
             findings, "kernel", SAY("Linux %s has no BTF, which the probes need.", system.release),
             SAY("Boot a kernel built with CONFIG_DEBUG_INFO_BTF, as the distributions' are."));
