@@ -69,6 +69,44 @@ static void check_policy(json_t *findings, const json_t *cluster)
             SAY("Set policy = adaptive, and reload."));
 }
 
+/* A new list replaces the old one, so it must have what is there, or is about to be. */
+static void advise_module(json_t *findings, const struct pg_settings *settings)
+{
+    const char *name = "shared_preload_libraries", *listed = string_at(settings->filed, name);
+    char *message = SAY("The module is not attached, so checkpoints are neither paced nor timed.");
+
+    if (!has(settings->filed, name) || !has(settings->running, name)) {
+        found_advice(findings, "module", message,
+                     SAY("Add ckptd to shared_preload_libraries%s, and restart the server.",
+                         settings->is_under_patroni ? " with patronictl edit-config" : ""));
+        return;
+    }
+    CLEANUP(free_memory) char *value = SAY("%s%sckptd", listed, *listed ? "," : "");
+    found_advice(findings, "module", message, setting_change(settings, name, value));
+    found_setting(findings, value, setting_file(settings, name));
+}
+
+/* The server logs that it has no slot for a worker only once, as it starts. */
+static void check_sampler(json_t *findings, const json_t *cluster,
+                          const struct pg_settings *settings)
+{
+    const char *name = "max_worker_processes";
+
+    if (!is(cluster, "module", "attached") || has(cluster, "waits") || !settings->statistics ||
+        number_at(settings->statistics, "samplers") > 0 ||
+        !setting_is(settings, "ckptd.sample_waits", "on"))
+        return;
+
+    CLEANUP(free_memory) char *value = SAY("%.0f", setting_number(settings, name) + 1);
+    found_advice(findings, name,
+                 SAY("The module's worker is not running, so locks and standbys are not seen as "
+                     "causes of stalls, and the SQL views fail. It needs a free slot of "
+                     "max_worker_processes, which is %s.",
+                     setting_text(settings, name)),
+                 setting_change(settings, name, value));
+    found_setting(findings, value, setting_file(settings, name));
+}
+
 static void check_module(json_t *findings, const json_t *cluster,
                          const struct pg_settings *settings)
 {
@@ -81,12 +119,10 @@ static void check_module(json_t *findings, const json_t *cluster,
                      SAY("Start it, and run doctor again."));
     else if (!strstr(setting_text(settings, "shared_preload_libraries"), "ckptd") &&
              !strstr(string_at(settings->filed, "shared_preload_libraries"), "ckptd"))
-        found_advice(findings, "module",
-                     SAY("The module is not attached, so checkpoints are neither paced nor timed."),
-                     SAY("Add ckptd to shared_preload_libraries, and restart the server."));
+        advise_module(findings, settings);
     else if (strcasecmp(enabled, "off") == 0 || (*enabled && strchr("fFnN0", *enabled)))
         found_advice(findings, "ckptd.enabled", SAY("The module is switched off."),
-                     SAY("Set ckptd.enabled = on, and reload the server."));
+                     setting_change(settings, "ckptd.enabled", "on"));
     else
         found_problem(findings, "module",
                       SAY("shared_preload_libraries lists the module, but it has not attached."),
@@ -158,6 +194,7 @@ void doctor_cluster(json_t *findings, const json_t *cluster, const json_t *check
     check_policy(findings, cluster);
     check_gain(findings, stalls, points);
     check_module(findings, cluster, &settings);
+    check_sampler(findings, cluster, &settings);
     if (settings.why_unread)
         found_advice(findings, "settings",
                      SAY("Its settings have not been checked: %s.", settings.why_unread),

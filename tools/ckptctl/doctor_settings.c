@@ -53,6 +53,13 @@ static char *messages_of(const char *log)
     return must(text);
 }
 
+static const char *how_to_apply(const struct pg_settings *settings, const json_t *row)
+{
+    return !is(row, "context", "postmaster") ? "Reload the server"
+           : settings->is_under_patroni      ? "Run patronictl restart, replicas first"
+                                             : "Restart the server";
+}
+
 static void check_files(json_t *findings, const struct pg_settings *settings)
 {
     const char *name;
@@ -74,8 +81,7 @@ static void check_files(json_t *findings, const struct pg_settings *settings)
                              "pending.",
                              name, string_at(row, "setting"), string_at(settings->filed, name),
                              is(row, "context", "postmaster") ? "restart" : "reload"),
-                         SAY("%s the server, or put the files back.",
-                             is(row, "context", "postmaster") ? "Restart" : "Reload"));
+                         SAY("%s, or put the files back.", how_to_apply(settings, row)));
 }
 
 /* If the files already have the right value, an edit is no fix. */

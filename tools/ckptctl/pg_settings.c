@@ -7,18 +7,20 @@
 #include "pg_owner.h"
 #include "protocol/json.h"
 #include "protocol/values.h"
+#include "protocol/waits.h"
 
 #define NAMES                                                                                      \
     "max_wal_size,min_wal_size,checkpoint_timeout,checkpoint_completion_target,"                   \
     "checkpoint_flush_after,backend_flush_after,bgwriter_flush_after,bgwriter_lru_maxpages,"       \
     "bgwriter_delay,fsync,full_page_writes,wal_compression,data_sync_retry,"                       \
-    "shared_preload_libraries,ckptd.enabled"
+    "shared_preload_libraries,max_worker_processes,ckptd.enabled,ckptd.sample_waits"
 
 static const char query[] =
     "SELECT json_build_object('running', (SELECT json_object_agg(name, s) FROM ("
     "  SELECT name, setting, source, sourcefile, sourceline, context, 'lz4' = ANY (enumvals) AS lz4"
     "  FROM pg_settings WHERE name = ANY ('{" NAMES "}')) s),"
     " 'statistics', json_build_object('page_images', w.wal_fpi, 'wal_bytes', w.wal_bytes::float8,"
+    "  'samplers', (SELECT count(*) FROM pg_stat_activity WHERE backend_type = '" SAMPLER_NAME "'),"
     "  'cleaning_cut_short', b.maxwritten_clean,"
     "  'cleaning_seconds', extract(epoch FROM now() - b.stats_reset)))"
     " FROM pg_stat_wal w, pg_stat_bgwriter b";
@@ -97,22 +99,30 @@ char *setting_change(const struct pg_settings *settings, const char *name, const
 {
     const json_t *row = json_object_get(settings->running, name);
     const char *file = setting_file(settings, name);
-    const char *then = is(row, "context", "postmaster") ? "restart" : "reload";
+    bool needs_restart = is(row, "context", "postmaster");
+    const char *then = needs_restart ? "restart" : "reload";
+
+    /* A list needs them in postgresql.conf, and may in a shell. */
+    const char *quote = strpbrk(value, ", $/\"") ? "'" : "";
 
     if (file && strcmp(basename(file), "postgresql.auto.conf") == 0)
         return format_message("Run ALTER SYSTEM SET %s = '%s', and %s: %s sets it now, and "
                               "overrides the other files.",
                               name, value, then, file);
     if (settings->is_under_patroni)
-        return format_message("Run patronictl edit-config -p %s=%s. Patroni would undo an edit of "
-                              "postgresql.conf.",
-                              name, value);
+        return format_message(
+            "Run patronictl edit-config -p %s=%s%s%s%s. Patroni would undo an edit of "
+            "postgresql.conf.",
+            name, quote, value, quote,
+            needs_restart ? ", and then patronictl restart, replicas first" : "");
     if (is(row, "source", "command line"))
-        return format_message("Set %s = %s on the server's command line, which sets it now.", name,
-                              value);
+        return format_message("Set %s = %s%s%s on the server's command line, which sets it now.",
+                              name, quote, value, quote);
     if (file)
-        return format_message("Set %s = %s in %s, line %.0f, and %s.", name, value, file,
-                              number_at(row, "sourceline"), then);
-    return format_message("Set %s = %s%s.", name, value,
-                          row ? " in postgresql.conf; no file sets it now" : "");
+        return format_message("Set %s = %s%s%s in %s, line %.0f, and %s.", name, quote, value,
+                              quote, file, number_at(row, "sourceline"), then);
+    if (row)
+        return format_message("Set %s = %s%s%s in postgresql.conf, and %s; no file sets it now.",
+                              name, quote, value, quote, then);
+    return format_message("Set %s = %s%s%s.", name, quote, value, quote);
 }
