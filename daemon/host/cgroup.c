@@ -1,6 +1,8 @@
 #include "cgroup.h"
 
 #include <fcntl.h>
+#include <ftw.h>
+#include <pthread.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -13,6 +15,9 @@
 
 /* Some hundreds of disks. */
 #define TABLE_BYTES 32768
+
+/* A deeper tree is walked too, but more slowly. */
+#define OPEN_DIRECTORIES 8
 
 /* What follows the label, up to the end of the first line that begins with it. */
 static const char *line_after(const char *text, const char *label, size_t *length)
@@ -61,20 +66,82 @@ static void tighten(struct io_limit *limit, const char *directory, dev_t disk)
     }
 }
 
-void cgroup_of(pid_t pid, char directory[CGROUP_PATH_BYTES])
+/* From the root of the daemon's cgroup namespace. False if there is none, or it is too long. */
+static bool read_path(pid_t pid, char path[CGROUP_PATH_BYTES])
 {
     CLEANUP(free_memory) char *file = format_message("/proc/%d/cgroup", pid);
     char text[4096];
     size_t length;
 
     read_text(AT_FDCWD, file, text, sizeof(text));
-    const char *path = line_after(text, "0::", &length);
+    const char *found = line_after(text, "0::", &length);
+    return found &&
+           snprintf(path, CGROUP_PATH_BYTES, "%.*s", (int)length, found) < CGROUP_PATH_BYTES;
+}
 
-    /* A path that begins with ".." lies outside the daemon's own cgroup namespace. */
+static bool holds_daemon(const char *directory)
+{
+    CLEANUP(free_memory) char *path = format_message("%s/cgroup.procs", directory);
+    CLEANUP(close_file) FILE *members = fopen(path, "re");
+    char line[32];
+
+    while (members && fgets(line, sizeof(line), members))
+        if (strtol(line, NULL, 10) == getpid())
+            return true;
+    return false;
+}
+
+/* Where in HIERARCHY the root of the daemon's namespace is. Empty if that is not known. */
+static char namespace_root[CGROUP_PATH_BYTES];
+
+static int note_root(const char *directory, const struct stat *st, int kind, struct FTW *where)
+{
+    char own[CGROUP_PATH_BYTES];
+
+    if (kind != FTW_D || !holds_daemon(directory) || !read_path(getpid(), own))
+        return 0;
+    size_t length = strlen(directory), below = strcmp(own, "/") == 0 ? 0 : strlen(own);
+    if (length < sizeof(namespace_root) && length > strlen(HIERARCHY) + below)
+        memcpy(namespace_root, directory, length - below);
+    return 1;
+}
+
+/* The kernel does not tell a process where that is, so the daemon looks for itself. */
+static void find_namespace_root(void)
+{
+    nftw(HIERARCHY, note_root, OPEN_DIRECTORIES, FTW_PHYS | FTW_MOUNT);
+    if (!namespace_root[0])
+        log_at(LOG_WARNING, "a server is outside ckptd's cgroup namespace, so its limits cannot be "
+                            "seen; mount the host's " HIERARCHY " at that path, read-only");
+}
+
+static bool leads_up(const char *path)
+{
+    return strncmp(path, "/../", strlen("/../")) == 0 || strcmp(path, "/..") == 0;
+}
+
+void cgroup_of(pid_t pid, char directory[CGROUP_PATH_BYTES])
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    char path[CGROUP_PATH_BYTES], base[CGROUP_PATH_BYTES] = HIERARCHY;
+    const char *rest = path;
+
     directory[0] = '\0';
-    if (path && strncmp(path, "/..", strlen("/..")) != 0 &&
-        length < CGROUP_PATH_BYTES - strlen(HIERARCHY))
-        snprintf(directory, CGROUP_PATH_BYTES, HIERARCHY "%.*s", (int)length, path);
+    if (!read_path(pid, path))
+        return;
+
+    /* As from one container to another. */
+    if (leads_up(path)) {
+        pthread_once(&once, find_namespace_root);
+        memcpy(base, namespace_root, sizeof(base));
+    }
+    for (; leads_up(rest); rest += strlen("/..")) {
+        if (strlen(base) <= strlen(HIERARCHY))
+            return;
+        cgroup_go_up(base);
+    }
+    if (snprintf(directory, CGROUP_PATH_BYTES, "%s%s", base, rest) >= CGROUP_PATH_BYTES)
+        directory[0] = '\0';
 }
 
 bool cgroup_go_up(char *directory)
