@@ -166,9 +166,12 @@ test-quick:
 build/guest/tools:
 	@lab/guest/fetch-tools $@
 
+build/guest/runc:
+	@scripts/fetch-runc $@
+
 test-full:
 	@scripts/need-packages build demo test full deb
-	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools
+	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools build/guest/runc
 	@tests/run unit sim e2e guest full servers full-guest later-kernel far-kernels
 
 lint: build/bpf/probes.skel.h
