@@ -21,6 +21,7 @@ teardown_file() {
 }
 
 setup() {
+    ulimit -l unlimited # as the runtime's service must have it before Linux 5.11
     lab_open
     disk_create 320
     cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/data/postgres-0"
@@ -94,7 +95,6 @@ exporter_says() {
     contains "$output" "root"
     runc exec ckptd ckptctl pause
     status_is '.clusters[0].paused'
-    echo "# the daemon's container took at most $(cat /sys/fs/cgroup/kubepods/burstable/pod-ckptd/ckptd/memory.peak) bytes" >&3
 
     # A new pod, as after an update.
     container_stop ckptd
