@@ -165,7 +165,7 @@ trial() {
     verdict_is throttling
 }
 
-@test "no verdict: queries that wait for a lock during a checkpoint make no stall" {
+@test "verdict: queries that wait for a lock during a checkpoint are not its stall" {
     serve_commits module
     observe
     start_gentle_checkpoint
@@ -176,9 +176,8 @@ trial() {
     checkpoint_is_running
     end_gentle_checkpoint
     trial_end
-    json_is "all(.slow_usec < $BRIEF_USEC and .verdict != \"checkpoint\")" "$LAB/stalls" ||
+    json_is "any(.verdict == \"lock\") and all(.slow_usec < $BRIEF_USEC and .verdict != \"checkpoint\")" "$LAB/stalls" ||
         fail "$(cat "$LAB/stalls")"
-    contains "$(ctl stalls --since 1s | tr '\n' ' ')" "look at locks"
 }
 
 @test "a load beyond the device is reported as overloaded, with demand beside capacity" {

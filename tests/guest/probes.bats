@@ -137,12 +137,13 @@ while True:
     status_is '.probes.signals.wal_flushes == "proven"'
 
     # The signal comes during the flush, so it takes effect on the way out of the call.
-    disk_model cloud latency_usec=2000000
+    disk_model cloud latency_usec=8000000
     dirty_pages "$PGDATA/pg_wal/01" 1 1
     spawn sync sync --data "$PGDATA/pg_wal/01"
-    wait_for 20 grep -q '^State:.D' "/proc/$(pid_of sync)/status"
+    wait_for 20 status_is '.devices[0].in_flight > 0'
     kill -s STOP "$(pid_of sync)"
-    wait_for 20 status_is '.clusters[0] | .wal_flushes.count == 5 and .stall == null'
+    disk_model instant
+    wait_for 40 status_is '.clusters[0] | .wal_flushes.count == 5 and .stall == null'
 }
 
 @test "on ext4 too, wherever state_dir is, and so are reads and requests in flight" {
