@@ -305,7 +305,7 @@ replace_held_file() {
     hold sync release="$LAB/release"
     trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=1
     touch "$LAB/release"
-    wait_for 60 server_said 'PANIC: .*could not fsync file .*Input/output error'
+    wait_for 60 server_said 'PANIC: .*could not fsync file .*\(Input/output\|I/O\) error'
 }
 
 @test "so does the failed fsync of a file that replaced the paced one" {
@@ -313,7 +313,7 @@ replace_held_file() {
     trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=2
     file=$(replace_held_file)
     touch "$LAB/release"
-    wait_for 60 server_said "PANIC: .*could not fsync file \"${file#"$PGDATA"/}\": Input/output error"
+    wait_for 60 server_said "PANIC: .*could not fsync file \"${file#"$PGDATA"/}\": \(Input/output\|I/O\) error"
     reap strace
     grep -F "<$file>) = -1 EIO" <(tr -s ' ' <"$LAB/trace")
 }
