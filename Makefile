@@ -3,9 +3,13 @@ VERSION := 0.1.0
 PREFIX     ?= /usr/local
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),/etc,$(PREFIX)/etc)
 UNITDIR    ?= $(PREFIX)/lib/systemd/system
-PG_CONFIG  ?= pg_config
+# PostgreSQL's own RPMs do not put pg_config on the path.
+PG_CONFIG  ?= $(or $(shell command -v pg_config),$(lastword $(sort $(wildcard /usr/pgsql-??/bin/pg_config))),pg_config)
 CLANG      ?= clang
-BPFTOOL    ?= $(or $(shell command -v bpftool),/usr/sbin/bpftool)
+# Ubuntu's /usr/sbin/bpftool is a wrapper, which fails without the tools of the running kernel.
+BPFTOOL    ?= $(firstword $(wildcard /usr/lib/linux-tools/*/bpftool) $(shell command -v bpftool) /usr/sbin/bpftool)
+# Where `make libbpf` puts a static library, which is then used instead of the system's.
+LIBBPF     ?= build/libbpf
 CFLAGS     ?= -O2 -g -D_FORTIFY_SOURCE=2 -fstack-protector-strong
 LDFLAGS    ?= -Wl,-z,relro,-z,now
 export PG_CONFIG
@@ -18,13 +22,16 @@ MODULE      := build/pg$(PG_MAJOR)/ckptd.so
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
 	-Wmissing-prototypes -Wvla -Wno-unused-parameter $(if $(WERROR),-Werror)
 BASE_FLAGS := -std=gnu11 -D_GNU_SOURCE -DCKPTD_VERSION='"$(VERSION)"' \
-	-DCKPTD_CONFIG='"$(CONFIG_FILE)"' -I. -isystem build/bpf -isystem /usr/include/fuse3
+	-DCKPTD_CONFIG='"$(CONFIG_FILE)"' -I. -isystem build/bpf -isystem $(LIBBPF)/include -isystem /usr/include/fuse3
 BPF_FLAGS = -target bpf -mcpu=v3 -std=gnu11 -O2 -g -Wall $(if $(WERROR),-Werror) \
-	-idirafter /usr/include/$(shell $(CC) -print-multiarch)
+	-fdebug-compilation-dir=. -isystem $(LIBBPF)/include \
+	$(addprefix -idirafter /usr/include/,$(shell $(CC) -print-multiarch))
 SANITIZE := -O1 -g -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all
 
 libs = $(shell pkg-config --libs $(1))
-DAEMON_LIBS = $(call libs,libbpf libseccomp libsystemd inih jansson) -lm -pthread
+STATIC_LIBBPF = $(shell ls $(LIBBPF)/libbpf.a 2>/dev/null)
+DAEMON_LIBS = $(STATIC_LIBBPF) \
+	$(call libs,$(if $(STATIC_LIBBPF),libelf zlib,libbpf) libseccomp libsystemd inih jansson) -lm -pthread
 
 # Each folder uses only those before it. scripts/check-layers has the order.
 SHARED   := $(wildcard base/*.c protocol/*.c)
@@ -38,11 +45,16 @@ SIM      := $(filter-out core/trace/%,$(CORE)) $(wildcard lab/sim/*.c) lab/emudi
 UNIT     := $(wildcard tests/unit/test_*.c)
 FUZZ     := $(wildcard tests/fuzz/fuzz_*.c)
 
-.PHONY: all packages demo bench bench-quick bench-scale test test-quick test-full test-programs fuzzers lint clean FORCE
+.PHONY: all daemon module packages libbpf demo bench bench-quick bench-scale test test-quick test-full test-programs fuzzers lint clean FORCE
 .DELETE_ON_ERROR:
 .SECONDARY:
 
-all: build/ckptd build/ckptctl build/ckptd-exporter $(MODULE)
+all: daemon module
+
+# The probes come first, since they check the tools.
+daemon: build/bpf/probes.skel.h build/ckptd build/ckptctl build/ckptd-exporter
+
+module: $(MODULE)
 
 # The path of the configuration is compiled in, so another PREFIX must rebuild what holds it.
 build/config-path: FORCE
@@ -50,13 +62,18 @@ build/config-path: FORCE
 	@[ "$$(cat $@ 2>/dev/null)" = '$(CONFIG_FILE)' ] || echo '$(CONFIG_FILE)' >$@
 build/obj/daemon/main.o: build/config-path
 
-build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h)
+build/bpf/probes.bpf.o: bpf/probes.bpf.c $(wildcard bpf/*.h) $(STATIC_LIBBPF)
+	@test -n '$(STATIC_LIBBPF)' || pkg-config --atleast-version=1.0 libbpf || { \
+		echo "ckptd needs libbpf 1.0 or later, and found $$(pkg-config --modversion libbpf 2>/dev/null || echo none)." \
+		'Try `sudo make packages`. If the distribution has none so new, run `make libbpf`.' >&2; exit 1; }
+	@test "$$($(CLANG) -dumpversion | cut -d . -f 1)" -ge 12 2>/dev/null || { \
+		echo 'The probes need clang 12 or later, which $(CLANG) is not.' \
+		'Try `sudo make packages`, or name another, as in `make CLANG=clang-13`.' >&2; exit 1; }
 	@mkdir -p $(@D)
-	$(CLANG) $(BPF_FLAGS) -c -o $@.unlinked $<
-	$(BPFTOOL) gen object $@ $@.unlinked
+	$(CLANG) $(BPF_FLAGS) -c -o $@ $<
 
 build/bpf/probes.skel.h: build/bpf/probes.bpf.o
-	$(BPFTOOL) gen skeleton $< name probes_bpf >$@
+	$(BPFTOOL) gen skeleton $< >$@
 $(foreach kind,obj sanitized fuzz,$(addprefix build/$(kind)/daemon/host/,probes.o probes_maps.o probes_timers.o selftest.o)): \
 	 build/bpf/probes.skel.h
 
@@ -134,6 +151,9 @@ BUILD_QUIETLY = echo Building && $(MAKE) --silent --no-print-directory -j$$(npro
 packages:
 	@scripts/need-packages build
 
+libbpf:
+	@CC='$(CC)' scripts/build-libbpf '$(LIBBPF)' $(LIBBPF_SOURCE)
+
 demo:
 	@scripts/need-packages build demo
 	@$(BUILD_QUIETLY) all build/emudisk
@@ -170,8 +190,8 @@ build/guest/runc:
 	@scripts/fetch-runc $@
 
 test-full:
-	@scripts/need-packages build demo test full deb
-	@$(BUILD_QUIETLY) test-programs fuzzers deb build/guest/tools build/guest/runc
+	@scripts/need-packages build demo test full deb rpm
+	@$(BUILD_QUIETLY) test-programs fuzzers deb rpm build/guest/tools build/guest/runc
 	@tests/run unit sim e2e guest full servers full-guest later-kernel far-kernels
 
 lint: build/bpf/probes.skel.h

@@ -12,11 +12,16 @@ UNITS    := $(wildcard systemd/*.service)
 # Each unit but the daemon's runs the program of its own name.
 PROGRAMS := build/ckptctl $(patsubst systemd/%.service,build/%,$(wildcard systemd/ckptd-*.service))
 MANUALS  := $(patsubst %.scd,build/%,$(wildcard man/*.scd))
+# The manual links to these.
+EXAMPLES := $(foreach folder,$(wildcard contrib deploy),$(shell find $(folder) -type f))
 RELEASE  := ckptd-$(VERSION)
 
-.PHONY: install install-daemon install-module uninstall dist deb
+# Who answers for the packages, as "Name <address>". The project has no address of its own.
+export PACKAGER
 
-all: $(MANUALS)
+.PHONY: install install-daemon install-module uninstall dist deb rpm
+
+daemon: $(MANUALS)
 
 build/man/%: man/%.scd
 	@mkdir -p $(@D)
@@ -39,7 +44,8 @@ $(call into,$(1),755,build/ckptd,$(PREFIX)/sbin)
 $(call into,$(1),755,$(PROGRAMS),$(PREFIX)/bin)
 $(call into,$(1),644,$(UNITS),$(UNITDIR))
 $(call $(1),644,systemd/ckptd.sysusers,$(PREFIX)/lib/sysusers.d/ckptd.conf)
-$(call into,$(1),644,README.md CHANGELOG.md CONTRIBUTING.md LICENSE,$(DOCDIR))
+$(call into,$(1),644,README.md CHANGELOG.md CONTRIBUTING.md LICENSE $(wildcard $(LIBBPF)/LICENSE.*),$(DOCDIR))
+$(foreach path,$(EXAMPLES),$(call $(1),644,$(path),$(DOCDIR)/$(path)))
 $(call into,$(1),644,$(wildcard docs/*.*),$(DOCDIR)/docs)
 $(call into,$(1),644,$(wildcard docs/contributing/*),$(DOCDIR)/docs/contributing)
 $(call into,$(1),644,$(wildcard tools/dashboards/*),$(SHAREDIR))
@@ -51,7 +57,7 @@ endef
 
 install: install-daemon install-module
 
-install-daemon: build/ckptd $(PROGRAMS) $(MANUALS)
+install-daemon: daemon
 	$(call shipped,put)
 	sed -i 's|/usr/local|$(PREFIX)|' $(foreach unit,$(notdir $(UNITS)),'$(DESTDIR)$(UNITDIR)/$(unit)')
 	sed -i 's|/etc/ckptd|$(SYSCONFDIR)/ckptd|g' '$(DESTDIR)$(MANDIR)/man8/ckptd.8' \
@@ -69,7 +75,7 @@ install-module: $(MODULE)
 # A configuration that was edited stays, and so do drop-in files, the user and the state directory.
 uninstall:
 ifeq ($(DESTDIR),)
-	@debian/warn-if-preloaded '$(PG_MAJOR)' "$$($(PG_CONFIG) --bindir)/postgres" '$(PKGLIBDIR)/ckptd.so'
+	@scripts/warn-if-preloaded '$(PG_MAJOR)' "$$($(PG_CONFIG) --bindir)/postgres" '$(PKGLIBDIR)/ckptd.so'
 	@echo 'A cluster that still has ckptd in shared_preload_libraries will not start again.'
 endif
 	$(call shipped,remove)
@@ -107,7 +113,38 @@ deb: dist
 	rm -rf build/deb
 	mkdir build/deb
 	tar --extract --file=build/$(RELEASE).tar.gz --directory=build/deb
+	test -z "$$PACKAGER" || perl -pi -e 's/^(Maintainer:| --) \KThe ckptd developers <>/$$ENV{PACKAGER}/' \
+		build/deb/$(RELEASE)/debian/control.in build/deb/$(RELEASE)/debian/changelog
 	cd build/deb/$(RELEASE) && unset MAKEFLAGS MFLAGS MAKELEVEL && \
 		PG_SUPPORTED_VERSIONS='$(strip $(DEB_MAJORS))' pg_buildext updatecontrol && \
-		dpkg-buildpackage --no-sign
+		LIBBPF='$(abspath $(LIBBPF))' dpkg-buildpackage --no-sign \
+			$(if $(STATIC_LIBBPF),--build-profiles=pkg.ckptd.static-libbpf)
 	rm -rf build/deb/$(RELEASE)
+
+# The servers from PostgreSQL's own RPMs whose headers are installed, or else that of PG_CONFIG.
+RPM_MAJORS ?= $(or $(patsubst /usr/pgsql-%/include/server/postgres.h,%,\
+	$(wildcard /usr/pgsql-??/include/server/postgres.h)),$(PG_MAJOR))
+rpm_pg_config = $(or $(wildcard /usr/pgsql-$(1)/bin/pg_config),$(if $(filter $(1),$(PG_MAJOR)),$(PG_CONFIG)),\
+	$(error PostgreSQL $(1) is neither in /usr/pgsql-$(1) nor the server of PG_CONFIG))
+
+# Where rpm did not install the system, it knows of no package, and could find no dependency.
+RPMBUILD = unset MAKEFLAGS MFLAGS MAKELEVEL && rpmbuild -ba --define '_topdir $(CURDIR)/build/rpm/work' \
+	--define '_sourcedir $(CURDIR)/build' --define '_rpmdir $(CURDIR)/build/rpm' \
+	--define '_srcrpmdir $(CURDIR)/build/rpm' --define '_build_name_fmt %%{NAME}-%%{VERSION}-%%{RELEASE}.%%{ARCH}.rpm' \
+	--define "packager $${PACKAGER:-The ckptd developers}" $$(rpm --quiet --query rpm || echo --nodeps)
+
+define module_rpm
+sed 's/PGVERSION/$(1)/' rpm/module.spec.in >build/rpm/work/ckptd_$(1).spec
+$(RPMBUILD) --define 'pg_config $(call rpm_pg_config,$(1))' build/rpm/work/ckptd_$(1).spec
+
+endef
+
+rpm: dist
+	@command -v rpmbuild >/dev/null || { echo 'There is no rpmbuild; try: sudo scripts/need-packages rpm'; exit 1; }
+	@test -n '$(strip $(RPM_MAJORS))' || { echo 'No postgresqlNN-devel is installed; try: sudo make packages'; exit 1; }
+	@! grep -L '^Version: *$(VERSION)$$' rpm/*.spec* | sed 's/$$/ needs the version $(VERSION)/' | grep .
+	rm -rf build/rpm
+	mkdir -p build/rpm/work
+	$(RPMBUILD) rpm/ckptd.spec
+	$(foreach major,$(RPM_MAJORS),$(call module_rpm,$(major)))
+	rm -rf build/rpm/work

@@ -2,22 +2,16 @@
 # The Debian packages from install to purge, beside a running server. `make deb` builds them.
 
 load ../helpers
+load installed
 
 MODULE_PACKAGE=postgresql-$PG_MAJOR-ckptd
-
-ctl() {
-    ckptctl "$@"
-}
 
 setup_file() {
     compgen -G "$BUILD/deb/ckptd_*.deb" >/dev/null || fail "There are no packages. Run: make deb"
     # A container's /usr has a policy that keeps packages from starting services. A server has none,
     # and with one these tests would prove nothing. Only the guest's overlay is changed.
     rm -f /usr/sbin/policy-rc.d
-    # What earlier tests have installed by hand would stand in for the package's files.
-    make --silent uninstall
-    rm -rf /run/systemd/system/ckptd* /etc/ckptd /var/lib/ckptd
-    systemctl daemon-reload
+    forget_ckptd
 }
 
 setup() {
@@ -25,11 +19,7 @@ setup() {
 }
 
 teardown() {
-    if [[ -z ${BATS_TEST_COMPLETED:-} ]]; then
-        ctl status || true
-        journalctl --unit=ckptd --lines=20
-        tail -n 20 "$LAB/pg/server.log" || true
-    fi
+    explain_failure
     dpkg --purge ckptd "$MODULE_PACKAGE" &>/dev/null
     rm -rf /etc/ckptd /etc/postgresql
     lab_close
@@ -51,18 +41,6 @@ repack() {
     dpkg-deb -Znone --build "$LAB/$1" "$LAB/$1_next.deb"
 }
 
-# units_are PROPERTY VALUE: of every unit that the package has.
-units_are() {
-    local values
-    values=$(basename --multiple "$LAB_TREE"/systemd/*.service |
-        xargs systemctl show --value -p "$1" | sort -u | xargs)
-    [[ $values == "$2" ]] || fail "$1 is \"$values\", not \"$2\""
-}
-
-daemon_pid() {
-    systemctl show --value -p MainPID ckptd
-}
-
 server_pids() {
     head -n 1 "$PGDATA/postmaster.pid"
     sql "SELECT pid FROM pg_stat_activity WHERE backend_type ~ 'checkpointer|writer' ORDER BY 1"
@@ -73,6 +51,11 @@ debian_cluster() {
     local directory=/etc/postgresql/$PG_MAJOR/$1
     install -d -o postgres -g postgres "$directory" "$LAB/$1"
     printf '%s\n' "data_directory = '$LAB/$1'" "${@:2}" >"$directory/postgresql.conf"
+}
+
+@test "installed from the Debian packages, it paces a checkpoint" {
+    install_from "$BUILD/deb" ckptd "$MODULE_PACKAGE"
+    paces_a_checkpoint
 }
 
 @test "PostgreSQL does not notice an install, an upgrade during a checkpoint, a removal or a purge" {

@@ -1,7 +1,8 @@
 #!/usr/bin/env bats
-# Building and installing from a clone and from the tarball, and what lintian makes of the packages.
+# Building and installing from a clone and from the tarball, and what the linters make of the packages.
 
 load ../helpers
+load install
 
 setup() {
     lab_open
@@ -38,6 +39,7 @@ installation_works() {
         grep -q '^\.TH' "$prefix/share/man/man${page##*.}/$page"
     done
     grep -F "$prefix/etc/ckptd/" "$prefix/share/man/man5/ckptd.ini.5"
+    links_resolve "$prefix/share/doc/ckptd"
 
     cluster_copy "$TEST_TEMPLATE" "$LAB/data"
     cluster_set "dynamic_library_path = '$LAB/stage$("${PG_CONFIG:-pg_config}" --pkglibdir)'" \
@@ -74,8 +76,44 @@ installation_works() {
     installation_works
 }
 
-@test "lintian has no error or warning for the packages, and none is overridden" {
-    make --silent -C "$LAB_TREE" deb >"$LAB/deb.log" 2>&1
+@test "installed from a git URL, it paces a checkpoint" {
+    [[ -e $LAB_TREE/.git ]] || skip "this tree is not a git checkout"
+    git clone --quiet "file://$LAB_TREE" "$LAB/clone"
+    make --silent -C "$LAB/clone" -j2
+    paces_in_guest "$LAB/clone" "make --silent install"
+}
+
+@test "lintian misses only an address in the packages, and none of its checks is overridden" {
+    make --silent -C "$LAB_TREE" deb PACKAGER= >"$LAB/deb.log" 2>&1
     compgen -G "$BUILD/deb/postgresql-*-ckptd_*.deb"
-    lintian --allow-root --no-cfg --no-override --fail-on error,warning "$BUILD"/deb/*.changes
+    lintian --allow-root --no-cfg --no-override --fail-on error,warning \
+        --suppress-tags malformed-contact,bogus-mail-host-in-debian-changelog "$BUILD"/deb/*.changes
+    run -1 grep @ "$BUILD"/deb/*.{changes,dsc}
+
+    dpkg-deb --extract "$BUILD"/deb/ckptd_*.deb "$LAB/root"
+    links_resolve "$LAB/root/usr/share/doc/ckptd"
+}
+
+@test "rpmlint finds nothing in the RPMs, which are laid out as PostgreSQL's own" {
+    make --silent -C "$LAB_TREE" rpm PACKAGER= >"$LAB/rpm.log" 2>&1
+    # One at a time, or rpmlint takes two sources for one with two specs.
+    for package in "$BUILD"/rpm/*.rpm; do
+        rpmlint --strict --config "$LAB_TREE/rpm/rpmlint.toml" "$package"
+        [[ $(rpm --query --package --info --changelog "$package") != *@* ]]
+    done
+
+    module=("$BUILD/rpm/ckptd_$PG_MAJOR"-*."$(uname -m)".rpm)
+    rpm --query --package --requires "${module[@]}" | grep -x "postgresql$PG_MAJOR-server"
+    same_lines <(rpm --query --package --list "${module[@]}" | grep ^/usr/pgsql-) - <<END
+/usr/pgsql-$PG_MAJOR/lib/ckptd.so
+/usr/pgsql-$PG_MAJOR/share/extension/ckptd--1.sql
+/usr/pgsql-$PG_MAJOR/share/extension/ckptd.control
+END
+
+    mkdir "$LAB/root"
+    rpm2cpio "$BUILD"/rpm/ckptd-*."$(uname -m)".rpm | cpio --quiet --extract --make-directories -D "$LAB/root"
+    links_resolve "$LAB/root/usr/share/doc/ckptd"
+    for program in "$LAB"/root/usr/*bin/*; do
+        compgen -G "$LAB/root/usr/share/man/man?/${program##*/}.?.gz"
+    done
 }
