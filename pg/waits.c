@@ -174,7 +174,8 @@ bool waits_sample(uint64_t interval_usec, uint64_t target_usec)
             (session->is_job && !IS_COMMITTING(proc)))
             continue;
         stuck[kind]++;
-        if (usec > totals->longest_usec) {
+        /* Of those first seen together, one that waits while it is parsed has no query id yet. */
+        if (usec > totals->longest_usec || (usec == totals->longest_usec && !totals->query_id)) {
             const volatile PgBackendStatus *status = status_of(proc);
             totals->longest_usec = usec;
             totals->query_id = status ? (uint64_t)status->st_query_id : 0;
