@@ -1,7 +1,7 @@
 PG_CONFIG ?= pg_config
 
 # The module leans on the checkpointer's internals, which any major may change: see server.h.
-KNOWN_MAJORS = 14 15 16 17 18
+KNOWN_MAJORS = 14 15 16 17 18 19
 MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 
 MODULE_big = ckptd

@@ -20,7 +20,7 @@ uint32_t checkpoint_unwritten_buffers(void)
     uint32_t count = 0;
 
     for (int i = 0; i < NBuffers; i++)
-        count += (pg_atomic_read_u32(&GetBufferDescriptor(i)->state) & BM_CHECKPOINT_NEEDED) != 0;
+        count += (STATE_OF_BUFFER(GetBufferDescriptor(i)) & BM_CHECKPOINT_NEEDED) != 0;
     return count;
 }
 

@@ -132,7 +132,7 @@ static void install_hooks(void)
         {"time", hook_time},
     };
 
-    if (!requests_shared_state_is_sane()) {
+    if (!requests_find_shared_state()) {
         ereport(LOG, errmsg("ckptd stays passive: the checkpointer's shared memory is not laid out "
                             "as expected"));
     } else if (!shutdown_is_watched()) {
@@ -158,7 +158,9 @@ static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity,
         if (MyBackendType == B_BG_WRITER)
             bgwriter_hook();
         if (MyBackendType == B_CHECKPOINTER) {
+            uint32 wait_event = *my_wait_event_info; /* a wait for a lock would clear it */
             install_hooks();
+            pgstat_report_wait_start(wait_event);
             errno = EINTR; /* the caller tries again, through the hook */
             return -1;
         }

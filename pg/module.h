@@ -99,10 +99,9 @@ enum haste {
     HASTE_OF_OTHERS /* or that cannot be ruled out */
 };
 
-void requests_find_shared_state(void);
-bool requests_shared_state_is_sane(void);
-void requests_watch_statements(void); /* in the postmaster, whose children inherit that */
-bool requests_look(void);             /* true if no request is being served */
+bool requests_find_shared_state(void); /* in the checkpointer; false if it looks wrong */
+void requests_watch_statements(void);  /* in the postmaster, whose children inherit that */
+bool requests_look(void);              /* true if no request is being served */
 enum haste requests_running_haste(void);
 enum haste requests_queued_haste(void); /* PostgreSQL hurries the running one for that too */
 void requests_describe_finished(struct pace_summary *summary);

@@ -14,6 +14,7 @@
 #include "tcop/utility.h"
 
 #include "module.h"
+#include "server.h"
 
 /* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
 struct checkpointer_shared {
@@ -43,17 +44,12 @@ static struct {
 static ProcessUtility_hook_type next_utility_hook;
 static int own_statements; /* this backend's share of the count */
 
-void requests_find_shared_state(void)
+bool requests_find_shared_state(void)
 {
     bool found;
-    void *address = ShmemInitStruct("Checkpointer Data", CheckpointerShmemSize(), &found);
 
-    shared = found ? address : NULL;
-}
-
-bool requests_shared_state_is_sane(void)
-{
-    return shared && shared->checkpointer_pid == MyProcPid &&
+    shared = ShmemInitStruct("Checkpointer Data", CHECKPOINTER_SHARED_BYTES, &found);
+    return found && shared->checkpointer_pid == MyProcPid &&
            (unsigned)shared->ckpt_started - (unsigned)shared->ckpt_done <= 1 &&
            (unsigned)shared->ckpt_flags < 2 * CHECKPOINT_CAUSE_TIME;
 }
@@ -123,7 +119,7 @@ bool requests_look(void)
         /* A statement may have got its flags in between the last look and the start. */
         seen.taken = seen.queued;
         seen.taken.by_statement |= now.by_statement;
-    } else if (seen.queued.flags & CHECKPOINT_IMMEDIATE) {
+    } else if (seen.queued.flags & CHECKPOINT_FAST) {
         /* One that is cancelled leaves its flags behind. */
         now.by_statement |= seen.queued.by_statement;
     }
@@ -146,7 +142,7 @@ static enum haste haste_of(struct request request)
 {
     if (!request.is_known || request.by_statement || checkpoint_may_be_critical())
         return HASTE_OF_OTHERS;
-    if (!(request.flags & CHECKPOINT_IMMEDIATE))
+    if (!(request.flags & CHECKPOINT_FAST))
         return HASTE_NONE;
     return requester_of(request) == PACE_BY_BACKUP ? HASTE_OF_BACKUP : HASTE_OF_OTHERS;
 }
@@ -160,7 +156,7 @@ enum haste requests_running_haste(void)
 enum haste requests_queued_haste(void)
 {
     requests_look();
-    return seen.queued.flags & CHECKPOINT_IMMEDIATE ? haste_of(seen.queued) : HASTE_NONE;
+    return seen.queued.flags & CHECKPOINT_FAST ? haste_of(seen.queued) : HASTE_NONE;
 }
 
 static enum pace_cause cause_of(struct request request)
@@ -169,7 +165,7 @@ static enum pace_cause cause_of(struct request request)
         return PACE_CAUSE_UNKNOWN;
     if (request.flags & CHECKPOINT_END_OF_RECOVERY)
         return PACE_CAUSE_RECOVERY;
-    if (request.flags & CHECKPOINT_IMMEDIATE)
+    if (request.flags & CHECKPOINT_FAST)
         return PACE_CAUSE_IMMEDIATE;
     if (request.flags & CHECKPOINT_CAUSE_XLOG)
         return PACE_CAUSE_WAL;

@@ -1,5 +1,5 @@
 /*
- * What differs between PostgreSQL 14 and 18. Before adding a major to KNOWN_MAJORS in the Makefile,
+ * What differs between PostgreSQL 14 and 19. Before adding a major to KNOWN_MAJORS in the Makefile,
  * check these in its source, since the compiler cannot:
  *
  *   checkpointer.c  the head of CheckpointerShmemStruct, the signal for a shutdown, that it calls
@@ -12,6 +12,9 @@
  *   proc.c          that the clients' PGPROCs come first, and how each finds its status
  *   sync.c          that requests may be absorbed just before a file's fsync
  *   auxprocess.c    when PostmasterContext is deleted
+ *   pqsignal.c      that it sets a handler by sigaction()
+ *
+ * The daemon has the layout of pg_control, in daemon/host/pg_control.c.
  */
 #pragma once
 
@@ -71,6 +74,15 @@
 #define PRIVATE_SHUTDOWN_SIGNAL SIGINT
 #else
 #define PRIVATE_SHUTDOWN_SIGNAL 0
+#endif
+
+#if PG_VERSION_NUM >= 190000
+#define CHECKPOINTER_SHARED_BYTES ((Size)SHMEM_ATTACH_UNKNOWN_SIZE)
+#define STATE_OF_BUFFER(buffer)   pg_atomic_read_u64(&(buffer)->state)
+#else
+#define CHECKPOINTER_SHARED_BYTES CheckpointerShmemSize()
+#define STATE_OF_BUFFER(buffer)   pg_atomic_read_u32(&(buffer)->state)
+#define CHECKPOINT_FAST           CHECKPOINT_IMMEDIATE
 #endif
 
 /* Does debug_io_direct include data? It cannot change while the server runs. */

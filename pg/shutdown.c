@@ -6,25 +6,29 @@
 #include "module.h"
 #include "server.h"
 
-static void (*server_handler)(int);
+static struct sigaction server_action;
 static volatile sig_atomic_t was_signalled;
 
-static void on_shutdown_signal(int number)
+static void on_shutdown_signal(int number, siginfo_t *sender, void *context)
 {
     was_signalled = true;
-    server_handler(number);
+    if (server_action.sa_flags & SA_SIGINFO)
+        server_action.sa_sigaction(number, sender, context);
+    else
+        server_action.sa_handler(number);
 }
 
 /* The handler is chained as it is set, with signals still blocked. Any later could miss one. */
 static int hook_sigaction(int number, const struct sigaction *action, struct sigaction *previous)
 {
-    if (number != PRIVATE_SHUTDOWN_SIGNAL || !action || (action->sa_flags & SA_SIGINFO) ||
-        action->sa_handler == SIG_IGN || action->sa_handler == SIG_DFL)
+    if (number != PRIVATE_SHUTDOWN_SIGNAL || !action || action->sa_handler == SIG_IGN ||
+        action->sa_handler == SIG_DFL)
         return sigaction(number, action, previous);
 
     struct sigaction chained = *action;
-    server_handler = action->sa_handler;
-    chained.sa_handler = on_shutdown_signal;
+    server_action = *action;
+    chained.sa_flags |= SA_SIGINFO;
+    chained.sa_sigaction = on_shutdown_signal;
     redirect_imports(&(struct redirection){"sigaction", sigaction}, 1);
     return sigaction(number, &chained, previous);
 }
@@ -40,7 +44,7 @@ bool shutdown_is_watched(void)
     struct sigaction action;
 
     return !PRIVATE_SHUTDOWN_SIGNAL || (sigaction(PRIVATE_SHUTDOWN_SIGNAL, NULL, &action) == 0 &&
-                                        action.sa_handler == on_shutdown_signal);
+                                        action.sa_sigaction == on_shutdown_signal);
 }
 
 bool shutdown_is_requested(void)

@@ -26,7 +26,6 @@ static void on_shmem_startup(void)
 {
     if (next_shmem_startup_hook)
         next_shmem_startup_hook();
-    requests_find_shared_state();
     shared_find_memory();
 }
 

@@ -77,6 +77,15 @@ static void finish_poll(void *job)
     struct cluster *cluster = poll->watch->cluster;
 
     poll->watch->polled_usec = 0;
+    if (cluster && poll->control.unknown_version && !cluster->has_told_of_version) {
+        cluster->has_told_of_version = true;
+        log_at(LOG_WARNING,
+               "cluster \"%s\" has a pg_control of version %u, and ckptd knows only those "
+               "of " PG_CONTROL_SERVERS
+               "; it is watched, but its checkpoints and its role are not read "
+               "from that file; upgrade ckptd",
+               cluster->name, poll->control.unknown_version);
+    }
     if (cluster && poll->control.changed_usec)
         poll->handler(poll->context, cluster, &poll->control);
     watch_release(poll->watch);

@@ -20,6 +20,7 @@ struct cluster {
         shared[MAX_DIRECTORIES]; /* its tablespaces that another cluster has the watch of */
     size_t shared_count;
     char *problem;
+    bool has_told_of_version;              /* that of a pg_control which is unknown */
     pid_t checkpointer_pid;                /* zero if none is known to run */
     char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
     struct dirty_memory cgroup_memory;     /* as of the last snapshot */

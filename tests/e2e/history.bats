@@ -110,6 +110,28 @@ for row, record in zip(rows, records):
     daemon_stop
 }
 
+@test "the start of a checkpoint is read from pg_control as the server reads it" {
+    daemon_start
+    cluster_start
+    wait_for 30 status_is '.clusters[0].role == "primary"'
+    sql CHECKPOINT
+    start=$(sql "SELECT extract(epoch FROM checkpoint_time)::int8 FROM pg_control_checkpoint()")
+    wait_for 30 history_is "last.start_usec == $start * 1e6"
+}
+
+@test "a pg_control of an unknown version gets one line, and its cluster is still watched" {
+    printf '\x34\x08' | dd of="$PGDATA/global/pg_control" bs=1 seek=8 conv=notrunc status=none
+    daemon_start
+    wait_for 30 grep -q 'cluster "lab" has a pg_control of version 2100' "$LAB/ckptd.log"
+    trace "$(pid_of ckptd)" --trace=pread64 --trace-path="$PGDATA/global/pg_control"
+    has_read_again() { (($(grep -c pread64 "$LAB/trace") > 4)); }
+    wait_for 30 has_read_again
+    reap strace
+    (($(grep -c pg_control "$LAB/ckptd.log") == 1))
+    status_is '.clusters[0] | .role == null and (.directories | length == 2)'
+    daemon_stop
+}
+
 @test "doctor reads the settings as the server would, and gives a fix with each finding" {
     echo "backend_flush_after = 256kB" >"$PGDATA/more.conf"
     cluster_set "include 'more.conf'" "checkpoint_flush_after = 256kB"

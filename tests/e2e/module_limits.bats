@@ -153,6 +153,18 @@ END
     [[ ! -s $LAB/script.log ]]
 }
 
+@test "built for a major that is newer than it knows, the module says so once and does nothing" {
+    mkdir "$LAB/newer"
+    make --silent -C "$LAB/newer" -f "$LAB_TREE/pg/Makefile" KNOWN_MAJORS=$((PG_MAJOR - 1)) WERROR=1
+    install "$LAB/newer/ckptd.so" "$LAB/lib"
+    cluster_start
+    sql CHECKPOINT
+    [[ $(sql "SELECT count(*) FROM pg_shmem_allocations WHERE name = 'ckptd'") == 0 ]]
+    cluster_stop
+    (($(times_said 'LOG: *ckptd') == 1))
+    server_said "LOG: *ckptd stays passive: it does not know PostgreSQL $PG_MAJOR"
+}
+
 @test "with direct I/O the module says so, never waits and changes no nap" {
     ((PG_MAJOR >= 16)) || skip "debug_io_direct came with PostgreSQL 16"
     cluster_set "debug_io_direct = data" "checkpoint_timeout = 30s" \

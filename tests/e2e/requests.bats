@@ -68,6 +68,16 @@ was_not_paced() {
     was_not_paced
 }
 
+@test "a CHECKPOINT that asks to be spread is paced, and one that asks to be fast frees it" {
+    ((PG_MAJOR >= 19)) || skip "CHECKPOINT has had options since PostgreSQL 19"
+    script sync_waits=-1
+    dirty_buffers
+    spawn backup sql "CHECKPOINT (MODE SPREAD)"
+    wait_for 60 reported '.[-1].question == "sync" and .[-1].sync_delay_usec > 3e5'
+    sql "CHECKPOINT (MODE FAST, FLUSH_UNLOGGED)"
+    wait_for 20 checkpoint_is_over
+}
+
 @test "CHECKPOINT, DROP DATABASE and a shutdown each free a backup's checkpoint" {
     script
     sql "CREATE DATABASE other"

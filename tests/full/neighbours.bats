@@ -66,17 +66,18 @@ stays_passive() {
     configure
     # The third word counts the checkpoints begun. The server itself only looks for a change in it.
     cc -shared -fPIC -D_GNU_SOURCE -I "$("${PG_CONFIG:-pg_config}" --includedir-server)" \
-        -idirafter "$LAB_TREE/pg/fallback" -o "$LAB/lib/skew.so" -x c - <<'END'
+        -iquote "$LAB_TREE" -idirafter "$LAB_TREE/pg/fallback" -o "$LAB/lib/skew.so" -x c - <<'END'
 #include "postgres.h"
 #include "fmgr.h"
 #include "postmaster/bgwriter.h"
 #include "storage/ipc.h"
 #include "storage/shmem.h"
+#include "pg/server.h"
 PG_MODULE_MAGIC;
 static void skew(void)
 {
     bool found;
-    ((int *)ShmemInitStruct("Checkpointer Data", CheckpointerShmemSize(), &found))[2] = 1000;
+    ((int *)ShmemInitStruct("Checkpointer Data", CHECKPOINTER_SHARED_BYTES, &found))[2] = 1000;
 }
 void _PG_init(void) { shmem_startup_hook = skew; }
 END
