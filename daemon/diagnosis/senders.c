@@ -32,9 +32,19 @@ static bool is_kernel(const struct sender *sender)
            is_named(sender, "kcompactd");
 }
 
-static bool is_postgres(const struct sender *sender)
+/* An unusual name counts only for the cluster that has it, so none can mislead about another. */
+static bool is_named_like(const struct sender *sender, const struct cluster *cluster)
 {
-    return strcmp(sender->name, "postgres") == 0 || strcmp(sender->name, "postmaster") == 0;
+    return is_usual_server_name(sender->name) ||
+           (cluster && *cluster->program && strcmp(sender->name, cluster->program) == 0);
+}
+
+static bool is_named_like_any(const struct sender *sender, const struct inventory *inventory)
+{
+    FOR_EACH_CLUSTER (cluster, &inventory->clusters)
+        if (is_named_like(sender, cluster))
+            return true;
+    return false;
 }
 
 static bool did(const struct sender *sender, const struct device *device, enum deed deed)
@@ -56,20 +66,35 @@ static const struct cluster *cluster_at(const struct inventory *inventory, struc
     return NULL;
 }
 
+/* The watched cluster that it works for, if that is known. */
+static const struct cluster *owner_of(const struct senders *senders, const struct sender *sender)
+{
+    const struct watch *watch = inventory_find_watch(senders->inventory, sender->watch);
+
+    return watch ? watch->cluster : cluster_at(senders->inventory, home_of(senders, sender));
+}
+
+static bool is_postgres(const struct senders *senders, const struct sender *sender)
+{
+    return is_named_like(sender, owner_of(senders, sender));
+}
+
 /* A process of PostgreSQL's is taken for a watched cluster's until it is known to be no such. */
-static bool is_stranger(const struct senders *senders, const struct sender *sender)
+static bool is_stranger(const struct senders *senders, const struct sender *sender,
+                        const struct cluster *cluster)
 {
     struct file_id home = home_of(senders, sender);
 
-    return !is_postgres(sender) || (home.inode && !cluster_at(senders->inventory, home));
+    return !(is_named_like(sender, cluster) || is_postgres(senders, sender)) ||
+           (home.inode && !cluster_at(senders->inventory, home));
 }
 
-static struct party party_of(const struct sender *sender)
+static struct party party_of(const struct senders *senders, const struct sender *sender)
 {
     struct party party = {.weight = work_cost(sender->work), .pid = (uint32_t)sender->process};
 
     snprintf(party.name, sizeof(party.name), "%s", sender->name);
-    if (is_postgres(sender)) {
+    if (is_postgres(senders, sender)) {
         snprintf(party.type, sizeof(party.type), "%s", process_backend_type(sender->process));
         process_read_directory(sender->process, party.path, sizeof(party.path));
     }
@@ -82,7 +107,7 @@ static bool writes_for_top_dirtier(const struct senders *senders, const struct s
 {
     return did(sender, device, DEED_WRITE) && !sender->watch.inode &&
            (is_kernel(sender) || (strcmp(sender->name, device->top_dirtier->party.name) == 0 &&
-                                  is_stranger(senders, sender)));
+                                  is_stranger(senders, sender, NULL)));
 }
 
 static void follow_top_dirtier(struct device *device, const struct senders *senders)
@@ -96,9 +121,9 @@ static void follow_top_dirtier(struct device *device, const struct senders *send
         if (strcmp(s->name, top->party.name) == 0) {
             top->dirty_bytes += (double)s->work.bytes;
             if (work_cost(s->work) > top->party.weight)
-                top->party = party_of(s);
+                top->party = party_of(senders, s);
         } else if ((double)s->work.bytes > top->dirty_bytes) {
-            top->party = party_of(s);
+            top->party = party_of(senders, s);
             top->dirty_bytes = (double)s->work.bytes;
         }
     }
@@ -118,7 +143,8 @@ struct senders senders_take(const struct inventory *inventory)
     senders.homes = must(calloc(senders.count + 1, sizeof(*senders.homes)));
     for (size_t i = 0; i < senders.count; i++) {
         const struct sender *sender = &senders.all[i];
-        if (is_postgres(sender) && !sender->watch.inode && work_cost(sender->work) >= TELLING_COST)
+        if (!sender->watch.inode && work_cost(sender->work) >= TELLING_COST &&
+            is_named_like_any(sender, inventory))
             working_directory_of(sender->process, &senders.homes[i]);
     }
     FOR_EACH_DEVICE (device, &inventory->devices)
@@ -130,14 +156,6 @@ void senders_free(struct senders *senders)
 {
     free(senders->all);
     free(senders->homes);
-}
-
-/* The watched cluster that it works for, if that is known. */
-static const struct cluster *owner_of(const struct senders *senders, const struct sender *sender)
-{
-    const struct watch *watch = inventory_find_watch(senders->inventory, sender->watch);
-
-    return watch ? watch->cluster : cluster_at(senders->inventory, home_of(senders, sender));
 }
 
 static bool is_for_top_dirtier(const struct senders *senders, const struct sender *sender,
@@ -167,7 +185,7 @@ static enum source source_of(const struct senders *senders, const struct sender 
         return is_journal(sender) && !is_data ? SOURCE_WAL : SOURCE_FLUSHER;
     if (is_data && sender->process == getpid())
         return SOURCE_DRAIN;
-    if (is_stranger(senders, sender) || (owner && owner != cluster))
+    if (is_stranger(senders, sender, cluster) || (owner && owner != cluster))
         return SOURCE_OTHER;
     if (is_data && sender->process == cluster->checkpointer_pid)
         return is_between_checkpoints(cluster) ? SOURCE_DRAIN : SOURCE_CHECKPOINT;
@@ -177,9 +195,9 @@ static enum source source_of(const struct senders *senders, const struct sender 
 static struct party other_party(const struct senders *senders, const struct sender *sender,
                                 const struct device *device)
 {
-    const struct cluster *owner = is_postgres(sender) ? owner_of(senders, sender) : NULL;
-    struct party party =
-        is_for_top_dirtier(senders, sender, device) ? device->top_dirtier->party : party_of(sender);
+    const struct cluster *owner = is_postgres(senders, sender) ? owner_of(senders, sender) : NULL;
+    struct party party = is_for_top_dirtier(senders, sender, device) ? device->top_dirtier->party
+                                                                     : party_of(senders, sender);
 
     party.weight = work_cost(sender->work);
     if (owner)

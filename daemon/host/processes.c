@@ -13,22 +13,40 @@
 
 #define TITLE_BYTES 256
 
-/* /proc/PID/stat begins "PID (name) state PARENT group session terminal group FLAGS". */
-static bool read_postgres(pid_t pid, struct process *process)
+/* A checkpointer and a background writer. Few other programs have even one such child. */
+#define MIN_CHILDREN 2
+
+bool is_usual_server_name(const char *name)
+{
+    return strcmp(name, "postgres") == 0 || strcmp(name, "postmaster") == 0;
+}
+
+/* /proc/PID/stat begins "PID (name) state PARENT group SESSION terminal group FLAGS". */
+static bool read_process(pid_t pid, struct process *process)
 {
     char path[32], text[192];
     long field[6];
 
     snprintf(path, sizeof(path), "/proc/%d/stat", pid);
     read_text(AT_FDCWD, path, text, sizeof(text));
-    char *name = strchr(text, '('), *next = strrchr(text, ')');
-    if (!name || !next || strlen(next) < strlen(") S 1"))
+    char *name = strchr(text, '('), *name_end = strrchr(text, ')');
+    if (!name || !name_end || name_end < name || strlen(name_end) < strlen(") S 1"))
         return false;
-    next += strlen(") S");
+    char *next = name_end + strlen(") S");
     for (size_t i = 0; i < LENGTH(field); i++)
         field[i] = strtol(next, &next, 10);
-    *process = (struct process){pid, (pid_t)field[0], field[5] & PF_FORKNOEXEC};
-    return strncmp(name, "(postgres) ", 11) == 0 || strncmp(name, "(postmaster) ", 13) == 0;
+    *process = (struct process){.pid = pid,
+                                .parent = (pid_t)field[0],
+                                .is_fork = field[5] & PF_FORKNOEXEC,
+                                .leads_session = field[2] == pid};
+    snprintf(process->name, sizeof(process->name), "%.*s", (int)(name_end - name - 1), name + 1);
+    return true;
+}
+
+static bool is_server_child(const struct process *child, const struct process *parent)
+{
+    return child->is_fork && strcmp(child->name, parent->name) == 0 &&
+           (child->leads_session || is_usual_server_name(child->name));
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -37,9 +55,39 @@ static int compare_ids(const void *left, const void *right)
     return (a->pid > b->pid) - (a->pid < b->pid);
 }
 
+static const struct process *parent_of(const struct processes *processes,
+                                       const struct process *child)
+{
+    return bsearch(&(struct process){.pid = child->parent}, processes->all, processes->count,
+                   sizeof(*child), compare_ids);
+}
+
+static struct processes servers_among(const struct processes *every)
+{
+    CLEANUP(free_memory) size_t *children = must(calloc(every->count, sizeof(*children)));
+    struct processes servers = {0};
+
+    for (size_t i = 0; i < every->count; i++) {
+        const struct process *parent = parent_of(every, &every->all[i]);
+        if (parent && is_server_child(&every->all[i], parent))
+            children[parent - every->all]++;
+    }
+    for (size_t i = 0; i < every->count; i++) {
+        const struct process *each = &every->all[i], *parent = parent_of(every, each);
+        if (is_usual_server_name(each->name) || children[i] >= MIN_CHILDREN ||
+            (parent && is_server_child(each, parent) &&
+             children[parent - every->all] >= MIN_CHILDREN)) {
+            servers.all = grow(servers.all, servers.count, sizeof(*each));
+            servers.all[servers.count++] = *each;
+        }
+    }
+    return servers;
+}
+
 int processes_list(struct processes *processes)
 {
     CLEANUP(close_dir) DIR *proc = opendir("/proc");
+    struct processes every = {0};
 
     *processes = (struct processes){0};
     if (!proc)
@@ -47,23 +95,28 @@ int processes_list(struct processes *processes)
     for (struct dirent *entry; (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
         struct process process;
-        if (pid <= 0 || !read_postgres(pid, &process))
+        if (pid <= 0 || !read_process(pid, &process))
             continue;
-        processes->all = grow(processes->all, processes->count, sizeof(process));
-        processes->all[processes->count++] = process;
+        every.all = grow(every.all, every.count, sizeof(process));
+        every.all[every.count++] = process;
     }
-    if (processes->all)
-        qsort(processes->all, processes->count, sizeof(struct process), compare_ids);
+    if (every.all) {
+        qsort(every.all, every.count, sizeof(struct process), compare_ids);
+        *processes = servers_among(&every);
+    }
+    free(every.all);
     return 0;
 }
 
+/* Its parent may be there by its shape alone, as a supervisor that forks could be. */
 bool process_is_postmaster(const struct processes *processes, struct process process)
 {
-    return !bsearch(&(struct process){.pid = process.parent}, processes->all, processes->count,
-                    sizeof(process), compare_ids);
+    const struct process *parent = parent_of(processes, &process);
+
+    return !parent || !(is_usual_server_name(parent->name) || is_server_child(&process, parent));
 }
 
-/* Its title is "postgres: [CLUSTER: ]KIND [what it does]". Returns that last part, or NULL. */
+/* Its title is "PRODUCT: [CLUSTER: ]KIND [what it does]". Returns that last part, or NULL. */
 static const char *after_kind(const char *title, const char *kind)
 {
     for (const char *at = strstr(title, ": "); at; at = strstr(at + 1, ": ")) {
@@ -101,8 +154,8 @@ bool process_is(pid_t pid, const char *kind)
 {
     struct process process, parent;
 
-    return read_postgres(pid, &process) && process.is_fork &&
-           read_postgres(process.parent, &parent) && has_title(pid, kind);
+    return read_process(pid, &process) && read_process(process.parent, &parent) &&
+           is_server_child(&process, &parent) && has_title(pid, kind);
 }
 
 bool process_is_checkpointer(pid_t pid)
@@ -118,7 +171,7 @@ const char *process_backend_type(pid_t pid)
     char title[TITLE_BYTES];
 
     read_title(pid, title);
-    if (strncmp(title, "postgres: ", strlen("postgres: ")) != 0)
+    if (strncmp(title + strcspn(title, ": "), ": ", strlen(": ")) != 0)
         return "";
     if (after_kind(title, "walsender") && strstr(title, "sending backup"))
         return "base backup";

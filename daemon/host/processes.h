@@ -1,13 +1,21 @@
-/* PostgreSQL's processes, as /proc shows them. Any process can give itself their name. */
+/*
+ * PostgreSQL's processes, as /proc shows them. They are known by their usual name, or under any
+ * other by their shape: each child of a postmaster runs its program, and leads a session of its
+ * own. Any process can give itself either.
+ */
 #pragma once
 
 #include <sys/types.h>
 
 #include "core/measure/backlog.h"
 
+#define PROGRAM_NAME_BYTES 16
+
 struct process {
     pid_t pid, parent;
     bool is_fork; /* it still runs its parent's program */
+    bool leads_session;
+    char name[PROGRAM_NAME_BYTES];
 };
 
 struct processes {
@@ -15,9 +23,12 @@ struct processes {
     size_t count;
 };
 
+bool is_usual_server_name(const char *name);
+
+/* It reads no title, since a process can make that read hang. */
 int processes_list(struct processes *processes);
 
-/* Is its parent none of them? */
+/* Is it no child of a server? */
 bool process_is_postmaster(const struct processes *processes, struct process process);
 
 /* Is it a fork of a server, with the title of that kind of process? None of these waits for a disk.

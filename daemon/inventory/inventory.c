@@ -131,6 +131,7 @@ static void update_cluster(struct inventory *inventory, const struct layout *lay
     free(cluster->data_directory);
     cluster->data_directory = must(strdup(layout->data_directory));
     inventory_note_checkpointer(inventory, cluster, layout->checkpointer);
+    memcpy(cluster->program, layout->program, sizeof(cluster->program));
     memcpy(cluster->memory_cgroup, layout->memory_cgroup, sizeof(cluster->memory_cgroup));
     configure(inventory, cluster);
 

@@ -174,6 +174,8 @@ static void add_processes(struct layout *layout, const struct census *census)
         if (layout->checkpointer || file_id_compare(postmaster->id, layout->dirs[0].id) != 0)
             continue;
         layout->checkpointer = processes_find_checkpointer(&census->processes, postmaster->pid);
+        if (layout->checkpointer)
+            snprintf(layout->program, sizeof(layout->program), "%s", postmaster->program);
         find_limits(layout, postmaster->pid);
     }
 }
@@ -193,13 +195,14 @@ void layout_discover(struct layout *layout, struct file_id directory, const stru
     add_processes(layout, census);
 }
 
-static void add_postmaster(struct census *census, pid_t pid)
+static void add_postmaster(struct census *census, const struct process *process)
 {
-    struct postmaster postmaster = {.pid = pid};
+    pid_t pid = process->pid;
+    struct postmaster postmaster = {.pid = pid, .program = process->name};
     char path[32], directory[PATH_MAX] = "";
 
     int r = working_directory_of(pid, &postmaster.id);
-    if (r == -EACCES)
+    if (r == -EACCES && is_usual_server_name(process->name))
         note(
             &census->problem,
             format_message("PostgreSQL runs as process %d, but ckptd may not look at it; run ckptd "
@@ -222,7 +225,7 @@ void census_take(struct census *census)
         census->problem = format_message("cannot look for clusters in /proc: %s", strerror(-r));
     for (size_t i = 0; i < census->processes.count; i++)
         if (process_is_postmaster(&census->processes, census->processes.all[i]))
-            add_postmaster(census, census->processes.all[i].pid);
+            add_postmaster(census, &census->processes.all[i]);
 }
 
 void census_free(struct census *census)

@@ -1,0 +1,68 @@
+#!/usr/bin/env bats
+# A server whose program is not called postgres. The daemon searches a PID namespace of its own.
+
+load module
+
+setup() {
+    open_module_lab
+    need_block_device
+    unshare --pid --fork --mount-proc true || skip "there are no PID namespaces here"
+    printf '%s\n' "[daemon]" "runtime_dir = $LAB/run" "state_dir = $LAB/state" "probes = off" \
+        >"$LAB/ckptd.ini"
+}
+
+# beside_daemon SCRIPT: which finds $LAB in $0.
+beside_daemon() {
+    spawn ckptd unshare --pid --fork --kill-child --mount-proc bash -c \
+        "$1"$'\n'"exec '$BUILD/sanitized/ckptd' --config \"\$0/ckptd.ini\"" "$LAB"
+}
+
+teardown() {
+    [[ -n ${BATS_TEST_COMPLETED:-} ]] || tail -n 8 "$LAB"/*.log
+    reap ckptd KILL
+    rm -f "$PGDATA/postmaster.pid" # its process id is one of that namespace
+    lab_close
+}
+
+@test "a server under another name is found, paced, sampled, and read by doctor" {
+    install -D "$PG_BIN/postgres" "$LAB/bin/edb-postgres"
+    ln -s "$PG_BIN/psql" "$LAB/bin"
+    beside_daemon "env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
+        \$0/bin/edb-postgres -D $PGDATA -k $PGHOST -c full_page_writes=off &"
+    wait_for 60 status_is '.clusters | length == 1 and (.[0] | .module == "attached" and .waits != null)'
+    status_is ".clusters[0] | .data_directory == \"$PGDATA\" and .checkpointer_pid == $(checkpointer)"
+    dirty_buffers
+    checkpoint_spread
+    status_is '.clusters[0].leases_granted > 0'
+
+    { nsenter --pid --mount --target "$(pgrep --parent "$(pid_of ckptd)")" \
+        "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" doctor --json || true; } >"$LAB/findings.log"
+    json_is '.findings | any(.subject == "full_page_writes" and .level == "problem")' "$LAB/findings.log"
+}
+
+@test "other programs are no servers, even if they work in a data directory and fork" {
+    cat >"$LAB/family.py" <<'END'
+import os, sys, time
+directory, leaders, others = sys.argv[1], *map(int, sys.argv[2:])
+os.chdir(directory)
+for child in range(leaders + others):
+    if os.fork() == 0:
+        if child < leaders:
+            os.setsid()
+        time.sleep(600)
+while sum(os.getsid(int(pid)) == int(pid) for pid in
+          open(f"/proc/self/task/{os.getpid()}/children").read().split()) < leaders:
+    time.sleep(0.01)
+print(flush=True)
+time.sleep(600)
+END
+    for name in forks one_session unlocked shaped; do
+        pretend_cluster "$LAB/$name"
+        [[ $name == unlocked ]] || touch "$PGDATA/postmaster.pid"
+    done
+    # shellcheck disable=SC2016 # for the shell inside
+    beside_daemon 'for each in "forks 0 3" "one_session 1 2" "unlocked 2 0" "shaped 2 0"; do
+        read -r < <(python3 "$0/family.py" "$0"/$each); done'
+    wait_for 60 status_is '.clusters | length > 0'
+    status_is '(.clusters | map(.name)) == ["shaped"] and .alerts == []'
+}
