@@ -5,13 +5,15 @@ KNOWN_MAJORS = 14 15 16 17 18 19
 MAJOR := $(shell $(PG_CONFIG) --version | sed -E 's/^PostgreSQL ([0-9]+).*/\1/')
 
 MODULE_big = ckptd
-ifneq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
-OBJS = backends.o bgwriter.o checkpoint.o connection.o documents.o flush.o \
-	sampler.o waits.o hooks.o losses.o module.o pacing.o \
-	redirect.o requests.o shared.o shutdown.o start.o summary.o temp_files.o \
-	wait_events.o wal_segments.o
-else
+COMMON = checkpoint.o connection.o documents.o losses.o module.o pacing.o requests.o sampler.o \
+	shared.o start.o summary.o wait_events.o waits.o
+ifeq ($(filter $(MAJOR),$(KNOWN_MAJORS)),)
 OBJS = module.o passive.o
+else ifneq ($(wildcard $(shell $(PG_CONFIG) --includedir-server)/postmaster/checkpointer_hooks.h),)
+OBJS = $(COMMON) callbacks.o
+else
+OBJS = $(COMMON) backends.o bgwriter.o flush.o hooks.o redirect.o request_queue.o shutdown.o \
+	temp_files.o wal_segments.o
 endif
 PGFILEDESC = "ckptd - lets the ckptd daemon pace checkpoints"
 

@@ -272,6 +272,12 @@ bool connection_receive(struct pace_lease *lease, int timeout_msec)
     return true;
 }
 
+void connection_take_waiting(void)
+{
+    if (peer.fd >= 0)
+        take_messages(false);
+}
+
 void connection_await_answer(uint64_t limit_usec)
 {
     while (peer.fd >= 0 && peer.answered != peer.sent) {

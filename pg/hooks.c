@@ -12,11 +12,13 @@
 #include <unistd.h>
 
 #include "miscadmin.h"
+#include "postmaster/bgworker.h"
 #include "storage/fd.h"
+#include "utils/memutils.h"
 #include "utils/wait_event.h"
 
 #include "module.h"
-#include "protocol/extents.h"
+#include "server.h"
 
 static int hook_epoll_wait(int epoll, struct epoll_event *events, int capacity, int timeout_msec)
 {
@@ -46,12 +48,6 @@ static time_t hook_time(time_t *result)
 bool is_flush_hint(unsigned int flags)
 {
     return *my_wait_event_info == WAIT_EVENT_DATA_FILE_FLUSH && flags == SYNC_FILE_RANGE_WRITE;
-}
-
-/* Over new pages a hint is also an error check, since only its caller hears of a failure. */
-bool is_only_a_hint(int fd, off_t offset, off_t bytes)
-{
-    return bytes > 0 && extents_are_written(fd, (uint64_t)offset, (uint64_t)(offset + bytes));
 }
 
 static int hook_sync_file_range(int fd, off64_t offset, off64_t bytes, unsigned int flags)
@@ -117,9 +113,11 @@ static int hook_fsync(int fd)
         return -1;
 
     int result = is_relation ? paced_fsync(fd) : fsync(fd);
+    struct stat file;
 
-    if (result == 0 && (is_relation || *my_wait_event_info == WAIT_EVENT_SLRU_FLUSH_SYNC))
-        losses_rule_out(fd);
+    if (result == 0 && (is_relation || *my_wait_event_info == WAIT_EVENT_SLRU_FLUSH_SYNC) &&
+        fstat(fd, &file) == 0)
+        losses_rule_out(file.st_dev);
     return result;
 }
 
@@ -132,7 +130,7 @@ static void install_hooks(void)
         {"time", hook_time},
     };
 
-    if (!requests_find_shared_state()) {
+    if (!request_queue_find()) {
         ereport(LOG, errmsg("ckptd stays passive: the checkpointer's shared memory is not laid out "
                             "as expected"));
     } else if (!shutdown_is_watched()) {
@@ -168,9 +166,24 @@ static int first_epoll_wait(int epoll, struct epoll_event *events, int capacity,
     return epoll_wait(epoll, events, capacity, timeout_msec);
 }
 
-void hooks_arm(void)
+/*
+ * No hook runs when the checkpointer starts, but every child of the postmaster deletes
+ * PostmasterContext. Its type at that moment rules out the backends, but not background workers.
+ */
+static void on_child_start(void *unused)
 {
+    if (!IsUnderPostmaster || !MAY_NEED_HOOKS(MyBackendType) || MyBgworkerEntry)
+        return;
     shutdown_watch();
     if (!redirect_imports(&(struct redirection){"epoll_wait", first_epoll_wait}, 1))
         ereport(LOG, errmsg("ckptd stays passive: this server's calls cannot be intercepted"));
+}
+
+void hooks_start(void)
+{
+    static MemoryContextCallback child_start = {.func = on_child_start};
+
+    backends_hook();
+    temp_files_hook();
+    MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
 }

@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 
 #include "module.h"
+#include "protocol/extents.h"
 
 /* The data directory and its tablespaces. On any further filesystem, every fsync asks. */
 #define MAX_FILESYSTEMS 64
@@ -44,6 +45,12 @@ bool losses_concern_us(const char *path)
 {
     return strncmp(path, "pg_tblspc/", strlen("pg_tblspc/")) != 0 ||
            strstr(path, "/" TABLESPACE_VERSION_DIRECTORY "/");
+}
+
+/* Over new pages a hint is also an error check, since only its caller hears of a failure. */
+bool is_only_a_hint(int fd, off_t offset, off_t bytes)
+{
+    return bytes > 0 && extents_are_written(fd, (uint64_t)offset, (uint64_t)(offset + bytes));
 }
 
 bool ext4_count_messages(dev_t device, uint64_t *count)
@@ -85,17 +92,16 @@ static bool is_in_doubt(dev_t device)
     return monotonic_usec() < each->doubted_until_usec;
 }
 
-void losses_rule_out(int fd)
+void losses_rule_out(dev_t device)
 {
     static TimestampTz checkpoint;
     static uint64_t lag_usec; /* in that checkpoint */
-    struct stat file;
 
     if (checkpoint != CheckpointStats.ckpt_start_t)
         lag_usec = 0;
     checkpoint = CheckpointStats.ckpt_start_t;
     if (!connection_is_attached() || CritSectionCount > 0 || lag_usec >= MAX_LAG_USEC ||
-        fstat(fd, &file) != 0 || !is_in_doubt(file.st_dev) || !pacing_report_now())
+        !is_in_doubt(device) || !pacing_report_now())
         return;
 
     uint64_t due_usec = monotonic_usec() + ROUND_TRIP_USEC;

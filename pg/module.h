@@ -2,6 +2,9 @@
  * ckptd.so lets the ckptd daemon pace the checkpointer. This is all that its files ask of one
  * another, in the order in which to audit them. schedule.h has the margins, and server.h what
  * differs between PostgreSQL's versions.
+ *
+ * In a server that has the hook of contrib/, callbacks.c takes the place of hooks.c and of all that
+ * rests on redirect.c. The Makefile lists those files.
  */
 #pragma once
 
@@ -19,9 +22,8 @@ extern bool ckptd_enabled, ckptd_sample_waits;
 extern char *ckptd_socket;
 
 /* hooks.c: the four calls that are intercepted, and what happens around each. */
-void hooks_arm(void); /* in a new auxiliary process, which may turn out to be the checkpointer */
+void hooks_start(void); /* in the postmaster */
 bool is_flush_hint(unsigned int flags);
-bool is_only_a_hint(int fd, off_t offset, off_t bytes);
 
 /* bgwriter.c: it may skip those hints too, and may clean further ahead. */
 void bgwriter_hook(void);
@@ -55,7 +57,8 @@ int wal_segments_write_out(int fd); /* before its fsync; a failure stands for th
 /* losses.c: keeps a checkpoint from completing over pages that the kernel has discarded. */
 void losses_panic(const char *path, int error);
 bool losses_concern_us(const char *path); /* two majors may share a tablespace's directory */
-void losses_rule_out(int fd); /* after its fsync; asks the daemon only if ext4 has logged */
+bool is_only_a_hint(int fd, off_t offset, off_t bytes);
+void losses_rule_out(dev_t device); /* after an fsync; asks the daemon only if ext4 has logged */
 bool ext4_count_messages(dev_t device, uint64_t *count);
 
 /* backends.c: two more calls that are intercepted in every process. */
@@ -99,12 +102,20 @@ enum haste {
     HASTE_OF_OTHERS /* or that cannot be ruled out */
 };
 
-bool requests_find_shared_state(void); /* in the checkpointer; false if it looks wrong */
-void requests_watch_statements(void);  /* in the postmaster, whose children inherit that */
-bool requests_look(void);              /* true if no request is being served */
+void requests_watch_statements(void); /* in the postmaster, whose children inherit that */
+bool requests_look(void);             /* true if no request is being served */
 enum haste requests_running_haste(void);
 enum haste requests_queued_haste(void); /* PostgreSQL hurries the running one for that too */
 void requests_describe_finished(struct pace_summary *summary);
+
+/* request_queue.c: what that is worked out from. Only the checkpointer changes the two counts. */
+struct request_queue {
+    int started, done;
+    int flags; /* of the request that waits */
+};
+
+bool request_queue_find(void); /* in the checkpointer; false if it looks wrong */
+struct request_queue request_queue_read(void);
 
 /* shutdown.c: how a shutdown is noticed. Since 18, the checkpointer keeps that to itself. */
 void shutdown_watch(void);      /* in a new process, before it sets its signal handlers */
@@ -152,6 +163,9 @@ bool connection_tell(const struct pace_summary *summary);
  * Flush requests that have come meanwhile are served.
  */
 bool connection_receive(struct pace_lease *lease, int timeout_msec);
+
+/* What the daemon has sent so far. No flush request is served. */
+void connection_take_waiting(void);
 
 /* To the latest report. A daemon that has not answered by that time is detached. */
 void connection_await_answer(uint64_t limit_usec);

@@ -1,32 +1,17 @@
 /*
  * Why a checkpoint runs, and who waits for it. The checkpointer clears the request's flags as it
- * starts, but it reads the clock just before, and they are noted then. A backup and CHECKPOINT set
+ * starts, so they are noted just before, or as the hook gives them. A backup and CHECKPOINT set
  * the same flags, so the statements that may ask for a checkpoint announce themselves.
  */
 #include "postgres.h"
 
 #include "access/xlog.h"
 #include "miscadmin.h"
-#include "postmaster/bgwriter.h"
 #include "storage/ipc.h"
-#include "storage/shmem.h"
-#include "storage/spin.h"
 #include "tcop/utility.h"
 
 #include "module.h"
 #include "server.h"
-
-/* The head of CheckpointerShmemStruct, which is private to checkpointer.c. */
-struct checkpointer_shared {
-    pid_t checkpointer_pid;
-    slock_t ckpt_lck;
-    int ckpt_started;
-    int ckpt_done;
-    int ckpt_failed;
-    int ckpt_flags;
-};
-
-static const volatile struct checkpointer_shared *shared;
 
 struct request {
     bool is_known;
@@ -43,16 +28,6 @@ static struct {
 
 static ProcessUtility_hook_type next_utility_hook;
 static int own_statements; /* this backend's share of the count */
-
-bool requests_find_shared_state(void)
-{
-    bool found;
-
-    shared = ShmemInitStruct("Checkpointer Data", CHECKPOINTER_SHARED_BYTES, &found);
-    return found && shared->checkpointer_pid == MyProcPid &&
-           (unsigned)shared->ckpt_started - (unsigned)shared->ckpt_done <= 1 &&
-           (unsigned)shared->ckpt_flags < 2 * CHECKPOINT_CAUSE_TIME;
-}
 
 static bool may_ask_for_checkpoint(const Node *statement)
 {
@@ -103,19 +78,18 @@ void requests_watch_statements(void)
 }
 
 /* A statement is counted before it sets its flags, so they are read in the other order. */
-static struct request queued(void)
+static struct request request_with(int flags)
 {
-    int flags = shared->ckpt_flags;
-
     pg_read_barrier();
     return (struct request){true, pg_atomic_read_u32(&ckptd_shared->asking_statements) > 0, flags};
 }
 
 bool requests_look(void)
 {
-    struct request now = queued();
+    struct request_queue queue = request_queue_read();
+    struct request now = request_with(queue.flags);
 
-    if (shared->ckpt_started != seen.started) {
+    if (queue.started != seen.started) {
         /* A statement may have got its flags in between the last look and the start. */
         seen.taken = seen.queued;
         seen.taken.by_statement |= now.by_statement;
@@ -123,10 +97,10 @@ bool requests_look(void)
         /* One that is cancelled leaves its flags behind. */
         now.by_statement |= seen.queued.by_statement;
     }
-    if (shared->ckpt_done != seen.done && CheckpointStats.ckpt_end_t != 0)
+    if (queue.done != seen.done && CheckpointStats.ckpt_end_t != 0)
         seen.served_start = CheckpointStats.ckpt_start_t;
-    seen.started = shared->ckpt_started;
-    seen.done = shared->ckpt_done;
+    seen.started = queue.started;
+    seen.done = queue.done;
     seen.queued = now;
     return seen.started == seen.done;
 }

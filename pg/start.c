@@ -2,7 +2,6 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
-#include "postmaster/bgworker.h"
 #include "storage/ipc.h"
 #include "utils/memutils.h"
 
@@ -29,20 +28,8 @@ static void on_shmem_startup(void)
     shared_find_memory();
 }
 
-/*
- * No hook runs when the checkpointer starts, but every child of the postmaster deletes
- * PostmasterContext. Its type at that moment rules out the backends, but not background workers.
- */
-static void on_child_start(void *unused)
-{
-    if (IsUnderPostmaster && MAY_NEED_HOOKS(MyBackendType) && !MyBgworkerEntry)
-        hooks_arm();
-}
-
 void module_start(void)
 {
-    static MemoryContextCallback child_start = {.func = on_child_start};
-
     if (!PostmasterContext)
         return; /* single-user mode has no checkpointer */
     if (!wait_events_are_as_expected())
@@ -59,10 +46,8 @@ void module_start(void)
 #endif
     next_shmem_startup_hook = shmem_startup_hook;
     shmem_startup_hook = on_shmem_startup;
-    backends_hook();
-    temp_files_hook();
     requests_watch_statements();
     if (ckptd_sample_waits)
         sampler_register();
-    MemoryContextRegisterResetCallback(PostmasterContext, &child_start);
+    hooks_start();
 }

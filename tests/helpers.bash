@@ -179,6 +179,14 @@ checkpointer() {
     server_process checkpointer
 }
 
+server_has_hook() {
+    [[ -e $("${PG_CONFIG:-pg_config}" --includedir-server)/postmaster/checkpointer_hooks.h ]]
+}
+
+need_redirection() {
+    ! server_has_hook || skip "with the checkpointer's hook, the module goes without this"
+}
+
 # Starts the server so that it alone sees ckptd among its extensions.
 cluster_start_with_extension() {
     local shared

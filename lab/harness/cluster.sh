@@ -66,7 +66,7 @@ cluster_set() {
 
 # The server's user may not be able to read the source tree, so it gets a copy of the module.
 cluster_preload_module() {
-    install -D -m 755 "$BUILD/pg$PG_MAJOR/ckptd.so" "$LAB/lib/ckptd.so"
+    install -D -m 755 "${LAB_MODULE:-$BUILD/pg$PG_MAJOR/ckptd.so}" "$LAB/lib/ckptd.so"
     cluster_set "dynamic_library_path = '$LAB/lib:\$libdir'" "shared_preload_libraries = 'ckptd'" \
         "ckptd.socket = '$LAB/run/pace.sock'"
 }

@@ -5,6 +5,14 @@
 # shellcheck source=tests/helpers.bash
 . "$BATS_TEST_DIRNAME/../helpers.bash"
 
+# The call in which the checkpointer naps, and what strace shows of it up to its timeout.
+# shellcheck disable=SC2034 # for the tests
+if server_has_hook; then
+    NAP_CALL=epoll_wait NAP='epoll_wait\(.*], 1, '
+else
+    NAP_CALL=poll NAP='poll\(.*], 2, '
+fi
+
 setup() {
     open_module_lab
 }

@@ -121,17 +121,17 @@ load module
     cluster_set "checkpoint_timeout = 30s" "checkpoint_completion_target = 0.9"
     script write_target=1 nap_usec=200000
     dirty_buffers
-    trace "$(checkpointer)" --trace=poll
+    trace "$(checkpointer)" --trace="$NAP_CALL"
     checkpoint_spread
     reap strace
     # The floor is a quarter of 30 s. Left alone, PostgreSQL would nap for 27 s.
-    naps=$(grep -cE '], 2, (1?9[0-9]|[12]00)\) += 0' "$LAB/trace")
-    holds "$(logged write) > 5.5 && $naps * 0.2 < 9 && $(grep -cE '], 2, 200\) += ' "$LAB/trace") > 10"
+    naps=$(grep -cE "$NAP(1?9[0-9]|[12]00)\) += 0" "$LAB/trace")
+    holds "$(logged write) > 5.5 && $naps * 0.2 < 9 && $(grep -cE "${NAP}200\) += " "$LAB/trace") > 10"
 }
 
 # flushes_by BACKEND_TYPE COMMAND: its calls of sync_file_range meanwhile. It must have written.
 flushes_by() {
-    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,poll || return
+    trace "$(server_process "$1")" --trace=sync_file_range,pwrite64,"$NAP_CALL" || return
     "$2" || return
     reap strace
     (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 64)) || fail "the $1 wrote too little" || return
@@ -142,7 +142,7 @@ flushes_by() {
     spread() { rewrite_buffers && checkpoint_spread; }
     immediate() { rewrite_buffers && sql CHECKPOINT; }
     # Until its first nap, which comes sooner or later by chance, it may be out of its margin.
-    since_first_nap() { sed -n '/poll(.*], 2, 100) *= 0/,$p' "$LAB/trace" | grep -c "$1" || true; }
+    since_first_nap() { sed -En "/${NAP}100\) *= 0/,\$p" "$LAB/trace" | grep -c "$1" || true; }
     cluster_set "checkpoint_completion_target = 0.002"
     script
     old_table
@@ -163,6 +163,7 @@ flushes_by() {
 }
 
 @test "the background writer leaves its flushes to the daemon only while that answers" {
+    need_redirection
     has_evicted() {
         rewrite_buffers
         (($(grep -c 'pwrite64(.*/base/' "$LAB/trace") > 200))
@@ -181,6 +182,7 @@ flushes_by() {
 }
 
 @test "the background writer cleans ahead while the daemon asks, unless it is switched off" {
+    need_redirection
     # New pages go round the pool at a steady rate, and at its own reach it keeps few of them clean.
     dirty_share() {
         sql "SELECT avg(isdirty::int) FROM pg_buffercache WHERE usagecount = 0"
@@ -288,6 +290,7 @@ replace_held_file() {
 }
 
 @test "every file is still fsynced, and one that was replaced during the wait as well" {
+    ! server_has_hook || skip "with the hook, the server opens the file after the wait"
     hold sync release="$LAB/release"
     trace "$(checkpointer)" --trace=fsync
     file=$(replace_held_file)
@@ -301,6 +304,26 @@ replace_held_file() {
     holds "$(grep -cE '/(base/[0-9]+|global|pg_xact|pg_multixact/[a-z]+)/[0-9]' "$LAB/trace") == $(logged 'sync files') + 1"
 }
 
+@test "a held file is fsynced in the end, and a table that is dropped meanwhile fails nothing" {
+    script
+    sql "CREATE TABLE dropped AS SELECT 1"
+    hold sync release="$LAB/release" inode="$(stat --format=%i "$PGDATA/$(sql "SELECT pg_relation_filepath('dropped')")")"
+    sql "DROP TABLE dropped"
+    touch "$LAB/release"
+    wait_for 60 checkpoint_is_over
+
+    rm "$LAB/release"
+    hold sync release="$LAB/release"
+    file=$(find "$PGDATA" -inum "$(reports '.[-1].inode')")
+    trace "$(checkpointer)" --trace=fsync
+    touch "$LAB/release"
+    wait_for 60 checkpoint_is_over
+    reap strace
+    grep -F "<$file>) = 0" <(tr -s ' ' <"$LAB/trace")
+    holds "$(grep -cE '/(base/[0-9]+|global)/[0-9]' "$LAB/trace") == $(delay sync >/dev/null && files_synced)"
+    run -1 server_said 'ERROR\|PANIC'
+}
+
 @test "a paced fsync that fails reaches PostgreSQL" {
     hold sync release="$LAB/release"
     trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=1
@@ -309,6 +332,7 @@ replace_held_file() {
 }
 
 @test "so does the failed fsync of a file that replaced the paced one" {
+    ! server_has_hook || skip "with the hook, the server opens the file after the wait"
     hold sync release="$LAB/release"
     trace "$(checkpointer)" --trace=fsync --inject=fsync:error=EIO:when=2
     file=$(replace_held_file)
@@ -319,6 +343,7 @@ replace_held_file() {
 }
 
 @test "a new backend or background worker spends nothing on redirecting calls" {
+    need_redirection
     script
     dirty_buffers
     trace "$(head -n 1 "$PGDATA/postmaster.pid")" --trace=mprotect --stack-traces

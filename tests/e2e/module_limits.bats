@@ -91,8 +91,8 @@ measure_stock() {
 # The lengths of the traced naps. Only those between two writes cannot be an idle sleep, and a
 # second poll is only the rest of a nap.
 naps() {
-    grep -E 'pwrite64\(.*/base/|poll\(.*], 2, ' "$LAB/trace" | tac | sed -n '/pwrite64/,$p' | tac |
-        grep -A 1 pwrite64 | grep -oP 'poll\(.*], 2, \K[0-9]+'
+    grep -E "pwrite64\(.*/base/|$NAP" "$LAB/trace" | tac | sed -n '/pwrite64/,$p' | tac |
+        grep -A 1 pwrite64 | grep -oP "$NAP\K[0-9]+"
 }
 
 @test "in a critical section nothing waits, and no nap is stretched" {
@@ -120,7 +120,7 @@ END
     cluster_set "shared_preload_libraries = 'critical, ckptd'"
     script nap_usec=200000
     dirty_buffers
-    trace "$(checkpointer)" --trace=poll,pwrite64
+    trace "$(checkpointer)" --trace="$NAP_CALL",pwrite64
     checkpoint_spread
     reap strace
     wait_for 20 reported 'any(.phase == 2)'
@@ -165,13 +165,55 @@ END
     server_said "LOG: *ckptd stays passive: it does not know PostgreSQL $PG_MAJOR"
 }
 
+@test "the module redirects calls only in a server without the hook, and says what it goes without" {
+    script
+    imports=$(nm --dynamic --undefined-only "$LAB/lib/ckptd.so")
+    if server_has_hook; then
+        run -1 grep -E 'mprotect|dl_iterate_phdr|sigaction|fsync' <<<"$imports"
+        server_said "ckptd uses the checkpointer's hook"
+        server_said "DETAIL: *It leaves new pages"
+        reported 'length > 0 and all(.accepts_new_pages == 0 and .accepts_temporary_files == 0)'
+    else
+        contains "$imports" mprotect
+        run -1 server_said hook
+        reported 'length > 0 and all(.accepts_new_pages == 1 and .accepts_temporary_files == 1)'
+    fi
+}
+
+@test "a notice of lost pages is a PANIC, whether the checkpointer is idle or held" {
+    cluster_set "restart_after_crash = off"
+    for state in "script" "hold write" "hold sync"; do
+        $state losses="$LAB/losses"
+        panics=$(times_said 'PANIC: .*"base/1/1259": Input/output error')
+        echo base/1/1259 >"$LAB/draft"
+        mv "$LAB/draft" "$LAB/losses"
+        wait_for 20 said_more 'PANIC: .*"base/1/1259": Input/output error' "$panics"
+        wait_for 60 test ! -e "$PGDATA/postmaster.pid"
+        reap backup
+    done
+}
+
+@test "a checkpoint that fails leaves the next ones their causes and their pacing" {
+    script flags=8 sync_waits=1
+    dirty_buffers
+    trace "$(checkpointer)" --trace=pwrite64 --inject=pwrite64:error=ENOSPC:when=1 \
+        --trace-path="$PGDATA/$(sql "SELECT pg_relation_filepath('t')")"
+    run ! sql CHECKPOINT
+    reap strace
+    server_said 'could not write block'
+    wait_for 20 reported '.[-1].phase == 0'
+    reported 'all(.question == null)'
+    checkpoint_spread
+    holds "$(delay sync) >= 0.02 * $(files_synced)"
+}
+
 @test "with direct I/O the module says so, never waits and changes no nap" {
     ((PG_MAJOR >= 16)) || skip "debug_io_direct came with PostgreSQL 16"
     cluster_set "debug_io_direct = data" "checkpoint_timeout = 30s" \
         "checkpoint_completion_target = 0.9"
     script flags=1 nap_usec=200000 write_target=1
     dirty_buffers
-    trace "$(checkpointer)" --trace=poll,pwrite64
+    trace "$(checkpointer)" --trace="$NAP_CALL",pwrite64
     checkpoint_begin
     has_napped() { (($(naps | wc -l) > 10)); }
     wait_for 60 has_napped

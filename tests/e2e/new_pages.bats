@@ -6,6 +6,7 @@ load module
 
 # The pages of a new table are in the kernel, and the server has given no hint about them.
 new_table() {
+    need_redirection
     need_block_device
     need_ext4
     cluster_set "shared_buffers = 1MB" "restart_after_crash = off"
@@ -66,6 +67,7 @@ calls_on() {
 }
 
 @test "with the module, the checkpointer starts the rest at the daemon's request" {
+    need_redirection
     need_block_device
     need_ext4
     need_dirty_pages
@@ -242,6 +244,7 @@ LOAD="CREATE TABLE u AS SELECT generate_series(1, 100000)"
 
 # Replay truncates the file, keeps it open, and extends it again.
 @test "on a standby, a table that was emptied is not written back by the next process to close it" {
+    need_redirection
     need_block_device
     need_ext4
     need_dirty_pages
@@ -263,6 +266,7 @@ LOAD="CREATE TABLE u AS SELECT generate_series(1, 100000)"
 
 # With no index to rebuild, the backend keeps the file open from the truncation to the new rows.
 @test "nor is a table that was emptied in a transaction that uses a temporary one" {
+    need_redirection
     need_block_device
     need_ext4
     need_dirty_pages

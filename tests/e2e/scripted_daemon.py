@@ -15,10 +15,12 @@ scripted_daemon.py SOCKET [KEY=VALUE...] prints each report as a line of JSON, w
     stall=1                   answer nothing
     fault=PATH                garble or stall only while that file exists
     requests=PATH             ask for a flush of each "FILE INODE" line in that file, and delete it
+    losses=PATH               tell of lost pages in each file that it names, and delete it
     release=PATH              stop saying "wait" once that file exists
 """
 
 import contextlib
+import errno
 import json
 import os
 import socket
@@ -35,6 +37,7 @@ FIELDS = (
 ).split()
 LEASE = struct.Struct("=IHHIIQIII4x")
 FLUSH = struct.Struct("=IIQQ160s")
+LOSS = struct.Struct("=Ii160s")
 ADVICE = ["nap_usec", "write_target", "clean_ahead_usec"]
 SUMMARY_BYTES = 88
 QUESTIONS = [None, "write", "sync"]
@@ -53,6 +56,13 @@ def request_flushes(peer, path):
         os.unlink(path)
         for name, inode in map(bytes.split, lines):
             peer.send(FLUSH.pack(0x636B7066, 16 << 20, 0, int(inode), name))
+
+
+def tell_losses(peer, path):
+    with contextlib.suppress(FileNotFoundError, ConnectionError), open(path, "rb") as lines:
+        os.unlink(path)
+        for name in lines:
+            peer.send(LOSS.pack(0x636B706C, errno.EIO, name.strip()))
 
 
 def serve(peer, options):
@@ -92,6 +102,7 @@ def serve(peer, options):
         with contextlib.suppress(ConnectionError):
             peer.send(lease)
         request_flushes(peer, options.get("requests", ""))
+        tell_losses(peer, options.get("losses", ""))
 
 
 def is_sampler(peer):

@@ -8,6 +8,7 @@ SUM=$((20000 * 20001 / 2))
 
 # A cursor is held in a temporary file. `fetch` sums its rows.
 open_cursor() {
+    need_redirection
     need_block_device
     script requests="$LAB/requests"
     mkfifo "$LAB/commands"

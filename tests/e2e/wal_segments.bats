@@ -5,6 +5,7 @@ load module
 
 setup() {
     open_module_lab
+    need_redirection
     (($(stat --file-system --format='%a * %S' "$LAB") > 2 << 30)) || skip "/var/tmp has under 2 GB free"
 }
 

@@ -62,6 +62,7 @@ stays_passive() {
 }
 
 @test "the module stays passive, and says why, if the checkpointer's shared memory looks wrong" {
+    need_redirection
     cluster_copy "$TEST_TEMPLATE" "$LAB/data"
     configure
     # The third word counts the checkpoints begun. The server itself only looks for a change in it.
@@ -92,6 +93,7 @@ END
     # shellcheck source=lab/harness/cluster.sh
     . "$LAB_TREE/lab/harness/cluster.sh"
     BUILD=$LAB/build
+    unset LAB_MODULE
     mkdir -p "$BUILD/pg13"
     ln -s "$LAB_TREE"/build/{ckptd,ckptctl} "$BUILD"
     make --silent -C "$BUILD/pg13" -f "$LAB_TREE/pg/Makefile" PG_CONFIG="$PG_CONFIG" WERROR=1
