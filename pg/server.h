@@ -12,6 +12,7 @@
  *   proc.c          that the clients' PGPROCs come first, and how each finds its status
  *   sync.c          that requests may be absorbed just before a file's fsync
  *   auxprocess.c    when PostmasterContext is deleted
+ *   wait events     which new ones belong to a kind in waits.c
  *   pqsignal.c      that it sets a handler by sigaction()
  *
  * The daemon has the layout of pg_control, in daemon/host/pg_control.c.
@@ -83,6 +84,14 @@
 #define CHECKPOINTER_SHARED_BYTES CheckpointerShmemSize()
 #define STATE_OF_BUFFER(buffer)   pg_atomic_read_u32(&(buffer)->state)
 #define CHECKPOINT_FAST           CHECKPOINT_IMMEDIATE
+#endif
+
+/* Before 19, a wait for a buffer's contents is one for an LWLock. */
+#if PG_VERSION_NUM >= 190000
+#define IS_BUFFER_LOCK_WAIT(event)                                                                 \
+    (((event)&0xFF000000) == PG_WAIT_BUFFER && (event) != WAIT_EVENT_BUFFER_CLEANUP)
+#else
+#define IS_BUFFER_LOCK_WAIT(event) false
 #endif
 
 /* Does debug_io_direct include data? It cannot change while the server runs. */

@@ -61,6 +61,8 @@ static enum wait_kind kind_of(uint32 event)
                                                                           : WAITING_FOR_LOCK;
     if (class == PG_WAIT_LWLOCK)
         return is_wal_lock(id) ? WAITING_FOR_WAL : WAITING_FOR_OTHER;
+    if (IS_BUFFER_LOCK_WAIT(event))
+        return WAITING_FOR_OTHER;
 
     switch (event) {
     case WAIT_EVENT_WAL_WRITE:
