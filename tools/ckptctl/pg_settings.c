@@ -35,7 +35,7 @@ static void read_files(int fd, struct pg_settings *settings)
         bool has_failed;
         CLEANUP(free_memory) char *text = pg_owner_read_setting(fd, name, &has_failed);
 
-        if (has_failed && !settings->filed) {
+        if ((has_failed || !*text) && !settings->filed) {
             if (strstr(text, "FATAL: "))
                 settings->error = must(strdup(text));
             else
