@@ -46,7 +46,7 @@ finding() {
     same_lines <(ctl history --json | jq --raw-output '.checkpoints[] | [.buffers, .segments_added,
             .segments_removed, .segments_recycled, (.write_usec, .sync_usec, .total_usec | . / 1000 | ceil),
             .files, (.longest_fsync_usec / 1000 | ceil)] | join(" ")') \
-        <(perl -ne 'print join(" ", map { s/\.//r + 0 } @{^CAPTURE}), "\n" if /complete: wrote (\d+) .* (\d+) WAL.* (\d+) removed, (\d+) recycled; write=(\S+) s, sync=(\S+) s, total=(\S+) s; sync files=(\d+), longest=(\S+) s/' "$PGHOST/server.log")
+        <(perl -ne 'print join(" ", map { s/\.//r + 0 } @{^CAPTURE}), "\n" if /complete: (?:[a-z -]+: )?wrote (\d+) .* (\d+) WAL.* (\d+) removed, (\d+) recycled; write=(\S+) s, sync=(\S+) s, total=(\S+) s; sync files=(\d+), longest=(\S+) s/' "$PGHOST/server.log")
     history_is 'map(.cause) | .[0:3] == ["request", "immediate", "wal"]'
     history_is 'map(.requested_by) | .[0:3] == ["backup", "statement", null]'
     history_is ".[0].start_usec / 1e6 - $(grep -m 1 'checkpoint starting' "$PGHOST/server.log" | cut -d ' ' -f 1) | fabs < 1"

@@ -123,8 +123,13 @@ promote_during() {
     on primary cluster_stop immediate
     sql_is "SELECT pg_promote(true, 90)"
     sql "INSERT INTO t VALUES ('new')"
-    # The promotion did not need the restartpoint to end.
-    wait_for 10 is_held "$1"
+    if ((PG_MAJOR >= 19)) && [[ $1 == sync ]]; then
+        # It waits for a barrier, which the checkpointer serves only after its fsyncs.
+        undelayed_since 'received promote request'
+    else
+        # The promotion did not need the restartpoint to end.
+        wait_for 10 is_held "$1"
+    fi
     promptly CHECKPOINT
     undelayed_since 'statement: CHECKPOINT'
     sql_is "SELECT timeline_id = 2 FROM pg_control_checkpoint()"
