@@ -33,7 +33,7 @@ configure() {
 # finish_checkpoint NAME LSN: writes the head of a pg_control of PostgreSQL 15's.
 finish_checkpoint() {
     python3 -c 'import struct, sys
-sys.stdout.buffer.write(struct.pack("QI28xQ64x", 1, 1300, int(sys.argv[1])))' "$2" \
+sys.stdout.buffer.write(struct.pack("QI28xQ72x", 1, 1300, int(sys.argv[1])))' "$2" \
         >"$LAB/$1/global/pg_control"
 }
 

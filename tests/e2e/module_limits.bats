@@ -96,6 +96,8 @@ naps() {
 }
 
 @test "in a critical section nothing waits, and no nap is stretched" {
+    [[ $("${PG_CONFIG:-pg_config}" --configure) != *cassert* ]] ||
+        skip "the server's own assertions forbid a critical section around a checkpoint"
     cc -shared -fPIC -D_GNU_SOURCE -I "$("${PG_CONFIG:-pg_config}" --includedir-server)" \
         -idirafter "$LAB_TREE/pg/fallback" -o "$LAB/lib/critical.so" -x c - <<'END'
 #include "postgres.h"

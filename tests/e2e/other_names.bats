@@ -26,6 +26,7 @@ teardown() {
 
 @test "a server under another name is found, paced, sampled, and read by doctor" {
     install -D "$PG_BIN/postgres" "$LAB/bin/edb-postgres"
+    "$LAB/bin/edb-postgres" --version || skip "this server's program runs only where it is installed"
     ln -s "$PG_BIN/psql" "$LAB/bin"
     beside_daemon "env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
         \$0/bin/edb-postgres -D $PGDATA -k $PGHOST -c full_page_writes=off &"
