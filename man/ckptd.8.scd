@@ -25,7 +25,7 @@ The daemon never writes to a data file or syncs one. It runs in the foreground,
 normally as _ckptd.service_, and logs to stderr unless systemd started it.
 
 It needs Linux 5.10 or later, and data on ext4 or XFS. The module needs
-PostgreSQL 14 to 18. The eBPF probes need CAP_BPF, CAP_PERFMON and a kernel with
+PostgreSQL 14 to 19. The eBPF probes need CAP_BPF, CAP_PERFMON and a kernel with
 BTF. Without those, *ckptd* runs without its probes and says so. To find and
 open the clusters' files, it needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH.
 
