@@ -117,3 +117,28 @@ END
         compgen -G "$LAB/root/usr/share/man/man?/${program##*/}.?.gz"
     done
 }
+
+# need_packages_on OS_RELEASE GROUP...: where nothing is installed, and apt-get and dnf only say
+# what they were asked.
+need_packages_on() {
+    mkdir -p "$LAB/mocks"
+    ln -sf /bin/false "$LAB/mocks/rpm"
+    ln -sf /bin/false "$LAB/mocks/dpkg-query"
+    # shellcheck disable=SC2016 # for the mocks
+    printf '#!/bin/sh\necho "${0##*/} $* " >>%s/asked\n' "$LAB" | tee "$LAB"/mocks/{dnf,apt-get}
+    chmod +x "$LAB"/mocks/{dnf,apt-get}
+    echo "$1" >"$LAB/os-release"
+    # shellcheck disable=SC2016 # the inner shell expands it
+    PATH=$LAB/mocks:$PATH unshare --mount --propagation private sh -ec '
+        mount --bind "$0" /etc/os-release
+        mount -t tmpfs none /usr/lib/postgresql
+        exec "$@"' "$LAB/os-release" "$LAB_TREE/scripts/need-packages" "${@:2}"
+}
+
+@test "on EL9 and Ubuntu 22.04, the packages are asked for by their names there" {
+    need_packages_on 'ID=rocky ID_LIKE="rhel centos fedora" VERSION_ID=9.4' build rpm
+    grep -E '^dnf install .* libbpf-devel .* postgresql-server-devel rpm-build ' "$LAB/asked"
+
+    need_packages_on 'ID=ubuntu ID_LIKE=debian VERSION_ID=22.04' build
+    grep -E '^apt-get install .* linux-tools-generic libelf-dev .* postgresql-server-dev-14 ' "$LAB/asked"
+}
