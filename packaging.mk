@@ -70,7 +70,7 @@ endif
 
 install-module: $(MODULE)
 	$(call put,755,$(MODULE),$(PKGLIBDIR)/ckptd.so)
-	install -D -m 644 -t '$(DESTDIR)$(PGEXTENSIONDIR)' $(EXTENSION:%=pg/%)
+	$(call into,put,644,$(EXTENSION:%=pg/%),$(PGEXTENSIONDIR))
 
 # A configuration that was edited stays, and so do drop-in files, the user and the state directory.
 uninstall:
