@@ -69,10 +69,13 @@ static bool has_other_work(const struct stall *stall)
     return stall_was_flooded(stall) || stall_share(stall, SOURCE_OTHER) > 0.5;
 }
 
+/* Some disks charge in full for a request that lies near the last, so none is taken for cheap. */
 static bool is_below_capacity(const struct stall *stall, double share)
 {
+    struct work work = work_scattered(stall->traffic.requests, stall->traffic.bytes);
+
     return stall_is_measured(stall) &&
-           stall_price(stall, stall->traffic) < share * seconds_of(stall->disk_usec);
+           stall_price(stall, work) < share * seconds_of(stall->disk_usec);
 }
 
 /* Slowness alone shows a change only while the device has the same work as before. */
@@ -122,12 +125,15 @@ static bool is_bulk(const struct stall *stall)
             stall->seconds[SOURCE_BACKENDS] > 2 * stall->read_seconds + stall->seconds[SOURCE_WAL]);
 }
 
-/* Filling a segment looks like bulk WAL, but dirties no table as large. */
+/* Filling a segment looks like bulk WAL, but dirties no table as large, drained or not. */
 static bool awaited_segments(const struct stall *stall)
 {
+    struct work drain = stall->sent[SOURCE_DRAIN];
+    uint64_t drained = drain.bytes > SMALL_REQUEST_BYTES * drain.requests ? drain.bytes : 0;
+
     return stall->waits[WAITING_FOR_SEGMENT].stuck_usec >
                stall->waits[WAITING_FOR_WAL].stuck_usec &&
-           stall->dirty_bytes < (double)stall->sent[SOURCE_WAL].bytes / 4;
+           stall->dirty_bytes + (double)drained < (double)stall->sent[SOURCE_WAL].bytes / 4;
 }
 
 static void scale_to(double weights[VERDICTS], double whole)
