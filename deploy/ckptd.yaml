@@ -100,7 +100,8 @@ spec:
             - {name: metrics, containerPort: 19187}
           securityContext:
             # Another user than the daemon's, which could pause it. The group may only look.
-            runAsUser: 65534
+            # Not nobody, whose processes it could signal in the node's PID namespace.
+            runAsUser: 19188
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:

@@ -28,7 +28,7 @@ spoilt() {
 
 @test "the schema's check refuses an unknown field, a wrong type, a missing field and a wrong group" {
     spoilt 's/hostPID/hostPid/' "DaemonSet.spec.template.spec.hostPid: V1PodSpec has no such field"
-    spoilt 's/runAsUser: 65534/runAsUser: nobody/' "containers[1].securityContext.runAsUser: is not of the type int"
+    spoilt 's/runAsUser: 19188/runAsUser: nobody/' "containers[1].securityContext.runAsUser: is not of the type int"
     spoilt 's|, mountPath: /etc/ckptd||' "containers[0].volumeMounts[3].mountPath: is required"
     spoilt 's|apps/v1|v1|' "DaemonSet: v1 has no such kind"
 }
