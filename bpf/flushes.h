@@ -1,10 +1,17 @@
 /* A part of probes.bpf.c: how long flushes take, and how long the kernel holds writers back. */
 #pragma once
 
-#define NO_CALL (-1)
+/* How many threads of each slot have a flush, or more. It spares most events a look into the map.
+ */
+#define THREAD_SLOTS 256
+__u64 flush_counts[THREAD_SLOTS];
 
-/* `call` is the number of the system call, if the scheduler is to show its end. */
-static __always_inline void begin_flush(const struct file *file, long call)
+static __always_inline struct probe_flush *flush_of(__u32 thread)
+{
+    return flush_counts[thread % THREAD_SLOTS] ? bpf_map_lookup_elem(&flushes, &thread) : NULL;
+}
+
+static __always_inline void begin_flush(const struct file *file, __u64 call, bool is_awake)
 {
     const struct inode *inode = BPF_CORE_READ(file, f_inode);
     struct probe_flush flush = {.watch.device = BPF_CORE_READ(inode, i_sb, s_dev),
@@ -21,8 +28,9 @@ static __always_inline void begin_flush(const struct file *file, long call)
 
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
     flush.start_nsec = bpf_ktime_get_ns();
-    flush.woken_nsec = call == NO_CALL ? 0 : flush.start_nsec;
+    flush.woken_nsec = is_awake ? flush.start_nsec : 0;
     bpf_map_update_elem(&flushes, &thread, &flush, BPF_ANY);
+    atomic_add(&flush_counts[thread % THREAD_SLOTS], 1);
 }
 
 /* Runs for a slow fsync of a data file, and so is kept out of the hot path. */
@@ -50,15 +58,19 @@ static __noinline int record_flush(__u32 thread, const struct probe_flush *flush
             name_fsync((const struct inode *)flush->inode_address, nsec);
     }
     bpf_map_delete_elem(&flushes, &thread);
+    atomic_add(&flush_counts[thread % THREAD_SLOTS], -1ull);
     return 0;
 }
 
-static __always_inline void end_flush(void)
+#define ANY_CALL (~0ull)
+
+/* The kernel can skip an fexit, and the flush that is left must not end with some later write. */
+static __always_inline void end_flush(__u64 call)
 {
     __u32 thread = (__u32)bpf_get_current_pid_tgid();
-    const struct probe_flush *flush = bpf_map_lookup_elem(&flushes, &thread);
+    const struct probe_flush *flush = flush_of(thread);
 
-    if (flush)
+    if (flush && (call == ANY_CALL || call == flush->call))
         record_flush(thread, flush);
 }
 
@@ -66,14 +78,14 @@ static __always_inline void end_flush(void)
 SEC("raw_tp/ext4_sync_file_enter")
 int BPF_PROG(on_ext4_sync, const struct file *file)
 {
-    begin_flush(file, NO_CALL);
+    begin_flush(file, 0, false);
     return 0;
 }
 
 SEC("raw_tp/ext4_sync_file_exit")
 int BPF_PROG(on_ext4_synced)
 {
-    end_flush();
+    end_flush(ANY_CALL);
     return 0;
 }
 
@@ -82,7 +94,7 @@ static __always_inline void begin_call(const struct pt_regs *regs, bool is_write
     const struct file *file = syscall_file(regs);
 
     if (file && (!is_write || (BPF_CORE_READ(file, f_flags) & o_dsync)))
-        begin_flush(file, NO_CALL);
+        begin_flush(file, is_write, false);
 }
 
 /*
@@ -97,13 +109,18 @@ static __always_inline void begin_call(const struct pt_regs *regs, bool is_write
     }                                                                                              \
     SEC("fexit") int BPF_PROG(after_##call)                                                        \
     {                                                                                              \
-        end_flush();                                                                               \
+        end_flush(is_write);                                                                       \
         return 0;                                                                                  \
     }
 
 TIME_CALL(fsync, false)
 TIME_CALL(fdatasync, false)
 TIME_CALL(pwrite64, true)
+
+static __always_inline __u64 call_and_descriptor(const struct pt_regs *regs)
+{
+    return (__u64)syscall_number(regs) << 32 | syscall_descriptor(regs);
+}
 
 /*
  * For a kernel that refuses fentry. A flush begins at the filesystem's event. It has ended when its
@@ -114,9 +131,9 @@ static __always_inline int begin_by_scheduler(void)
     const struct pt_regs *regs = current_regs();
     long call = syscall_number(regs);
 
-    end_flush();
+    end_flush(ANY_CALL);
     if (call == sys_fdatasync || call == sys_fsync || call == sys_pwrite)
-        begin_flush(syscall_file(regs), call);
+        begin_flush(syscall_file(regs), call_and_descriptor(regs), true);
     return 0;
 }
 
@@ -137,16 +154,16 @@ int BPF_PROG(on_switch, bool is_preempted, const struct task_struct *last,
              const struct task_struct *next)
 {
     __u32 thread = (__u32)last->pid;
-    struct probe_flush *flush = bpf_map_lookup_elem(&flushes, &thread);
+    struct probe_flush *flush = flush_of(thread);
 
     if (flush && (is_preempted || may_be_flushing(last)) &&
-        syscall_number(current_regs()) == flush->call)
+        call_and_descriptor(current_regs()) == flush->call)
         flush->woken_nsec = 0;
     else if (flush)
         record_flush(thread, flush);
 
     thread = (__u32)next->pid;
-    flush = bpf_map_lookup_elem(&flushes, &thread);
+    flush = flush_of(thread);
     if (flush)
         flush->woken_nsec = bpf_ktime_get_ns();
     return 0;

@@ -329,10 +329,15 @@ static __always_inline long syscall_number(const struct pt_regs *regs)
                                                 : BPF_CORE_READ(regs, syscallno);
 }
 
+static __always_inline __u32 syscall_descriptor(const struct pt_regs *regs)
+{
+    return (__u32)(bpf_core_field_exists(regs->di) ? BPF_CORE_READ(regs, di)
+                                                   : BPF_CORE_READ(regs, orig_x0));
+}
+
 static __always_inline const struct file *syscall_file(const struct pt_regs *regs)
 {
-    __u32 fd = (__u32)(bpf_core_field_exists(regs->di) ? BPF_CORE_READ(regs, di)
-                                                       : BPF_CORE_READ(regs, orig_x0));
+    __u32 fd = syscall_descriptor(regs);
     const struct task_struct *task = (const struct task_struct *)bpf_get_current_task();
     const struct fdtable *table = BPF_CORE_READ(task, files, fdt);
     if (fd >= BPF_CORE_READ(table, max_fds))

@@ -93,8 +93,8 @@ struct probe_flush {
     __u64 start_nsec;
     struct probe_key watch;
     __u64 inode_address;
-    __s64 call;       /* these two are for the timer that follows the scheduler */
-    __u64 woken_nsec; /* zero while the flush is known to be running */
+    __u64 call;       /* by which its timer knows it again */
+    __u64 woken_nsec; /* when it may have ended, or zero while it is known to be running */
 };
 
 /*

@@ -6,6 +6,7 @@
 #include "base/cleanup.h"
 #include "base/clock.h"
 #include "probes_private.h"
+#include "processes.h"
 
 _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROBE_CHUNK_SHIFT &&
                    FAR_BYTES == PROBE_FAR_BYTES &&
@@ -21,6 +22,9 @@ _Static_assert(BLOCK_BYTES == 1 << PROBE_BLOCK_SHIFT && CHUNK_BYTES == 1 << PROB
 
 /* With noauto_da_alloc no close() shows. A checkpoint closes the file within this time. */
 #define EMPTIED_USEC (USEC_PER_SEC * 86400 * 2)
+
+/* Calls that are asleep miss their fexit when another program attaches to the same function. */
+#define DOUBTFUL_FLUSH_USEC (20 * USEC_PER_MSEC)
 
 #define BATCH_ENTRIES 1024U
 
@@ -378,6 +382,12 @@ struct running_flush *probes_read_flushes(struct probes *probes, size_t *count)
     for (size_t i = 0; i < *count; i++) {
         const struct probe_flush *flush = &entries[i].flush;
         uint64_t end = flush->woken_nsec ? flush->woken_nsec / 1000 : now;
+        if (probes->timer == TIMER_ENTRY_POINTS &&
+            now > flush->start_nsec / 1000 + DOUBTFUL_FLUSH_USEC &&
+            thread_is_idle_or_gone((pid_t)entries[i].thread)) {
+            bpf_map_delete_elem(MAP(probes, flushes), &entries[i].thread);
+            end = 0;
+        }
         flushes[i] =
             (struct running_flush){id_of(flush->watch), end - MIN(end, flush->start_nsec / 1000)};
     }

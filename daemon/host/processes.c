@@ -11,6 +11,9 @@
 /* The kernel's flag for a process that has run no program since it was forked. */
 #define PF_FORKNOEXEC 0x40
 
+/* The inode that the kernel gives it. */
+#define FIRST_PID_NAMESPACE 0xeffffffc
+
 #define TITLE_BYTES 256
 
 /* A checkpointer and a background writer. Few other programs have even one such child. */
@@ -197,6 +200,19 @@ pid_t processes_find_checkpointer(const struct processes *processes, pid_t postm
         if (p->parent == postmaster && has_checkpointer_title(p->pid))
             return p->pid;
     return has_checkpointer_title(postmaster) ? postmaster : 0;
+}
+
+bool thread_is_idle_or_gone(pid_t thread)
+{
+    char path[32], text[192];
+    struct stat namespace;
+
+    if (stat("/proc/self/ns/pid", &namespace) < 0 || namespace.st_ino != FIRST_PID_NAMESPACE)
+        return false;
+    snprintf(path, sizeof(path), "/proc/%d/stat", thread);
+    int r = read_text(AT_FDCWD, path, text, sizeof(text));
+    const char *name_end = strrchr(text, ')');
+    return r == -ENOENT || (name_end && strncmp(name_end, ") S", strlen(") S")) == 0);
 }
 
 int working_directory_of(pid_t pid, struct file_id *id)

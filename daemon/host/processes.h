@@ -45,3 +45,7 @@ pid_t processes_find_checkpointer(const struct processes *processes, pid_t postm
 
 /* The directory that a process works in, which for PostgreSQL's is the data directory. */
 int working_directory_of(pid_t pid, struct file_id *id);
+
+/* By the kernel's own id, so always false in another PID namespace. One in a flush is never idle.
+ */
+bool thread_is_idle_or_gone(pid_t thread);

@@ -145,6 +145,7 @@ static bool has_room(const struct sweep *sweep)
            stride->new_file_count < MAX_NEW_FILES && sweep->ranges < MAX_RANGES_AT_ONCE;
 }
 
+/* Zero if the counters cannot be read. */
 static uint64_t requests_started(const struct disk_statistics *statistics)
 {
     struct disk_counters counters = {0};
@@ -165,7 +166,7 @@ static int sweep_range(struct sweep *sweep, int fd, struct writeback *writeback)
     int r = writeback_start(sweep->dir, fd, (struct range){scan->offset, scan->offset + bytes},
                             writeback);
     uint64_t after = requests_started(&stride->statistics);
-    struct work work = {.requests = after > before ? after - before : 0};
+    struct work work = {.requests = before && after > before ? after - before : 0};
 
     /* The disk counts bytes only on completion. The fall in dirty memory is prompt, but coarse. */
     if (work.requests > 0) {

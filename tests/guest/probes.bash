@@ -5,9 +5,9 @@ setup() {
     lab_open
 }
 
-# watch FILESYSTEM POLICY
+# watch FILESYSTEM POLICY [--faults]
 watch() {
-    disk_create 320 "$1"
+    disk_create 320 "$1" "${@:3}"
     pretend_cluster "$LAB/mnt/data"
     daemon_configure "probes = on" "policy = $2"
     daemon_start

@@ -130,7 +130,23 @@ while True:
     times_wal_flushes_on xfs fentry
 }
 
-@test "and so it is on a kernel that refuses fentry, where a writer that is stopped is no stall" {
+@test "a flush whose end the kernel skips, because another tracer attaches, is no lasting stall" {
+    watch xfs observe --faults
+    dirty_pages "$PGDATA/pg_wal/01" 1 1
+    disk_model freeze
+    spawn sync sync --data "$PGDATA/pg_wal/01"
+    wait_for 30 status_is '.clusters[0].stall != null'
+
+    # Its self-test attaches to the same calls.
+    sed '/^\(runtime\|state\)_dir/s/$/2/' "$LAB/ckptd.ini" >"$LAB/second.ini"
+    spawn second "$BUILD/ckptd" --config "$LAB/second.ini"
+    wait_for 60 grep -q 'is running' "$LAB/second.log"
+    disk_model mend
+    wait_for 120 has_exited "$(pid_of sync)"
+    wait_for 30 status_is '.clusters[0].stall == null'
+}
+
+@test "WAL is timed on a kernel that refuses fentry, where a writer that is stopped is no stall" {
     echo 0 >/proc/sys/kernel/ftrace_enabled
     times_wal_flushes_on xfs scheduler
     echo 1 >/proc/sys/kernel/ftrace_enabled
