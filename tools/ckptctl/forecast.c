@@ -96,14 +96,14 @@ char *forecast_in_words(const json_t *figures)
                               : "";
 
     if (number_at(figures, "waited_usec") == 0)
-        return format_message("Nothing: in %s of observing there was no stall, so for that load "
-                              "you do not need ckptd.%s",
+        return format_message("Nothing to gain from pacing: in %s of observing there was no stall, "
+                              "so for that load you do not need ckptd.%s",
                               DURATION_AT(figures, "observed_usec"), caution);
     if (number_at(with, "most") < NEGLIGIBLE)
-        return format_message("Nothing: the %s of waiting in %s of observing had causes that "
-                              "pacing does not remove. ckptctl stalls has their remedies.%s",
-                              DURATION_AT(figures, "waited_usec"),
-                              DURATION_AT(figures, "observed_usec"), caution);
+        return format_message(
+            "Nothing to gain from pacing: the %s of waiting in %s of observing had causes that "
+            "pacing does not remove. ckptctl stalls has their remedies.%s",
+            DURATION_AT(figures, "waited_usec"), DURATION_AT(figures, "observed_usec"), caution);
     return format_message("Of the %s of waiting in %s of observing, pacing would have removed an "
                           "estimated %.0f to %.0f%% with the daemon alone, and %.0f to %.0f%% with "
                           "the module.%s",

@@ -139,7 +139,8 @@ static void print_table(const json_t *records)
     json_object_foreach (clusters, name, each)
         print_cluster(records, name, widths);
     paragraph(
-        "WAL: segments added/removed/recycled. Fsync: the longest. Delay: what ckptd added. p99: "
+        "WAL: segments added/removed/recycled. Fsync: the longest, with ckptd's wait before it. "
+        "Delay: what ckptd added. p99: "
         "of WAL flushes, since the checkpoint before.%s",
         has_gaps
             ? " Most figures need the module. Without it, a standby's row has the time of its end."

@@ -1,5 +1,7 @@
 #include "verdicts.h"
 
+#include <math.h>
+
 #include "base/cleanup.h"
 #include "base/text.h"
 #include "figures.h"
@@ -59,10 +61,13 @@ char *verdict_waits(const json_t *stall)
     for (size_t i = 0; i < LENGTH(kinds); i++) {
         const json_t *waits = json_object_get(json_object_get(stall, "waits"), kinds[i][0]);
         if (waits)
-            fprintf(out, "Up to %.0f session%s waited %s, for %s, and at longest %s. ",
-                    number_at(waits, "sessions"), number_at(waits, "sessions") == 1 ? "" : "s",
-                    kinds[i][1], DURATION_AT(waits, "stuck_usec"),
-                    DURATION_AT(waits, "longest_usec"));
+            fprintf(
+                out, "Up to %.0f session%s waited %s, for %s, and at longest %s. ",
+                number_at(waits, "sessions"), number_at(waits, "sessions") == 1 ? "" : "s",
+                kinds[i][1],
+                as_duration(fmax(number_at(waits, "stuck_usec"), number_at(waits, "longest_usec")))
+                    .text,
+                DURATION_AT(waits, "longest_usec"));
     }
     if (number_at(stall, "slow_usec") > 0)
         fprintf(out, "WAL flushes were slow for %s, and the longest took %s. ",
