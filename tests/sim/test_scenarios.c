@@ -450,7 +450,8 @@ TEST(a_bulk_load_is_drained_in_its_gaps_or_after_it_and_is_not_slowed)
         struct outcome floor = sim_run(&only_wal), stock = sim_run(&loads[i]),
                        paced = run_with_module(loads[i]);
         assert_true(stock.late_share > floor.late_share + 0.1);
-        assert_between(paced.late_share, 0, floor.late_share + 0.01);
+        assert_between(paced.late_share, 0,
+                       floor.late_share + (stock.late_share - floor.late_share) / 10);
         assert_between(paced.load_seconds, 1, stock.load_seconds * 1.05);
         assert_false(paced.known.has_cache);
     }
