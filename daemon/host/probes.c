@@ -66,7 +66,7 @@ static void fit_to_kernel(struct probes *probes, const struct btf *btf)
     struct bpf_program *program;
     struct bpf_map *map;
 
-    timers_choose_programs(probes);
+    timers_hold_back(probes);
     bpf_object__for_each_program (program, bpf->obj) {
         const char *section = bpf_program__section_name(program);
         if (bpf_program__type(program) == BPF_PROG_TYPE_RAW_TRACEPOINT ||
@@ -85,7 +85,7 @@ static void fit_to_kernel(struct probes *probes, const struct btf *btf)
 
     /* Without that allocator, a probe that adds an entry could deadlock, and the kernel warns. */
     if (!has_struct(btf, "bpf_mem_alloc"))
-        bpf_object__for_each_map(map, bpf->obj)
+        bpf_object__for_each_map (map, bpf->obj)
             bpf_map__set_map_flags(map, bpf_map__map_flags(map) & ~(uint32_t)BPF_F_NO_PREALLOC);
 
     /* Without that, detaching fexit from a call that is asleep crashes the kernel. */

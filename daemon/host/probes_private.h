@@ -24,8 +24,8 @@ struct probes {
 /* With its constants set, and no program chosen. */
 struct probes_bpf *probes_open_object(void);
 
-/* Chooses the timers' programs in the main object, before that is loaded. */
-void timers_choose_programs(struct probes *probes);
+/* Keeps the timers' programs from being attached with the rest of the main object. */
+void timers_hold_back(struct probes *probes);
 
 /* Apart from the main object, so that a kernel that refuses them still has the rest. */
 void timers_load_entry_points(struct probes *probes);

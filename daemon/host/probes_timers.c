@@ -31,14 +31,12 @@ static struct programs programs_of(const struct probes *probes, enum flush_timer
     return (struct programs){0};
 }
 
-void timers_choose_programs(struct probes *probes)
+void timers_hold_back(struct probes *probes)
 {
     for (enum flush_timer timer = TIMER_NONE; timer < TIMERS; timer++) {
         struct programs programs = programs_of(probes, timer);
-        for (struct bpf_program **each = programs.all; *each; each++) {
-            bpf_program__set_autoload(*each, true);
+        for (struct bpf_program **each = programs.all; *each; each++)
             bpf_program__set_autoattach(*each, false);
-        }
     }
 }
 
@@ -49,10 +47,10 @@ static int load_entry_points(struct probes *probes)
 
     if (!(probes->entry_points = probes_open_object()))
         return -errno;
-    bpf_object__for_each_map(map, probes->entry_points->obj) if (r == 0 &&
-                                                                 !bpf_map__is_internal(map)) r =
-        bpf_map__reuse_fd(map,
-                          bpf_object__find_map_fd_by_name(probes->bpf->obj, bpf_map__name(map)));
+    bpf_object__for_each_map (map, probes->entry_points->obj)
+        if (r == 0 && !bpf_map__is_internal(map))
+            r = bpf_map__reuse_fd(
+                map, bpf_object__find_map_fd_by_name(probes->bpf->obj, bpf_map__name(map)));
 
     struct programs programs = programs_of(probes, TIMER_ENTRY_POINTS);
     for (struct bpf_program **each = programs.all; r == 0 && *each; each++) {

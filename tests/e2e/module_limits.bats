@@ -130,6 +130,16 @@ END
     [[ $(naps | sort -n | tail -n 1) == 100 ]]
 }
 
+# stays_passive MODULE: a server runs with it, gives it no memory, and logs one line about it.
+stays_passive() {
+    install "$1" "$LAB/lib"
+    cluster_start
+    sql CHECKPOINT
+    [[ $(sql "SELECT count(*) FROM pg_shmem_allocations WHERE name = 'ckptd'") == 0 ]]
+    cluster_stop
+    (($(times_said 'LOG: *ckptd') == 1))
+}
+
 @test "on a server whose wait events have other numbers, the module installs nothing" {
     include=$("${PG_CONFIG:-pg_config}" --includedir-server)
     header=utils/wait_event.h
@@ -144,12 +154,7 @@ END
         sed -E "s/^\s*$constant,/WAIT_EVENT_OF_A_FORK, &/" "$include/$header" >"$LAB/fork/$header"
         rm -f "$LAB"/fork/{wait_events.o,ckptd.so} "$PGHOST/server.log"
         make --silent -C "$LAB/fork" -f "$LAB_TREE/pg/Makefile" COPT="-O0 -iquote $LAB/fork"
-        install "$LAB/fork/ckptd.so" "$LAB/lib"
-        cluster_start
-        sql CHECKPOINT
-        [[ $(sql "SELECT count(*) FROM pg_shmem_allocations WHERE name = 'ckptd'") == 0 ]]
-        cluster_stop
-        (($(times_said 'LOG: *ckptd') == 1))
+        stays_passive "$LAB/fork/ckptd.so"
         server_said "ckptd stays passive: .* $event "
     done
     [[ ! -s $LAB/script.log ]]
@@ -158,12 +163,7 @@ END
 @test "built for a major that is newer than it knows, the module says so once and does nothing" {
     mkdir "$LAB/newer"
     make --silent -C "$LAB/newer" -f "$LAB_TREE/pg/Makefile" KNOWN_MAJORS=$((PG_MAJOR - 1)) WERROR=1
-    install "$LAB/newer/ckptd.so" "$LAB/lib"
-    cluster_start
-    sql CHECKPOINT
-    [[ $(sql "SELECT count(*) FROM pg_shmem_allocations WHERE name = 'ckptd'") == 0 ]]
-    cluster_stop
-    (($(times_said 'LOG: *ckptd') == 1))
+    stays_passive "$LAB/newer/ckptd.so"
     server_said "LOG: *ckptd stays passive: it does not know PostgreSQL $PG_MAJOR"
 }
 

@@ -104,6 +104,7 @@ char *setting_change(const struct pg_settings *settings, const char *name, const
 
     /* A list needs them in postgresql.conf, and may in a shell. */
     const char *quote = strpbrk(value, ", $/\"") ? "'" : "";
+    CLEANUP(free_memory) char *typed = format_message("%s%s%s", quote, value, quote);
 
     if (file && strcmp(basename(file), "postgresql.auto.conf") == 0)
         return format_message("Run ALTER SYSTEM SET %s = '%s', and %s: %s sets it now, and "
@@ -111,18 +112,17 @@ char *setting_change(const struct pg_settings *settings, const char *name, const
                               name, value, then, file);
     if (settings->is_under_patroni)
         return format_message(
-            "Run patronictl edit-config -p %s=%s%s%s%s. Patroni would undo an edit of "
+            "Run patronictl edit-config -p %s=%s%s. Patroni would undo an edit of "
             "postgresql.conf.",
-            name, quote, value, quote,
-            needs_restart ? ", and then patronictl restart, replicas first" : "");
+            name, typed, needs_restart ? ", and then patronictl restart, replicas first" : "");
     if (is(row, "source", "command line"))
-        return format_message("Set %s = %s%s%s on the server's command line, which sets it now.",
-                              name, quote, value, quote);
+        return format_message("Set %s = %s on the server's command line, which sets it now.", name,
+                              typed);
     if (file)
-        return format_message("Set %s = %s%s%s in %s, line %.0f, and %s.", name, quote, value,
-                              quote, file, number_at(row, "sourceline"), then);
+        return format_message("Set %s = %s in %s, line %.0f, and %s.", name, typed, file,
+                              number_at(row, "sourceline"), then);
     if (row)
-        return format_message("Set %s = %s%s%s in postgresql.conf, and %s; no file sets it now.",
-                              name, quote, value, quote, then);
-    return format_message("Set %s = %s%s%s.", name, quote, value, quote);
+        return format_message("Set %s = %s in postgresql.conf, and %s; no file sets it now.", name,
+                              typed, then);
+    return format_message("Set %s = %s.", name, typed);
 }
