@@ -41,14 +41,15 @@
 #define CHECKS_FOR_LEAKS false
 #endif
 
+/* From the top layer down: one that lets go of a cluster may still read what those below keep. */
 static void on_change(void *context, const struct change *change)
 {
     struct manager *m = context;
 
     if (change->kind == CLUSTER_REMOVED || change->kind == CLUSTER_REPLACED)
         sampler_link_close(change->cluster);
-    pacing_note_change(change, &m->stored);
     diagnosis_note_change(change, &m->inventory);
+    pacing_note_change(change, &m->stored);
 }
 
 static void on_summary(void *context, struct cluster *cluster, const struct pace_summary *summary)

@@ -10,6 +10,8 @@ teardown() {
     if [[ -z ${BATS_TEST_COMPLETED:-} && -d ${LAB:-} ]]; then
         ctl status --json || true
         tail -n 8 "$LAB"/*.log "$LAB"/pg/*.log 2>/dev/null | cut -c 1-400
+        # A sanitizer's report ends in a legend, and says what happened at its start.
+        grep -shE -A 24 'ERROR: \w+Sanitizer' "$LAB"/*.log | cut -c 1-200
     fi
     lab_close
 }

@@ -74,6 +74,22 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
     run -1 grep -r 424242\ FROM "$LAB/state"
 }
 
+@test "a stall that still runs is recorded when the daemon stops, or gives up its cluster" {
+    start
+    hold_lock "LOCK t"
+    spawn reader sql "SELECT FROM t"
+    stalls_for lock
+    daemon_stop
+    daemon_start
+    stalls_for lock
+    sed -i 's/^\[cluster lab/[cluster renamed/' "$LAB/ckptd.ini"
+    ctl reload
+    wait_for 30 status_is '.clusters[0].name == "renamed"'
+    ctl stalls --json >"$LAB/stalls"
+    json_is '[.stalls[] | select(.cluster == "lab" and .verdict == "lock").attached] == [true, true]' "$LAB/stalls"
+    daemon_stop
+}
+
 @test "an advisory lock is waited for on purpose, and is no stall" {
     start
     hold_lock "SELECT FROM pg_advisory_xact_lock(1)"
