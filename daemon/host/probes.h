@@ -5,6 +5,7 @@
 
 #include "core/measure/backlog.h"
 #include "core/measure/histogram.h"
+#include "processes.h"
 #include "sysfs.h"
 
 struct probes;
@@ -125,8 +126,6 @@ enum deed {
     DEED_WRITE,
     DEED_DIRTY /* a file that is no watched cluster's */
 };
-
-#define PROCESS_NAME_BYTES 16
 
 struct sender {
     dev_t disk;

@@ -9,13 +9,13 @@
 
 #include "core/measure/backlog.h"
 
-#define PROGRAM_NAME_BYTES 16
+#define PROCESS_NAME_BYTES 16
 
 struct process {
     pid_t pid, parent;
     bool is_fork; /* it still runs its parent's program */
     bool leads_session;
-    char name[PROGRAM_NAME_BYTES];
+    char name[PROCESS_NAME_BYTES];
 };
 
 struct processes {

@@ -22,7 +22,7 @@ struct cluster {
     char *problem;
     bool has_told_of_version;              /* that of a pg_control which is unknown */
     pid_t checkpointer_pid;                /* zero if none is known to run */
-    char program[PROGRAM_NAME_BYTES];      /* its processes' name, as its own user has chosen it */
+    char program[PROCESS_NAME_BYTES];      /* its processes' name, as its own user has chosen it */
     char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
     struct dirty_memory cgroup_memory;     /* as of the last snapshot */
 

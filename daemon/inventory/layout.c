@@ -126,6 +126,15 @@ static char *identify(const struct directory *data)
                           data->id.inode);
 }
 
+static void note_forbidden(char **problem, pid_t pid, const char *program)
+{
+    if (is_usual_server_name(program))
+        note(problem,
+             format_message("PostgreSQL runs as process %d, but ckptd may not look at it; "
+                            "run ckptd as its service or as root, or name the cluster in ckptd.ini",
+                            pid));
+}
+
 /* An impostor gets its own files drained, and a share of their disk. */
 static void believe(struct layout *layout, const struct postmaster *postmaster)
 {
@@ -133,8 +142,11 @@ static void believe(struct layout *layout, const struct postmaster *postmaster)
     struct stat process, lock;
 
     snprintf(path, sizeof(path), "/proc/%d/cwd/postmaster.pid", postmaster->pid);
-    if (lstat(path, &lock) < 0)
+    if (lstat(path, &lock) < 0) {
+        if (errno == EACCES)
+            note_forbidden(&layout->problem, postmaster->pid, postmaster->program);
         return;
+    }
 
     /* Anyone can start a set-user-id program under that name, in a directory such as /tmp. */
     snprintf(path, sizeof(path), "/proc/%d", postmaster->pid);
@@ -202,12 +214,8 @@ static void add_postmaster(struct census *census, const struct process *process)
     char path[32], directory[PATH_MAX] = "";
 
     int r = working_directory_of(pid, &postmaster.id);
-    if (r == -EACCES && is_usual_server_name(process->name))
-        note(
-            &census->problem,
-            format_message("PostgreSQL runs as process %d, but ckptd may not look at it; run ckptd "
-                           "as its service or as root, or name the cluster in ckptd.ini",
-                           pid));
+    if (r == -EACCES)
+        note_forbidden(&census->problem, pid, process->name);
     snprintf(path, sizeof(path), "/proc/%d/cwd", pid);
     if (r < 0 || readlink(path, directory, sizeof(directory) - 1) < 0)
         return;

@@ -15,7 +15,7 @@ struct layout {
     struct directory *dirs; /* the data directory first; none if that is out of reach */
     size_t dir_count;
     pid_t checkpointer;                    /* zero if none runs */
-    char program[PROGRAM_NAME_BYTES];      /* the name of that process */
+    char program[PROCESS_NAME_BYTES];      /* the name of that process */
     char memory_cgroup[CGROUP_PATH_BYTES]; /* empty unless its memory is limited */
     char *problem;
 };

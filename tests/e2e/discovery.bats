@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# A server whose program is not called postgres. The daemon searches a PID namespace of its own.
+# Servers that are hard to discover. The daemon searches a PID namespace of its own.
 
 load module
 
@@ -11,10 +11,10 @@ setup() {
         >"$LAB/ckptd.ini"
 }
 
-# beside_daemon SCRIPT: which finds $LAB in $0.
+# beside_daemon SCRIPT [WRAPPER]: the script finds $LAB in $0.
 beside_daemon() {
     spawn ckptd unshare --pid --fork --kill-child --mount-proc bash -c \
-        "$1"$'\n'"exec '$BUILD/sanitized/ckptd' --config \"\$0/ckptd.ini\"" "$LAB"
+        "$1"$'\n'"exec ${2:-} '$BUILD/sanitized/ckptd' --config \"\$0/ckptd.ini\"" "$LAB"
 }
 
 teardown() {
@@ -39,6 +39,13 @@ teardown() {
     { nsenter --pid --mount --target "$(pgrep --parent "$(pid_of ckptd)")" \
         "$BUILD/ckptctl" --socket "$LAB/run/ckptd.sock" doctor --json || true; } >"$LAB/findings.log"
     json_is '.findings | any(.subject == "full_page_writes" and .level == "problem")' "$LAB/findings.log"
+}
+
+@test "a server whose directory the daemon may not search is named in an alert" {
+    beside_daemon "env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
+        $PG_BIN/postgres -D $PGDATA -k $PGHOST &" "setpriv --bounding-set=-dac_override,-dac_read_search"
+    wait_for 60 grep -q "PostgreSQL runs as process [0-9]*, but ckptd may not look at it" "$LAB/ckptd.log"
+    status_is '.clusters == [] and (.alerts | tostring | contains("may not look at it"))'
 }
 
 @test "other programs are no servers, even if they work in a data directory and fork" {
