@@ -34,6 +34,24 @@ job_rewrite() {
     sql "VACUUM FULL loaded"
 }
 
+prepare_clone() {
+    sql "CREATE DATABASE original"
+    quietly "$PG_BIN/pgbench" --initialize --init-steps=dtGvp --scale=40 original
+    sql CHECKPOINT
+}
+
+job_clone() {
+    sql "CREATE DATABASE clone TEMPLATE original"
+}
+
+prepare_clone_files() {
+    prepare_clone
+}
+
+job_clone_files() {
+    sql "CREATE DATABASE clone TEMPLATE original STRATEGY file_copy"
+}
+
 job_vacuum() {
     sql "VACUUM (FREEZE, INDEX_CLEANUP off) pgbench_accounts"
 }

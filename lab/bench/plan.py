@@ -177,6 +177,8 @@ JOB_ROWS = {
         LOAD_SECONDS=45,
     ),
     "rewrite": job("`VACUUM FULL` of 600 MB", "rewrite", LOAD_SECONDS=45),
+    "clone": job("`CREATE DATABASE` from a template of 600 MB", "clone", LOAD_SECONDS=45),
+    "clone-files": job("The same with `STRATEGY file_copy`", "clone_files", LOAD_SECONDS=45),
     "vacuum": job("A vacuum that freezes 1.4 GB", "vacuum"),
     "standby": job(
         "A standby replays that load, and reads from the disk",
@@ -244,7 +246,11 @@ SETS = {
     "policies": cells(["array"], ["no-checkpoint-flush", *POLICIES]),
 }
 JOBS = cells(list(JOB_ROWS), ["floor", "stock", "ckptd"])
-FORECASTS = cells([row for row in MAIN_ROWS if row not in CALM_ROWS], ["observe"])
+
+# The forecast's rule was fitted to the main rows, and to none of these.
+UNFITTED_ROWS = ["slower", "faster", "bursts", "batch", "tenfold"]
+FORECAST_ROWS = [row for row in MAIN_ROWS if row not in CALM_ROWS] + UNFITTED_ROWS
+FORECASTS = cells(FORECAST_ROWS, ["observe"]) + cells(UNFITTED_ROWS, ["daemon"])
 QUICK = cells(["array", "heavy", "defaults"], ["stock", "ckptd"])
 
 

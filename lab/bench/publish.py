@@ -131,8 +131,12 @@ def forecasts(data: Data) -> str:
         return [f"{least}–{most}", f"{gain}" if least <= gain <= most else f"**{gain}**"]
 
     body = [
-        [entry.title, *pair(row, "alone", "daemon"), *pair(row, "with_module", "ckptd")]
-        for row, entry in plan.MAIN_ROWS.items()
+        [
+            plan.ROWS[row].title,
+            *pair(row, "alone", "daemon"),
+            *pair(row, "with_module", "ckptd"),
+        ]
+        for row in plan.FORECAST_ROWS
         if (row, "observe") in data
     ]
     return markdown(["Load"], ["alone: forecast", "gain", "module: forecast", "gain"], body)
