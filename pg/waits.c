@@ -44,6 +44,7 @@ static struct {
     int lock_waiter, reader;
     uint32 most_reads;
     Oid database, relation;
+    bool is_whole_table; /* that the longest waiter wants */
 } seen;
 
 static bool is_wal_lock(uint32 tranche)
@@ -107,6 +108,8 @@ static void note_locked_relation(const volatile PGPROC *proc)
 {
     const volatile LOCK *lock = proc->waitLock;
 
+    if (proc->pid == seen.lock_waiter)
+        seen.is_whole_table = lock && lock->tag.locktag_type == LOCKTAG_RELATION;
     if (lock && (lock->tag.locktag_type == LOCKTAG_RELATION ||
                  lock->tag.locktag_type == LOCKTAG_RELATION_EXTEND ||
                  lock->tag.locktag_type == LOCKTAG_TUPLE)) {
@@ -254,7 +257,10 @@ static void describe(struct waited_for *who, const volatile PGPROC *proc)
     memcpy(who->name, status->st_appname, Min(sizeof(who->name), NAMEDATALEN));
 }
 
-/* A holder that is stuck itself is not the cause. */
+/*
+ * A holder that is stuck itself is not the cause. But a queue for a whole table needs a statement
+ * that wants it alone, and lasts as long as the holder's work, be the disk quick or slow.
+ */
 static void name_holder(struct waits_report *report)
 {
     struct wait_totals *locks = &report->totals[WAITING_FOR_LOCK];
@@ -264,6 +270,7 @@ static void name_holder(struct waits_report *report)
     report->holder = (struct waited_for){.database = seen.database, .relation = seen.relation};
     describe(&report->holder, holder);
     if (kind != NOT_WAITING && kind != WAITING_FOR_LOCK &&
+        (!seen.is_whole_table || IS_COMMITTING(holder)) &&
         2 * report->totals[kind].stuck_usec >= locks->stuck_usec &&
         holder - ProcGlobal->allProcs < MaxConnections &&
         !sessions[holder - ProcGlobal->allProcs].is_job)
@@ -292,6 +299,17 @@ static void name_standby(struct waited_for *standby)
     }
 }
 
+static void list_dumpers(int32_t dumpers[MAX_DUMPERS])
+{
+    for (int i = 0, count = 0; i < MaxConnections && count < MAX_DUMPERS; i++) {
+        const volatile PGPROC *proc = &ProcGlobal->allProcs[i];
+        const volatile PgBackendStatus *status = TRANSACTION_OF(proc) ? status_of(proc) : NULL;
+
+        if (status && is_backup_tool(status->st_appname))
+            dumpers[count++] = proc->pid;
+    }
+}
+
 void waits_take(struct waits_report *report)
 {
     memcpy(report->totals, seen.totals, sizeof(report->totals));
@@ -300,5 +318,6 @@ void waits_take(struct waits_report *report)
     if (seen.totals[WAITING_FOR_STANDBY].sessions > 0)
         name_standby(&report->standby);
     describe(&report->reader, proc_with(seen.reader));
+    list_dumpers(report->dumpers);
     memset(&seen, 0, sizeof(seen));
 }

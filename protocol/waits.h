@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
 
 #define WAITS_REPORT_MAGIC   UINT32_C(0x636b7077)
 #define WAITS_ADVICE_MAGIC   UINT32_C(0x636b7061)
@@ -51,6 +53,21 @@ struct waited_for {
     char type[32], name[64];
 };
 
+/* By the start of a program's name, or of a session's application_name. */
+static inline bool is_backup_tool(const char *name)
+{
+    static const char *const tools[] = {"pg_basebackup", "pg_dump",      "pgbackrest", "barman",
+                                        "wal-g",         "pg_probackup", "pg_rman",    "pgmoneta",
+                                        "restic",        "borg",         "bacula-fd",  "bareos-fd"};
+
+    for (size_t i = 0; i < sizeof(tools) / sizeof(*tools); i++)
+        if (strncmp(name, tools[i], strlen(tools[i])) == 0)
+            return true;
+    return false;
+}
+
+#define MAX_DUMPERS 32
+
 struct waits_report {
     uint32_t magic;
     uint16_t version;
@@ -59,7 +76,8 @@ struct waits_report {
     uint64_t wal_lsn; /* as far as a crash would have to replay */
     struct wait_totals totals[WAIT_KINDS];
     struct waited_for holder, standby;
-    struct waited_for reader; /* the session that has waited most for reads */
+    struct waited_for reader;     /* the session that has waited most for reads */
+    int32_t dumpers[MAX_DUMPERS]; /* the backup tools' sessions, and then zeros */
 };
 
 struct waits_advice {

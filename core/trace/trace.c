@@ -208,6 +208,7 @@ static void walk_tick(struct walk *walk, struct tick *tick)
     walk_count(walk, &tick->cache_flush_usec);
     walk_count(walk, &tick->wal_requests);
     walk_work(walk, &tick->read);
+    walk_work(walk, &tick->backed_up);
     for (struct wait_totals *each = tick->waits; each < tick->waits + WAIT_KINDS; each++) {
         walk_count(walk, &each->session_usec);
         walk_count(walk, &each->stuck_usec);
@@ -263,8 +264,6 @@ json_t *trace_tick(const char *cluster, const struct tick *tick)
     walk_tick(&walk, &copy);
     json_t *line = line_of("tick", cluster, walk);
     json_object_set_new(line, "process", field_text(tick->parties[ROLE_OTHER].name));
-    json_object_set_new(line, "backend_type", field_text(tick->parties[ROLE_BACKEND].type));
-    json_object_set_new(line, "reader", field_text(tick->parties[ROLE_READER].name));
     return line;
 }
 
@@ -298,16 +297,11 @@ bool trace_read_report(const json_t *line, struct situation *situation)
 bool trace_read_tick(const json_t *line, struct tick *tick)
 {
     struct walk walk = {.read = json_object_get(line, "values")};
-
-    struct party *other = &tick->parties[ROLE_OTHER], *backend = &tick->parties[ROLE_BACKEND],
-                 *reader = &tick->parties[ROLE_READER];
+    struct party *other = &tick->parties[ROLE_OTHER];
 
     *tick = (struct tick){0};
     walk_tick(&walk, tick);
     snprintf(other->name, sizeof(other->name), "%s", string_at(line, "process"));
-    snprintf(backend->type, sizeof(backend->type), "%s", string_at(line, "backend_type"));
-    snprintf(reader->name, sizeof(reader->name), "%s", string_at(line, "reader"));
-    memcpy(reader->type, "client backend", sizeof("client backend"));
     if (other->name[0] && other->weight == 0)
         other->weight = work_cost(tick->sent[SOURCE_OTHER]);
     return !walk.has_failed;

@@ -150,6 +150,7 @@ static void credit_sources(struct stall *stall, const struct tick *tick)
     stall->wal_requests += tick->wal_requests;
     stall->dirty_bytes = fmax(stall->dirty_bytes, tick->parties[ROLE_DIRTIER].weight);
     stall->read_seconds += stall_price(stall, tick->read);
+    stall->backup_seconds += stall_price(stall, tick->backed_up);
     for (enum role role = 0; role < ROLE_HOLDER; role++)
         party_weigh(&stall->parties[role], &tick->parties[role]);
 }

@@ -22,9 +22,10 @@ enum source {
 enum role {
     ROLE_CHECKPOINTER,
     ROLE_OTHER,   /* the busiest in SOURCE_OTHER */
-    ROLE_BACKEND, /* the busiest in SOURCE_BACKENDS */
+    ROLE_BACKEND, /* the busiest in SOURCE_BACKENDS, apart from backups */
     ROLE_DIRTIER, /* the dirtiest file, and who wrote to it last */
     ROLE_READER,  /* the session that has waited most for reads */
+    ROLE_BACKUP,  /* the same if it is a backup's, or else the one that has read most for one */
     ROLE_HOLDER,  /* of a lock; from here on they have nothing to do with the disk */
     ROLE_STANDBY,
     ROLES
@@ -63,7 +64,7 @@ struct tick {
     uint64_t wal_requests;
     struct work traffic;
     struct work sent[SOURCES];
-    struct work read; /* the part of SOURCE_BACKENDS */
+    struct work read, backed_up; /* two parts of SOURCE_BACKENDS: reads for queries, and backups */
     struct party parties[ROLES];
 
     double seek_seconds, byte_seconds; /* zero until the device has been measured */
@@ -98,7 +99,7 @@ struct stall {
     struct usual usual; /* before them */
 
     /* These include the ticks just before, in which a cache may have been filled. */
-    double seconds[SOURCES], usual_seconds[SOURCES], read_seconds;
+    double seconds[SOURCES], usual_seconds[SOURCES], read_seconds, backup_seconds;
     double dirty_bytes; /* the most, in one file */
     struct work sent[SOURCES];
     uint64_t wal_requests;

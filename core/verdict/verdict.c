@@ -94,15 +94,12 @@ static bool has_slowed_at_usual_work(const struct stall *stall)
            work_cost(stall->traffic) < SLOWED * work_cost(stall_usual_work(stall));
 }
 
-static bool is_backup(const struct party *party)
+/* It may be another cluster's. */
+static bool is_other_a_backup(const struct stall *stall)
 {
-    static const char *const tools[] = {"pg_basebackup", "pg_dump",      "pgbackrest", "barman",
-                                        "wal-g",         "pg_probackup", "pg_rman",    "pgmoneta"};
+    const struct party *other = &stall->parties[ROLE_OTHER];
 
-    for (size_t i = 0; i < sizeof(tools) / sizeof(*tools); i++)
-        if (strncmp(party->name, tools[i], strlen(tools[i])) == 0)
-            return true;
-    return strcmp(party->type, "base backup") == 0;
+    return is_backup_tool(other->name) || strcmp(other->type, "base backup") == 0;
 }
 
 /* The sampler knows more of a session, and the probes see other kinds of process too. */
@@ -115,6 +112,11 @@ static const struct party *reader_of(const struct stall *stall)
                                                                                           : probed;
 }
 
+static double reading_seconds(const struct stall *stall)
+{
+    return stall->read_seconds + stall->backup_seconds;
+}
+
 static bool is_bulk(const struct stall *stall)
 {
     struct work wal = stall->sent[SOURCE_WAL], own = stall->sent[SOURCE_BACKENDS];
@@ -122,7 +124,8 @@ static bool is_bulk(const struct stall *stall)
     return (wal.bytes > BULK_BYTES * stall->wal_requests &&
             stall->seconds[SOURCE_WAL] > BULK_FACTOR * stall->usual_seconds[SOURCE_WAL]) ||
            (own.bytes > SMALL_REQUEST_BYTES * own.requests &&
-            stall->seconds[SOURCE_BACKENDS] > 2 * stall->read_seconds + stall->seconds[SOURCE_WAL]);
+            stall->seconds[SOURCE_BACKENDS] >
+                2 * reading_seconds(stall) + stall->seconds[SOURCE_WAL]);
 }
 
 /* Filling a segment looks like bulk WAL, but dirties no table as large, drained or not. */
@@ -154,17 +157,18 @@ static void blame_senders(const struct stall *stall, double weights[VERDICTS])
         all += excess[each] = fmax(stall->seconds[each] * (1 - BLAMELESS),
                                    stall->seconds[each] - BLAMELESS * stall->usual_seconds[each]);
 
-    double reads = excess[SOURCE_BACKENDS] * stall->read_seconds /
-                   fmax(stall->seconds[SOURCE_BACKENDS], fmax(stall->read_seconds, 1e-9));
-    double own = excess[SOURCE_BACKENDS] - reads + excess[SOURCE_WAL];
+    double blamed = excess[SOURCE_BACKENDS] /
+                    fmax(stall->seconds[SOURCE_BACKENDS], fmax(reading_seconds(stall), 1e-9));
+    double own = excess[SOURCE_BACKENDS] - blamed * reading_seconds(stall) + excess[SOURCE_WAL];
     enum verdict own_verdict = awaited_segments(stall) ? VERDICT_WAL_SEGMENT
                                : is_bulk(stall)        ? VERDICT_BULK_LOAD
                                                        : VERDICT_OVERLOAD;
     bool answers_for_all = own_verdict == VERDICT_BULK_LOAD && own >= ANSWERABLE_SHARE * all;
 
     weights[own_verdict] += own;
-    weights[is_backup(reader_of(stall)) ? VERDICT_BACKUP : VERDICT_READS] += reads;
-    weights[is_backup(&stall->parties[ROLE_OTHER]) ? VERDICT_BACKUP : VERDICT_OTHER_PROCESS] +=
+    weights[VERDICT_READS] += blamed * stall->read_seconds;
+    weights[VERDICT_BACKUP] += blamed * stall->backup_seconds;
+    weights[is_other_a_backup(stall) ? VERDICT_BACKUP : VERDICT_OTHER_PROCESS] +=
         excess[SOURCE_OTHER];
     weights[answers_for_all ? own_verdict : VERDICT_CHECKPOINT] += excess[SOURCE_CHECKPOINT];
     weights[answers_for_all ? own_verdict : VERDICT_FLUSHER] += excess[SOURCE_FLUSHER];
@@ -226,7 +230,7 @@ static struct party who_for(const struct stall *stall, enum verdict verdict)
         memcpy(writeback.path, parties[ROLE_DIRTIER].path, sizeof(writeback.path));
         return writeback;
     case VERDICT_BACKUP:
-        return is_backup(&parties[ROLE_OTHER]) ? parties[ROLE_OTHER] : *reader_of(stall);
+        return parties[is_other_a_backup(stall) ? ROLE_OTHER : ROLE_BACKUP];
     case VERDICT_OTHER_PROCESS:
         return parties[ROLE_OTHER];
     case VERDICT_BULK_LOAD:

@@ -199,7 +199,8 @@ static void look_for_stalls(struct inventory *inventory, struct cluster *cluster
             of_data.waits[kind] = tick->waits[kind];
             tick->waits[kind] = (struct wait_totals){0};
         }
-        of_data.parties[ROLE_READER] = tick->parties[ROLE_READER];
+        for (enum role role = ROLE_READER; role <= ROLE_BACKUP; role++)
+            of_data.parties[role] = tick->parties[role];
         look_out(inventory, cluster, seen, data, &of_data);
     }
     if (wal)

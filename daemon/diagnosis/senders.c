@@ -8,12 +8,14 @@
 #include "core/control/pacer.h"
 #include "daemon/host/processes.h"
 #include "daemon/pacing/checkpointer.h"
+#include "waits.h"
 
 /* A top dirtier's pages may be deleted unwritten, so it is slowly forgotten. */
 #define FADING 0.98
 
 /* Less is not worth a look into /proc. */
 #define TELLING_COST        3.0
+#define TELLING_SHARE       0.05
 #define TELLING_DIRTY_BYTES (UINT64_C(1) << 20)
 
 static bool is_named(const struct sender *sender, const char *prefix)
@@ -239,10 +241,24 @@ static void name_dirtier(const struct inventory *inventory, const struct cluster
     snprintf(party->path, sizeof(party->path), "%s", path);
 }
 
+/* An I/O worker is taken to read for the session that has waited most. */
+static bool reads_for_backup(const struct sender *sender, const struct cluster *cluster,
+                             const struct tick *tick, bool is_dump_busiest)
+{
+    if (waits_know_dumper(cluster->waits, sender->process))
+        return true;
+    if (work_cost(sender->work) < fmax(TELLING_COST, TELLING_SHARE * work_cost(tick->traffic)))
+        return false;
+
+    const char *type = process_backend_type(sender->process);
+    return strcmp(type, "base backup") == 0 || (is_dump_busiest && strcmp(type, "io worker") == 0);
+}
+
 void senders_credit(const struct senders *senders, const struct cluster *cluster,
                     const struct device *device, struct tick *tick)
 {
-    const struct sender *busiest[SOURCES] = {NULL};
+    const struct sender *busiest[SOURCES] = {NULL}, *backup = NULL;
+    bool is_dump_busiest = tick->parties[ROLE_BACKUP].pid;
 
     for (const struct sender *s = senders->all; s < senders->all + senders->count; s++) {
         if (!did(s, device, DEED_READ) && !did(s, device, DEED_WRITE))
@@ -254,10 +270,16 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
         tick->sent[source] = work_add(tick->sent[source], work);
         if (source == SOURCE_WAL && !is_journal(s))
             tick->wal_requests += s->work.requests;
-        if (source == SOURCE_BACKENDS && s->deed == DEED_READ)
+
+        bool is_read = source == SOURCE_BACKENDS && s->deed == DEED_READ;
+        bool is_backup = is_read && reads_for_backup(s, cluster, tick, is_dump_busiest);
+        const struct sender **rival = is_backup ? &backup : &busiest[source];
+        if (is_backup)
+            tick->backed_up = work_add(tick->backed_up, work);
+        else if (is_read)
             tick->read = work_add(tick->read, work);
-        if (!busiest[source] || work_cost(s->work) > work_cost(busiest[source]->work))
-            busiest[source] = s;
+        if (!*rival || work_cost(s->work) > work_cost((*rival)->work))
+            *rival = s;
     }
 
     const struct sender *backend = busiest[SOURCE_BACKENDS];
@@ -268,6 +290,8 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
         other->path[0] = '\0'; /* its own process, at a file such as COPY TO writes */
     if (backend)
         tick->parties[ROLE_BACKEND] = own_party(backend->process, work_cost(backend->work));
+    if (backup && !is_dump_busiest)
+        tick->parties[ROLE_BACKUP] = own_party(backup->process, work_cost(backup->work));
     if (busiest[SOURCE_CHECKPOINT])
         tick->parties[ROLE_CHECKPOINTER] =
             (struct party){1, (uint32_t)cluster->checkpointer_pid, .type = "checkpointer"};

@@ -8,6 +8,9 @@
 /* An idle sampler reports every 5 s. */
 #define SILENCE_USEC (12 * USEC_PER_SEC)
 
+/* A dump's last reads are credited after it has gone. */
+#define DUMPER_USEC (3 * USEC_PER_SEC)
+
 /* No honest report is beyond this. */
 #define MAX_REPORTED (UINT64_C(1) << 44)
 
@@ -23,6 +26,25 @@ static void note_party(struct party *kept, const struct waited_for *who, uint64_
     memcpy(party.name, who->name, sizeof(who->name));
     memcpy(party.type, who->type, sizeof(party.type) - 1);
     party_weigh(kept, &party);
+}
+
+/* It takes its own place, or else the oldest. */
+static void note_dumper(struct waits *waits, pid_t pid)
+{
+    struct dumper *all = waits->dumpers, *slot = all;
+
+    for (struct dumper *each = all; each < all + MAX_DUMPERS && slot->pid != pid; each++)
+        if (each->pid == pid || each->listed_usec < slot->listed_usec)
+            slot = each;
+    *slot = (struct dumper){pid, waits->reported_usec};
+}
+
+bool waits_know_dumper(const struct waits *waits, pid_t pid)
+{
+    for (const struct dumper *each = waits->dumpers; each < waits->dumpers + MAX_DUMPERS; each++)
+        if (pid && each->pid == pid)
+            return now_usec() - each->listed_usec < DUMPER_USEC;
+    return false;
 }
 
 bool waits_note(struct waits *waits, const struct waits_report *report)
@@ -42,6 +64,8 @@ bool waits_note(struct waits *waits, const struct waits_report *report)
     note_party(&waits->holder, &report->holder, report->totals[WAITING_FOR_LOCK].stuck_usec);
     note_party(&waits->standby, &report->standby, report->totals[WAITING_FOR_STANDBY].stuck_usec);
     note_party(&waits->reader, &report->reader, report->totals[WAITING_FOR_READ].session_usec);
+    for (size_t i = 0; i < MAX_DUMPERS && report->dumpers[i]; i++)
+        note_dumper(waits, report->dumpers[i]);
     return true;
 }
 
@@ -56,7 +80,7 @@ void waits_take(struct waits *waits, struct tick *tick)
     memcpy(tick->waits, waits->fresh, sizeof(tick->waits));
     tick->parties[ROLE_HOLDER] = waits->holder;
     tick->parties[ROLE_STANDBY] = waits->standby;
-    tick->parties[ROLE_READER] = waits->reader;
+    tick->parties[is_backup_tool(waits->reader.name) ? ROLE_BACKUP : ROLE_READER] = waits->reader;
     memset(waits->fresh, 0, sizeof(waits->fresh));
     waits->holder = waits->standby = waits->reader = (struct party){0};
 }

@@ -62,6 +62,33 @@ stalls_say() {
     stalls_say "--max-rate"
 }
 
+@test "a dump's reads beside a query's are shown as mixed, and a migration that it holds up as a lock" {
+    for table in dumped queried; do
+        sql "CREATE TABLE $table AS SELECT repeat('x', 1000) FROM generate_series(1, 20000)" \
+            "VACUUM FREEZE $table" CHECKPOINT
+    done
+    watch_on "cloud iops=80 bytes_per_second=1000000"
+    for row in "reads TABLE queried" "lock ALTER TABLE dumped ADD n int"; do
+        vmtouch -q -e "$PGDATA/$(sql "SELECT pg_relation_filepath('dumped')")"* \
+            "$PGDATA/$(sql "SELECT pg_relation_filepath('queried')")"*
+        disk_model "cloud iops=80 bytes_per_second=1000000"
+        trial_begin
+        spawn dump "$PG_BIN/pg_dump" --table=dumped --no-sync --file=/dev/null
+        wait_for 60 is_dumping
+        spawn statement sql "${row#* }"
+        ticks_pass 12
+        trial_end
+        longest_is "[., .also] | (map(.verdict) | sort) == [\"backup\", \"${row%% *}\"]"
+        reap statement
+        reap dump
+    done
+    longest_is '[., .also] | all(.who.name == "pg_dump")'
+}
+
+is_dumping() {
+    [[ $(sql "SELECT count(*) FROM pg_stat_activity WHERE query LIKE 'COPY%'") == 1 ]]
+}
+
 @test "an unwatched cluster is named by directory, process and type, also the second time" {
     (cluster_copy "$TEST_TEMPLATE" "$LAB/mnt/other")
     cluster_spawn other "$LAB/mnt/other" 5433

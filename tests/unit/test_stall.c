@@ -229,7 +229,7 @@ TEST(wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushe
     assert_int_equal(verdict_on(calm, slow), VERDICT_BULK_LOAD);
 }
 
-TEST(the_reads_of_a_dumps_session_are_a_backups)
+TEST(reads_are_shared_out_between_queries_and_backups)
 {
     struct tick calm = second(SOURCE_WAL, 10, 0),
                 slow = second(SOURCE_BACKENDS, 1000, USEC_PER_SEC);
@@ -237,9 +237,15 @@ TEST(the_reads_of_a_dumps_session_are_a_backups)
     slow.read = slow.traffic;
     slow.parties[ROLE_READER] = (struct party){1, 77, .name = "psql"};
     assert_int_equal(verdict_on(calm, slow), VERDICT_READS);
-    slow.parties[ROLE_READER] = (struct party){1, 77, .name = "pg_dump"};
-    assert_int_equal(verdict_on(calm, slow), VERDICT_BACKUP);
-    assert_int_equal(judgement_on(calm, slow).main.who.pid, 77);
+    slow.read = work_scattered(400, 400 * PAGE_BYTES);
+    slow.backed_up = work_scattered(600, 600 * PAGE_BYTES);
+    slow.parties[ROLE_BACKUP] = (struct party){1, 78, .name = "pg_dump"};
+
+    struct judgement mixed = judgement_on(calm, slow);
+    assert_int_equal(mixed.main.verdict, VERDICT_BACKUP);
+    assert_int_equal(mixed.main.who.pid, 78);
+    assert_int_equal(mixed.second.verdict, VERDICT_READS);
+    assert_int_equal(mixed.second.who.pid, 77);
 }
 
 TEST(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall)
@@ -314,7 +320,7 @@ int main(void)
         cmocka_unit_test(a_checkpoint_and_the_flusher_together_outweigh_the_clusters_own_traffic),
         cmocka_unit_test(
             wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes),
-        cmocka_unit_test(the_reads_of_a_dumps_session_are_a_backups),
+        cmocka_unit_test(reads_are_shared_out_between_queries_and_backups),
         cmocka_unit_test(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall),
         cmocka_unit_test(without_the_module_a_queue_is_inferred_from_flushes_that_leave_no_pause),
         cmocka_unit_test(samples_that_meet_many_quick_waits_make_no_stall),
