@@ -234,8 +234,7 @@ static void stop(struct manager *m)
     uint64_t limit = now_usec() + EXIT_WAIT_USEC;
     bool is_clean = stored_close(&m->stored, limit);
     FOR_EACH_DEVICE (device, &m->inventory.devices)
-        if (!pool_finish(device->worker, limit))
-            return;
+        is_clean &= pool_finish(device->worker, limit);
     if (!write_errors_close(&m->stored.write_errors, limit) || !is_clean ||
         (m->poller && !pool_finish(m->poller, limit)) || !discovery_close(m->discovery, limit))
         return;

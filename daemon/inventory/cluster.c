@@ -38,7 +38,12 @@ bool cluster_uses(const struct cluster *cluster, const struct watch *watch)
     for (size_t i = 0; i < cluster->shared_count; i++)
         if (file_id_compare(cluster->shared[i], watch->dir.id) == 0)
             return true;
-    return watch->cluster == cluster;
+
+    /* By its id, since a job's watch may have been replaced meanwhile. */
+    FOR_EACH_WATCH_OF (own, cluster)
+        if (file_id_compare(own->dir.id, watch->dir.id) == 0)
+            return true;
+    return false;
 }
 
 struct watch *cluster_data_watch(const struct cluster *cluster)

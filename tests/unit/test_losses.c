@@ -25,6 +25,7 @@ static int set_up(void **state)
     f->tablespace = (struct watch){
         .dir = {.path = "/data/pg_tblspc/16400", .is_tablespace = true, .id = {1, 2}},
         .cluster = &f->clusters[0]};
+    LIST_INSERT_HEAD(&f->clusters[0].watches, &f->tablespace, of_cluster);
     TAILQ_INIT(&f->inventory.clusters);
     for (size_t i = 0; i < LENGTH(f->clusters); i++) {
         f->clusters[i].checkpointer = &f->checkpointers[i];
@@ -81,6 +82,15 @@ TEST(a_server_that_has_yet_to_report_is_told_and_judges_for_itself)
     assert_string_equal(told(f, 0), "pg_tblspc/16400/" FILE_OF(18));
 }
 
+TEST(a_loss_is_told_although_the_jobs_watch_has_been_replaced)
+{
+    struct fixture *f = *state;
+    struct watch dropped = {.dir = f->tablespace.dir};
+
+    losses_add(&f->inventory, &dropped, FILE_OF(15), -EIO, now_usec());
+    assert_string_equal(told(f, 0), "pg_tblspc/16400/" FILE_OF(15));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -89,6 +99,8 @@ int main(void)
             set_up, tear_down),
         cmocka_unit_test_setup_teardown(
             a_server_that_has_yet_to_report_is_told_and_judges_for_itself, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_loss_is_told_although_the_jobs_watch_has_been_replaced,
+                                        set_up, tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
