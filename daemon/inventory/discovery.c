@@ -275,9 +275,13 @@ static void run_census(void *job)
 static void finish_census(void *job)
 {
     struct shared_census *shared = job;
+    struct discovery *d = shared->discovery;
 
-    if (shared->discovery->stage == STAGE_CENSUS)
-        begin_visits(shared->discovery, shared);
+    /* A passing shortage must not make every cluster seem to have stopped. */
+    if (d->stage == STAGE_CENSUS && is_shortage(shared->census.error))
+        d->stage = STAGE_RESTING;
+    if (d->stage == STAGE_CENSUS)
+        begin_visits(d, shared);
     census_unref(shared);
 }
 

@@ -228,7 +228,7 @@ static void add_postmaster(struct census *census, const struct process *process)
 void census_take(struct census *census)
 {
     *census = (struct census){0};
-    int r = processes_list(&census->processes);
+    int r = census->error = processes_list(&census->processes);
     if (r < 0)
         census->problem = format_message("cannot look for clusters in /proc: %s", strerror(-r));
     for (size_t i = 0; i < census->processes.count; i++)

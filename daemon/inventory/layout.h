@@ -33,6 +33,7 @@ struct census {
     struct postmaster *postmasters;
     size_t postmaster_count;
     char *problem; /* why a search may miss a cluster */
+    int error;     /* if no process could be listed */
 };
 
 void census_take(struct census *census);

@@ -48,6 +48,17 @@ teardown() {
     status_is '.clusters == [] and (.alerts | tostring | contains("may not look at it"))'
 }
 
+@test "a cluster stays watched while the daemon is too short of descriptors to list the processes" {
+    beside_daemon "env --chdir=/ setpriv --reuid=postgres --regid=postgres --clear-groups \
+        $PG_BIN/postgres -D $PGDATA -k $PGHOST &"
+    wait_for 60 status_is '.clusters | length == 1'
+    trace "$(pgrep --parent "$(pid_of ckptd)")" --trace-path=/proc --trace=openat --inject=openat:error=ENFILE
+    has_failed_twice() { ctl reload >/dev/null && (($(grep -c INJECTED "$LAB/trace") > 1)); }
+    wait_for 60 has_failed_twice
+    status_is '.clusters | length == 1'
+    run -1 grep "no longer watching" "$LAB/ckptd.log"
+}
+
 @test "other programs are no servers, even if they work in a data directory and fork" {
     cat >"$LAB/family.py" <<'END'
 import os, sys, time
