@@ -270,7 +270,7 @@ static void name_holder(struct waits_report *report)
     report->holder = (struct waited_for){.database = seen.database, .relation = seen.relation};
     describe(&report->holder, holder);
     if (kind != NOT_WAITING && kind != WAITING_FOR_LOCK &&
-        (!seen.is_whole_table || IS_COMMITTING(holder)) &&
+        (!seen.is_whole_table || IS_COMMITTING(holder) || kind == WAITING_FOR_STANDBY) &&
         2 * report->totals[kind].stuck_usec >= locks->stuck_usec &&
         holder - ProcGlobal->allProcs < MaxConnections &&
         !sessions[holder - ProcGlobal->allProcs].is_job)

@@ -12,7 +12,7 @@
 #define PACE_SUMMARY_MAGIC UINT32_C(0x636b7073)
 #define PACE_FLUSH_MAGIC   UINT32_C(0x636b7066)
 #define PACE_LOSS_MAGIC    UINT32_C(0x636b706c)
-#define PACE_VERSION       2
+#define PACE_VERSION       3
 
 /* No lease lasts, and no wait is ordered for, longer than this. */
 #define PACE_MAX_LEASE_USEC UINT32_C(1000000)

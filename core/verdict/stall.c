@@ -150,6 +150,8 @@ static void credit_sources(struct stall *stall, const struct tick *tick)
     stall->wal_requests += tick->wal_requests;
     stall->dirty_bytes = fmax(stall->dirty_bytes, tick->parties[ROLE_DIRTIER].weight);
     stall->read_seconds += stall_price(stall, tick->read);
+    stall->usual_read_seconds +=
+        stall_price(stall, work_at(stall->usual.read, tick->interval_usec));
     stall->backup_seconds += stall_price(stall, tick->backed_up);
     for (enum role role = 0; role < ROLE_HOLDER; role++)
         party_weigh(&stall->parties[role], &tick->parties[role]);
@@ -236,6 +238,7 @@ static void note_calm(struct stall_finder *finder, const struct tick *tick)
     if (finder->calm_count == LEAD_IN_TICKS) {
         double seconds = seconds_of(MAX(oldest->interval_usec, 1));
         follow_rates(&finder->usual.traffic, oldest->traffic, seconds);
+        follow_rates(&finder->usual.read, oldest->read, seconds);
         for (enum source source = 0; source < SOURCES; source++)
             follow_rates(&finder->usual.sent[source], oldest->sent[source], seconds);
     }

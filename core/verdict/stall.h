@@ -79,7 +79,7 @@ struct rates {
 };
 
 struct usual {
-    struct rates traffic, sent[SOURCES];
+    struct rates traffic, sent[SOURCES], read;
 };
 
 struct stall {
@@ -99,7 +99,8 @@ struct stall {
     struct usual usual; /* before them */
 
     /* These include the ticks just before, in which a cache may have been filled. */
-    double seconds[SOURCES], usual_seconds[SOURCES], read_seconds, backup_seconds;
+    double seconds[SOURCES], usual_seconds[SOURCES], read_seconds, usual_read_seconds,
+        backup_seconds;
     double dirty_bytes; /* the most, in one file */
     struct work sent[SOURCES];
     uint64_t wal_requests;

@@ -149,6 +149,23 @@ static void scale_to(double weights[VERDICTS], double whole)
         weights[each] *= whole / sum;
 }
 
+/*
+ * Passes on that part of a verdict's weight, if the writeback weighs at least `ratio` times as
+ * much. The checkpointer and the flusher write the same backlog, so they are weighed together.
+ */
+static void pass_to_writeback(double weights[VERDICTS], enum verdict from, double part,
+                              double ratio)
+{
+    double writeback = weights[VERDICT_CHECKPOINT] + weights[VERDICT_FLUSHER];
+    double passed = part * weights[from];
+
+    if (writeback <= ratio * passed)
+        return;
+    weights[VERDICT_CHECKPOINT] *= 1 + passed / writeback;
+    weights[VERDICT_FLUSHER] *= 1 + passed / writeback;
+    weights[from] -= passed;
+}
+
 static void blame_senders(const struct stall *stall, double weights[VERDICTS])
 {
     double excess[SOURCES], all = 0;
@@ -176,13 +193,10 @@ static void blame_senders(const struct stall *stall, double weights[VERDICTS])
         excess[SOURCE_DRAIN];
     weights[VERDICT_UNKNOWN] += all == 0;
 
-    /* The checkpointer and the flusher write the same backlog, so they are weighed together. */
-    double writeback = weights[VERDICT_CHECKPOINT] + weights[VERDICT_FLUSHER];
-    if (writeback > (stall->last.is_overloaded ? 1 : 0.5) * weights[VERDICT_OVERLOAD]) {
-        weights[VERDICT_CHECKPOINT] *= 1 + weights[VERDICT_OVERLOAD] / writeback;
-        weights[VERDICT_FLUSHER] *= 1 + weights[VERDICT_OVERLOAD] / writeback;
-        weights[VERDICT_OVERLOAD] = 0;
-    }
+    /* The cluster's ordinary traffic is the victim of a burst of writeback, and not its partner. */
+    pass_to_writeback(weights, VERDICT_OVERLOAD, 1, stall->last.is_overloaded ? 1 : 0.5);
+    pass_to_writeback(weights, VERDICT_READS,
+                      fmin(1, stall->usual_read_seconds / fmax(stall->read_seconds, 1e-9)), 0.5);
 
     if (!stall->follows_flood && has_small_requests(stall) &&
         is_below_capacity(stall, SLOWED_IN_FLOOD)) {

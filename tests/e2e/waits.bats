@@ -99,7 +99,7 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
     status_is '.clusters[0] | .stall.verdict != "lock" and (.waits[] | select(.kind == "lock").session_usec == 0)'
 }
 
-@test "a synchronous standby that stops is named, although a row's lock is waited for too" {
+@test "a synchronous standby that stops is named, although a table's lock is waited for too" {
     start
     as_postgres "$PG_BIN/pg_basebackup" --pgdata="$PGHOST/standby" --write-recovery-conf --no-sync \
         --checkpoint=fast --dbname="application_name=east"
@@ -109,7 +109,7 @@ assert (row["verdict"], row["pid"], row["second_verdict"]) == ("lock", sys.argv[
     wait_for 30 is_sync
     receiver=$(PGPORT=5433 server_process walreceiver)
     kill -STOP "$receiver"
-    spawn first sql "UPDATE t SET n = 2"
+    spawn first sql "ALTER TABLE t ADD m int"
     wait_for 30 is_waiting_in SyncRep || true
     spawn second sql "UPDATE t SET n = 3"
     wait_for 30 status_is '.clusters[0].stall.waited_usec > 4e6' || true

@@ -248,6 +248,21 @@ TEST(reads_are_shared_out_between_queries_and_backups)
     assert_int_equal(mixed.second.who.pid, 77);
 }
 
+TEST(the_usual_reads_share_no_blame_with_a_checkpoint_and_further_ones_do)
+{
+    struct tick calm = second(SOURCE_BACKENDS, 500, 0),
+                slow = second(SOURCE_CHECKPOINT, 300, USEC_PER_SEC);
+
+    slow.sent[SOURCE_BACKENDS] = slow.read = calm.read = calm.traffic;
+    slow.traffic = work_add(slow.traffic, slow.read);
+    assert_int_equal(judgement_on(calm, slow).main.verdict, VERDICT_CHECKPOINT);
+    assert_true(judgement_on(calm, slow).second.share == 0);
+
+    calm = second(SOURCE_WAL, 10, 0);
+    assert_int_equal(judgement_on(calm, slow).main.verdict, VERDICT_READS);
+    assert_int_equal(judgement_on(calm, slow).second.verdict, VERDICT_CHECKPOINT);
+}
+
 TEST(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall)
 {
     struct tick locked = second(SOURCE_WAL, 10, 0),
@@ -321,6 +336,7 @@ int main(void)
         cmocka_unit_test(
             wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes),
         cmocka_unit_test(reads_are_shared_out_between_queries_and_backups),
+        cmocka_unit_test(the_usual_reads_share_no_blame_with_a_checkpoint_and_further_ones_do),
         cmocka_unit_test(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall),
         cmocka_unit_test(without_the_module_a_queue_is_inferred_from_flushes_that_leave_no_pause),
         cmocka_unit_test(samples_that_meet_many_quick_waits_make_no_stall),
