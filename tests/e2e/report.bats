@@ -91,6 +91,7 @@ path() {
         [["adaptive", false, 60e6], ["adaptive", true, 60e6], ["paused", true, 10e6]]'
     read_page report
     contains "$text" "No stall was seen."
+    contains "$text" "While the module was not attached, waits for locks"
 }
 
 @test "report: what was not measured is unknown, and never zero" {

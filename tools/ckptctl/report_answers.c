@@ -71,6 +71,14 @@ static void blame(const json_t *verdicts, double stalls)
         html_text("It writes what was left dirty, which may include a checkpoint's pages. ");
 }
 
+static bool lacked_module(const struct records *points)
+{
+    for (size_t i = 0; i < points->count; i++)
+        if (!is_true(points->at[i]->form, "attached"))
+            return true;
+    return false;
+}
+
 static void answer_cause(const json_t *head, const struct report_cluster *cluster)
 {
     const json_t *total = cluster->total;
@@ -95,6 +103,9 @@ static void answer_cause(const json_t *head, const struct report_cluster *cluste
                                        : "No WAL flush was timed in this period: that needs the "
                                          "probes, and a cluster that is not idle. ");
     }
+    if (lacked_module(&cluster->points))
+        html_text("While the module was not attached, waits for locks, reads or a standby could "
+                  "not be seen. ");
     if (timed_usec > 0 && timed_usec < number_at(total, "observed_usec"))
         html_text("WAL flushes were timed for only %s of the %s observed.",
                   as_duration(timed_usec).text, DURATION_AT(total, "observed_usec"));

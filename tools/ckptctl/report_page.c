@@ -208,7 +208,7 @@ static void print_checkpoints(const struct records *checkpoints)
         {"Total", "total_usec", as_duration},
         {"Longest fsync", "longest_fsync_usec", as_latency},
         {"Delay added", "delay_usec", as_duration},
-        {"Commit p99", "commit_p99_usec", as_latency},
+        {"WAL flush p99", "commit_p99_usec", as_latency},
     };
     size_t count = checkpoints->count;
 

@@ -53,7 +53,7 @@ static void print_trends(const json_t *cluster, void *context)
 
     row("Trend", "over the last %d s", TREND_SAMPLES);
     if (has(cluster, "commits"))
-        print_trend(trends->latency, name, latency_of(cluster), "commits", as_duration);
+        print_trend(trends->latency, name, latency_of(cluster), "flushes", as_duration);
     print_trend(trends->backlog, name, number_at(cluster, "backlog_bytes"), "backlog", as_bytes);
 }
 
