@@ -7,239 +7,209 @@
 # number, policy, right verdict (a+b: both at once), disk
 # shellcheck disable=SC2034 # read by run
 CASES=(
-    "01 adaptive other_process           cloud iops=3000 bytes_per_second=42000000"
-    "02 observe  flusher                 ssd iops=6000 bytes_per_second=30000000 slowdown=2"
-    "03 adaptive lock+standby            raid bytes_per_second=160000000 seek_usec=2500"
-    "04 observe  bulk_load               cloud iops=2200 bytes_per_second=30000000 latency_usec=1200"
-    "05 adaptive device                  cloud iops=3000 bytes_per_second=125000000"
-    "06 observe  checkpoint              raid bytes_per_second=60000000 seek_usec=5000 cache_bytes=8388608"
-    "07 adaptive reads                   ssd iops=480 bytes_per_second=30000000 slowdown=2"
-    "08 observe  backup+lock             ssd iops=4000 bytes_per_second=16000000 slowdown=2"
-    "09 observe  overload                ssd iops=3000 bytes_per_second=5500000 slowdown=2"
-    "10 adaptive lock                    cloud iops=8000 bytes_per_second=400000000 latency_usec=10000"
-    "11 observe  backup                  raid bytes_per_second=42000000 seek_usec=3500 cache_bytes=25165824"
-    "12 observe  bulk_load+other_process cloud iops=5000 bytes_per_second=50000000"
-    "13 adaptive unknown                 ssd iops=15000 bytes_per_second=300000000"
-    "14 observe  wal_segment             volatile bytes_per_second=7000000 seek_usec=1200"
-    "15 adaptive bulk_load               raid bytes_per_second=44000000 seek_usec=2000 cache_bytes=12582912"
-    "16 observe  device+standby          cloud iops=5000 bytes_per_second=200000000"
-    "17 observe  other_process           volatile bytes_per_second=34000000 seek_usec=1500"
-    "18 observe  checkpoint              ssd iops=550 bytes_per_second=250000000 spare_bytes=16000000 slowdown=3"
-    "19 adaptive standby                 ssd iops=20000 bytes_per_second=350000000"
-    "20 adaptive reads+backup            cloud iops=1800 bytes_per_second=20000000"
-    "21 observe  throttling              raid bytes_per_second=36000000 seek_usec=1000 cache_bytes=8388608"
-    "22 observe  flusher+lock            raid bytes_per_second=20000000 seek_usec=2000 cache_bytes=8388608"
-    "23 observe  reads                   cloud iops=2800 bytes_per_second=22000000 latency_usec=700"
-    "24 observe  device                  ssd iops=25000 bytes_per_second=450000000"
-    "25 observe  bulk_load               ssd iops=10000 bytes_per_second=26000000 slowdown=2"
-    "26 observe  lock                    cloud iops=16000 bytes_per_second=500000000"
-    "27 observe  checkpoint+bulk_load    cloud iops=500 bytes_per_second=40000000"
-    "28 adaptive backup                  cloud iops=3000 bytes_per_second=7000000"
-    "29 observe  overload                raid bytes_per_second=7000000 seek_usec=1000 cache_bytes=8388608"
-    "30 observe  flusher                 cloud iops=900 bytes_per_second=21000000 latency_usec=1500"
+    "01 observe  reads                    cloud iops=650 bytes_per_second=140000000 latency_usec=900"
+    "02 adaptive standby                  ssd iops=30000 bytes_per_second=600000000"
+    "03 observe  checkpoint               volatile bytes_per_second=24000000 seek_usec=2500"
+    "04 adaptive bulk_load+lock           cloud iops=4000 bytes_per_second=33000000"
+    "05 observe  other_process            ssd iops=7000 bytes_per_second=28000000 slowdown=2"
+    "06 adaptive device                   raid bytes_per_second=180000000 seek_usec=3000 cache_bytes=33554432"
+    "07 observe  flusher                  cloud iops=2500 bytes_per_second=32000000"
+    "08 adaptive overload                 cloud iops=3000 bytes_per_second=4500000"
+    "09 observe  backup                   ssd iops=9000 bytes_per_second=45000000 slowdown=2"
+    "10 observe  reads+other_process      cloud iops=700 bytes_per_second=90000000"
+    "11 adaptive lock                     raid bytes_per_second=240000000 seek_usec=2000"
+    "12 observe  wal_segment              cloud iops=6000 bytes_per_second=17000000 latency_usec=300"
+    "13 adaptive bulk_load                volatile bytes_per_second=38000000 seek_usec=3000"
+    "14 observe  checkpoint               cloud iops=3500 bytes_per_second=27000000"
+    "15 observe  flusher+standby          ssd iops=8000 bytes_per_second=24000000 slowdown=2"
+    "16 adaptive other_process            volatile bytes_per_second=30000000 seek_usec=2000"
+    "17 observe  throttling               ssd iops=1800 bytes_per_second=200000000 slowdown=1"
+    "18 adaptive backup                   cloud iops=2000 bytes_per_second=22000000 latency_usec=800"
+    "19 observe  device                   ssd iops=18000 bytes_per_second=420000000"
+    "20 observe  checkpoint+other_process cloud iops=600 bytes_per_second=120000000"
+    "21 adaptive reads                    raid bytes_per_second=120000000 seek_usec=7000"
+    "22 observe  lock                     ssd iops=40000 bytes_per_second=800000000"
+    "23 observe  flusher                  raid bytes_per_second=26000000 seek_usec=6000 cache_bytes=6291456"
+    "24 adaptive device+lock              cloud iops=6000 bytes_per_second=250000000"
+    "25 observe  overload                 volatile bytes_per_second=4000000 seek_usec=800"
+    "26 adaptive other_process            raid bytes_per_second=32000000 seek_usec=3000 cache_bytes=10485760"
+    "27 observe  bulk_load+backup         cloud iops=4000 bytes_per_second=36000000"
+    "28 observe  standby                  volatile bytes_per_second=400000000 seek_usec=200"
+    "29 observe  checkpoint               raid bytes_per_second=30000000 seek_usec=4500 cache_bytes=4194304"
+    "30 adaptive bulk_load                ssd iops=12000 bytes_per_second=40000000 slowdown=2"
 )
 
-case_01_image_cloned() {
-    job dd if="$LAB/mnt/foreign" of="$JUNK/clone.img" bs=8M iflag=direct oflag=direct status=none
+# One query, whose prefetching fills the disk's queue.
+prepare_01() { evict_archive; }
+case_01_report_prefetches() {
+    prefetching_report 256
     sleep 4
 }
 
-# The first reader of a new table sets its hint bits, and so dirties every page.
+# The replica still receives and flushes, but commits wait for its replay. The scans are a decoy.
 prepare_02() {
-    fill_table imported 120000
-    settle
-    sql "SELECT count(*) FROM scratch.imported"
+    start_replica
+    set_settings "synchronous_commit = remote_apply"
+    evict_archive
 }
-case_02_hint_bits_written_back() {
+case_02_replay_paused() {
+    PGPORT=5433 sql "SELECT pg_wal_replay_pause()"
+    clients 1 3 '\set part random(1, 8)' "SELECT max(tag + 0) FROM archive WHERE part = :part"
+    sleep 3.4
+    PGPORT=5433 sql "SELECT pg_wal_replay_resume()"
+    sleep 0.2
+}
+
+# Most of the pages have left the buffers, so the checkpoint is one fsync after another.
+prepare_03() {
+    local tenant statements=()
+    for tenant in {1..40}; do
+        statements+=("CREATE TABLE scratch.tenant_$tenant AS
+            SELECT id, repeat('x', 900) AS body FROM generate_series(1, 3000) id")
+    done
+    sql "${statements[@]}" "SELECT pg_prewarm('pgbench_accounts')"
+}
+case_03_fsync_for_each_tenant() {
+    query CHECKPOINT
+    sleep 4.5
+}
+
+# The traffic waits behind the rewrite's WAL, and as many readers for its lock.
+prepare_04() {
+    fill_table orders 190000
+    settle
+}
+case_04_key_widened_to_bigint() {
+    query "ALTER TABLE scratch.orders ALTER id TYPE bigint"
+    sleep 0.2
+    clients 8 100 "SELECT id FROM scratch.orders LIMIT 1"
+    sleep 4
+}
+
+prepare_05() {
+    start_neighbour "shared_buffers = 256MB" "checkpoint_flush_after = 0" "bgwriter_lru_maxpages = 0"
+    PGPORT=5433 sql "CREATE TABLE events AS SELECT repeat('x', 900) FROM generate_series(1, 130000)"
+}
+case_05_neighbour_checkpoints() {
+    job "$PG_BIN/psql" --no-psqlrc --port=5433 --command=CHECKPOINT
+    sleep 4.5
+}
+
+# The controller turns its cache off, and every write then waits for a degraded array.
+case_06_cache_battery_fails() {
+    disk_model raid bytes_per_second=40000000 seek_usec=70000 cache_bytes=4096
+    sleep 4
+}
+
+# The cursor's rows lie in a temporary file, which nothing would ever fsync.
+prepare_07() {
+    query "DECLARE export CURSOR WITH HOLD FOR SELECT * FROM archive" "SELECT pg_sleep(40)"
+    wait_for 20 is_any_session "wait_event = 'PgSleep'"
+}
+case_07_held_cursor_written_back() {
     job sync --file-system "$PGDATA"
     sleep 4
 }
 
-# The readers commit nothing and the lock's holder is idle, so neither waits for the standby.
-prepare_03() {
-    fill_table rates 100
-    start_standby
+# The same transactions at the same rate, but a release makes each of them keep a 50 kB document.
+prepare_08() {
+    sql "CREATE TABLE scratch.audit (document text)" \
+        "ALTER TABLE scratch.audit ALTER document SET STORAGE EXTERNAL"
 }
-case_03_truncate_and_lost_link() {
-    clients 7 90 "SELECT count(*) FROM scratch.rates"
-    idle_in_transaction "TRUNCATE scratch.rates"
-    kill -s STOP "$(pid_of standby)"
-    sleep 3.5
-    kill -s CONT "$(pid_of standby)"
+case_08_auditing_switched_on() {
+    add_trigger "INSERT INTO scratch.audit VALUES (repeat(NEW.aid::text, 8500))"
+    sleep 4.5
 }
 
-# The dump is in memory, so only the server's own writes reach the disk.
-prepare_04() {
-    "$PG_BIN/pg_dump" --format=directory --compress=0 --no-sync --jobs=2 --table='archive*' \
-        --file="$LAB_SCRATCH/dump"
-    sql "CREATE DATABASE staging"
-}
-case_04_parallel_restore() {
-    job "$PG_BIN/pg_restore" --dbname=staging --jobs=2 "$LAB_SCRATCH/dump"
-    sleep 4
+# From a warm cache and with little to checkpoint, so that the harm is in syncing the copy.
+prepare_09() { vmtouch -q -t "$PGDATA/base"; }
+case_09_base_backup_to_same_disk() {
+    job "$PG_BIN/pg_basebackup" --format=tar --pgdata="$JUNK/base" --checkpoint=fast --wal-method=none \
+        --no-manifest
+    sleep 5.5
 }
 
-case_05_volume_loses_its_iops() {
-    disk_model cloud iops=12 bytes_per_second=125000000
-    sleep 3.5
+# Each keeps some fifty requests queued.
+prepare_10() { evict_archive; }
+case_10_report_and_virtual_machine() {
+    foreign_io --name=guest --rw=randwrite --bs=16k --iodepth=48
+    prefetching_report 56
+    sleep 4.2
 }
 
-# Dropping a database forces an immediate checkpoint of all the others.
-prepare_06() {
-    sql "CREATE DATABASE staging"
-    dirty_accounts 200
-}
-case_06_drop_database() {
-    query "DROP DATABASE staging"
-    sleep 4
+# No session holds the lock: the coordinator died between the two phases.
+case_11_orphaned_prepared_transaction() {
+    sql BEGIN "LOCK pgbench_history IN SHARE MODE" "PREPARE TRANSACTION 'closing'"
+    sleep 3.3
+    sql "ROLLBACK PREPARED 'closing'"
 }
 
-# Each query fetches some 450 scattered pages.
-prepare_07() { evict_archive; }
-case_07_dashboards_on_cold_data() {
-    clients 40 200 '\set part random(1, 8)' '\set tag random(1, 198)' \
-        "SELECT max(body) FROM archive WHERE part = :part AND tag = :tag"
-    sleep 4
-}
-
-# The traffic waits for the disk, and as many readers for the migration that a dump holds up.
-prepare_08() { evict_archive; }
-case_08_migration_during_dumps() {
-    dump_partitions 1 2 3 4
-    sleep 0.6
-    query BEGIN "ALTER TABLE archive_1 ALTER body SET NOT NULL" ROLLBACK
-    clients 9 120 "SELECT count(*) FROM archive_1 WHERE tag = -1"
-    sleep 3.6
-}
-
-# Each transaction inserts one row, but together they need over twice the disk's bandwidth.
-prepare_09() {
-    sql "CREATE TABLE scratch.mail (body text)" \
-        "ALTER TABLE scratch.mail ALTER body SET STORAGE EXTERNAL"
-}
-case_09_morning_mail() {
-    clients 36 600 "INSERT INTO scratch.mail VALUES (repeat('x', 20000))"
-    sleep 4
-}
-
-# The disk is as quick as ever, but one row can take only one commit at a time.
-case_10_hot_counter_row() {
-    add_trigger "UPDATE visits SET n = n + 1"
-    sleep 4
-}
-
-# From a warm cache, so that the harm is in the fsync at the end.
-prepare_11() { vmtouch -q -t "$PGDATA/base"; }
-case_11_dump_to_same_disk() {
-    job "$PG_BIN/pg_dump" --format=custom --compress=0 --table='archive*' --file="$JUNK/nightly.dump"
-    sleep 5
-}
-
-# After a checkpoint, the purge logs every page whole. The compactor keeps 8 MB queued, which is
-# about what one flush of that WAL carries.
+# The disk takes this WAL with ease, until each segment must first be written as zeros.
 prepare_12() {
-    fill_table expired 150000
-    settle
-}
-case_12_purge_and_compactor() {
-    foreign_io --name=compactor --rw=randwrite --bs=256k --iodepth=32
-    sleep 0.2
-    query "DELETE FROM scratch.expired"
-    sleep 4
-}
-
-# Every transaction asks another server, which turns slow without touching the disk.
-prepare_13() {
-    start_neighbour
-    PGPORT=5433 sql "CREATE VIEW fraud_check AS SELECT true AS is_fine"
-    sql "CREATE EXTENSION postgres_fdw SCHEMA scratch" \
-        "CREATE SERVER risk FOREIGN DATA WRAPPER postgres_fdw
-            OPTIONS (host '$PGHOST', port '5433', dbname 'postgres')" \
-        "CREATE USER MAPPING FOR postgres SERVER risk OPTIONS (user 'postgres')" \
-        "CREATE FOREIGN TABLE scratch.fraud_check (is_fine bool) SERVER risk
-            OPTIONS (schema_name 'public')"
-    add_trigger "PERFORM is_fine FROM scratch.fraud_check"
-}
-case_13_slow_foreign_server() {
-    PGPORT=5433 sql "CREATE OR REPLACE VIEW fraud_check AS SELECT true AS is_fine FROM pg_sleep(0.4)"
-    sleep 3.2
-    PGPORT=5433 sql "CREATE OR REPLACE VIEW fraud_check AS SELECT true AS is_fine"
-}
-
-# The traffic alone reaches the end of the last segment, which the padding brings nearer.
-prepare_14() {
-    sql "SELECT pg_switch_wal()" "SELECT pg_logical_emit_message(true, 'pad', repeat('x', 8500000))"
+    set_settings "wal_recycle = off"
+    sql "SELECT pg_switch_wal()" "SELECT pg_logical_emit_message(true, 'pad', repeat('x', 6000000))"
     take_future_segments
 }
-case_14_one_slow_segment() {
-    wait_for 20 is_flushed_beyond "$(current_segment)"
-    sleep 0.3
+case_12_recycling_switched_off() {
+    clients 3 150 "SELECT pg_logical_emit_message(true, 'outbox', repeat('x', 42000))"
+    sleep 6.3
 }
 
-prepare_15() { vmtouch -q -t "$PGDATA/base"; }
-case_15_index_build() {
-    query BEGIN "CREATE INDEX ON archive (body)" ROLLBACK
+# This strategy copies through the WAL, and asks for no checkpoint.
+prepare_13() {
+    sql "CREATE DATABASE staging"
+    PGDATABASE=staging sql "CREATE TABLE fixtures AS
+        SELECT repeat('x', 900) FROM generate_series(1, 200000)"
+    settle
+}
+case_13_database_cloned() {
+    query "CREATE DATABASE preview TEMPLATE staging STRATEGY wal_log"
     sleep 4
 }
 
-# A commit spends about half of each round in two slow flushes, and the rest on the standby.
-prepare_16() { start_standby; }
-case_16_network_trouble() {
-    local standby _
-    standby=$(pid_of standby)
-    disk_model "$MODEL latency_usec=115000"
-    for _ in {1..8}; do
-        kill -s STOP "$standby"
-        sleep 0.43
-        kill -s CONT "$standby"
-        sleep 0.04
+# The script never gets as far as its snapshot: one fsync has the whole table to write.
+prepare_14() {
+    set_settings "checkpoint_flush_after = 0"
+    dirty_accounts 50
+}
+case_14_checkpoint_before_snapshot() {
+    query "SELECT pg_backup_start('snapshot', true)"
+    sleep 4.3
+}
+
+# The traffic commits locally and waits for the disk. Only the payments wait for the standby.
+prepare_15() {
+    start_standbys "FIRST 1 (north)" north
+    set_settings "synchronous_commit = local"
+    sql "CREATE TABLE scratch.payments (amount int)"
+    fill_table workspace 170000 UNLOGGED
+}
+case_15_writeback_and_hung_standby() {
+    kill -s STOP "$(pid_of standby-north)"
+    clients 8 200 "SET synchronous_commit = on;" "INSERT INTO scratch.payments VALUES (1)"
+    sleep 0.2
+    job sync --file-system "$PGDATA"
+    sleep 4.3
+    kill -s CONT "$(pid_of standby-north)"
+}
+
+# Each file has a short-lived process of its own. The spread checkpoint is a decoy that barely writes.
+case_16_packages_unpacked() {
+    local file
+    query "SELECT pg_backup_start('decoy', false)"
+    for file in {1..13}; do
+        dd if=/dev/zero of="$JUNK/library.$file" bs=64k count=140 conv=fsync status=none
     done
 }
 
-prepare_17() { start_neighbour; }
-case_17_neighbour_loads_data() {
-    job "$PG_BIN/pgbench" --port=5433 --initialize --quiet --scale=30
-    sleep 4
+# The server's own scattered pages are far over the new limit, and drain slowly.
+prepare_17() {
+    dirty_accounts 110
+    sql "SELECT count(pg_prewarm(inhrelid)) FROM pg_inherits WHERE inhparent = 'archive'::regclass"
 }
-
-# The first switch keeps the calm seconds within one segment. The second starts the checkpoint.
-prepare_18() {
-    dirty_accounts 185
-    sql "SELECT pg_switch_wal()"
-    set_settings "max_wal_size = '32MB'" "checkpoint_completion_target = 0.1"
-}
-case_18_max_wal_size_too_small() {
-    sql "SELECT pg_switch_wal()"
-    sleep 4
-}
-
-# The crawler is a decoy, which takes a fiftieth of the disk.
-prepare_19() { start_standby; }
-case_19_standby_crashes() {
-    foreign_io --name=crawler --rw=randread --bs=4k --iodepth=2 --rate_iops=400
-    reap standby KILL
-    sleep 3.2
-    set_settings "synchronous_standby_names = ''"
-}
-
-# Three streams each, so that they share the disk evenly.
-prepare_20() { evict_archive; }
-case_20_audit_during_dumps() {
-    local part
-    dump_partitions 1 2 3
-    for part in 6 7 8; do
-        query "SET max_parallel_workers_per_gather = 0" \
-            "SELECT count(*) FROM archive_$part WHERE body LIKE '%c0ffee%'"
-    done
-    sleep 4
-}
-
-# The export is far over the new limit, so whoever writes to this disk is put to sleep.
-prepare_21() { dd if=/dev/zero of="$JUNK/export.1" bs=64k count=2600 status=none; }
-case_21_export_over_dirty_limit() {
+case_17_dirty_limit_lowered() {
     local seen=0 _
-    disk_limit_dirty $((10 << 20))
-    job dd if=/dev/zero of="$JUNK/export.2" bs=4k count=4000 status=none
+    disk_limit_dirty $((4 << 20))
     for _ in {1..8}; do
         sleep 0.45
         if is_server_throttled; then seen=$((seen + 1)); fi
@@ -247,94 +217,140 @@ case_21_export_over_dirty_limit() {
     ((seen >= 4)) || fail "The server was throttled in only $seen of 8 samples."
 }
 
-# The changed pages overflow the buffers into the page cache. The retries wait for an uncommitted
-# row with their key, whatever the disk does.
-prepare_22() {
-    sql "CREATE TABLE scratch.invoices (number int PRIMARY KEY)"
-    dirty_accounts 55
-}
-case_22_writeback_and_retries() {
-    idle_in_transaction "INSERT INTO scratch.invoices VALUES (1)"
-    sleep 0.3
-    clients 7 90 "INSERT INTO scratch.invoices VALUES (1) ON CONFLICT DO NOTHING"
-    job sync --file-system "$PGDATA"
-    sleep 4
-}
-
-prepare_23() {
-    sql "CREATE EXTENSION amcheck SCHEMA scratch"
+# The repository is in memory, so it only reads, and not through the server.
+prepare_18() {
+    pgbackrest stanza-create --no-online "${BACKREST[@]}"
     evict_archive
 }
-case_23_corruption_check() {
-    job "$PG_BIN/pg_amcheck" --jobs=6 --table='archive_*' --no-dependent-indexes
-    sleep 4
+case_18_pgbackrest_reads_cold_files() {
+    job pgbackrest backup --no-online --force --type=full --process-max=4 --compress-type=none \
+        --exclude=pg_wal/ "${BACKREST[@]}"
+    sleep 4.3
 }
 
-# One standstill: what was sent meanwhile is answered three seconds late.
-case_24_storage_failover() {
-    disk_model "$MODEL latency_usec=3000000"
-    sleep 2.7
-    disk_model "$MODEL"
-    sleep 0.6
-}
-
-prepare_25() {
-    fill_table ledger 130000 UNLOGGED
-    settle
-}
-case_25_set_logged() {
-    query "ALTER TABLE scratch.ledger SET LOGGED"
-    sleep 4
-}
-
-# The lock's holder is busy, not idle. The checkpoint is a decoy that this disk takes at once.
-case_26_index_without_concurrently() {
-    query BEGIN "CREATE INDEX ON pgbench_history (aid)" \
-        "SELECT count(*) FROM generate_series(1, 40000) a, generate_series(1, 40000) b" ROLLBACK
-    sleep 0.5
-    query CHECKPOINT
-    sleep 3
-}
-
-# The checkpoint's queued pages take about as long as one flush of the refresh's WAL. It goes first,
-# or its opening fsyncs would keep it from writing.
-prepare_27() {
-    sql "CREATE MATERIALIZED VIEW scratch.sales AS
-        SELECT id, repeat('x', 900) AS body FROM generate_series(1, 200000) id WITH NO DATA"
-    dirty_accounts 180
-}
-case_27_refresh_during_checkpoint() {
-    query CHECKPOINT
-    sleep 0.3
-    query "REFRESH MATERIALIZED VIEW scratch.sales"
-    sleep 4
-}
-
-# Into memory, so that it only reads. It runs long enough to dwarf its opening checkpoint.
-prepare_28() { evict_archive; }
-case_28_replica_cloned() {
-    job "$PG_BIN/pg_basebackup" --format=tar --pgdata="$LAB_SCRATCH/base" --checkpoint=fast \
-        --wal-method=none --no-sync
-    sleep 6
-}
-
-# Short transactions, whose full-page images come three times as fast as the array drains.
-case_29_payday() {
-    clients 30 450 '\set aid random(1, 150000)' "UPDATE pgbench_accounts SET abalance = abalance + 1
-        WHERE aid IN (:aid, :aid + 150000, :aid + 300000, :aid + 450000, :aid + 600000, :aid + 750000)"
+# The copy is a decoy, held to a hundredth of what the disk gives.
+case_19_firmware_hiccups() {
+    foreign_io --name=shipper --rw=read --bs=128k --rate=4m
+    disk_model "$MODEL pause_usec=650000 pause_every_usec=120000"
     sleep 4.5
 }
 
-# About 85 MB in many small files, from statements that are over before the daemon starts.
-prepare_30() {
-    local tenant statements=()
-    for tenant in {1..300}; do
-        statements+=("CREATE TABLE scratch.tenant_$tenant AS
-            SELECT id, 'x'::char(900) AS body FROM generate_series(1, 280) id")
-    done
-    sql "${statements[@]}"
+# The checkpoint's writes and the broker's get about half of the requests each.
+prepare_20() { dirty_accounts 170; }
+case_20_checkpoint_and_message_broker() {
+    query CHECKPOINT
+    sleep 0.2
+    foreign_io --name=broker --rw=randwrite --bs=64k --iodepth=48
+    sleep 4.3
 }
-case_30_small_files_written_back() {
+
+# Each transaction looks up a few old rows, which cost nothing while they were cached.
+prepare_21() {
+    vmtouch -q -t "$PGDATA/base"
+    add_trigger "PERFORM max(body) FROM archive
+        WHERE ctid = (SELECT format(''(%s,1)'', NEW.aid % 2700)::tid)"
+}
+case_21_page_cache_lost() {
+    drop_archive_from_page_cache
+    sleep 4
+}
+
+# One row in sixteen is held, so the sessions are caught one by one. The log is a decoy.
+case_22_batch_waits_for_its_client() {
+    foreign_io --name=logger --rw=write --bs=64k --rate=15m
+    idle_in_transaction "SELECT count(*) FROM (SELECT FROM pgbench_accounts WHERE aid <= 62000 FOR UPDATE) a"
+    sleep 4.6
+}
+
+# The vacuum ended before the daemon began, and left its pages to the kernel.
+prepare_23() {
+    fill_table sessions 130000
+    sql "DELETE FROM scratch.sessions WHERE id % 14 = 0"
+    settle
+    sql "VACUUM (FREEZE) scratch.sessions"
+}
+case_23_vacuumed_pages_written_back() {
     job sync --file-system "$PGDATA"
     sleep 4
+}
+
+# The volume grows slower by the second. The workers commit nothing, and their leader is idle.
+case_24_failing_path_and_stuck_leader() {
+    local msec
+    idle_in_transaction "SELECT pg_advisory_xact_lock(7)"
+    sleep 0.2
+    clients 8 150 "SELECT pg_advisory_xact_lock_shared(7)"
+    for msec in 90 160 280 450; do
+        disk_model "$MODEL latency_usec=${msec}000"
+        sleep 1
+    done
+}
+
+# Random keys: each one-row insert logs a whole page of each of four indexes.
+prepare_25() {
+    local column
+    sql "CREATE TABLE scratch.tokens AS SELECT md5('a' || i)::uuid a, md5('b' || i)::uuid b,
+        md5('c' || i)::uuid c, md5('d' || i)::uuid d FROM generate_series(1, 250000) i"
+    for column in a b c d; do
+        sql "CREATE INDEX ON scratch.tokens ($column) WITH (fillfactor = 70)"
+    done
+    settle
+}
+case_25_rush_of_sign_ups() {
+    clients 32 450 "INSERT INTO scratch.tokens
+        VALUES (gen_random_uuid(), gen_random_uuid(), gen_random_uuid(), gen_random_uuid())"
+    sleep 4
+}
+
+# The kernel does the writing, but of a file that is not the cluster's, and whose writer is gone.
+case_26_core_dump_written_back() {
+    dd if=/dev/zero of="$JUNK/core" bs=1M count=190 status=none
+    job sync --file-system "$JUNK"
+    sleep 4.3
+}
+
+# The dump's reads and the backfill's WAL get about half of the bandwidth each.
+prepare_27() {
+    fill_table customers 90000
+    settle
+    evict_archive
+}
+case_27_backfill_during_dump() {
+    job "$PG_BIN/pg_dump" --no-sync --table='archive_*' --file="$LAB_SCRATCH/dump"
+    sleep 0.2
+    query "UPDATE scratch.customers SET body = upper(body)"
+    sleep 4.5
+}
+
+# Both must answer, and one of them does so only a few times a second.
+prepare_28() { start_standbys "ANY 2 (north, south)" north south; }
+case_28_one_of_a_quorum_lags() {
+    local south _
+    south=$(pid_of standby-south)
+    for _ in {1..14}; do
+        kill -s STOP "$south"
+        sleep 0.27
+        kill -s CONT "$south"
+        sleep 0.005
+    done
+}
+
+# A spread checkpoint, but over only three seconds, which is more than the arm can keep up with.
+prepare_29() {
+    set_settings "checkpoint_timeout = '30s'" "checkpoint_completion_target = 0.1"
+    dirty_accounts 150
+}
+case_29_checkpoint_barely_spread() {
+    query "SELECT pg_backup_start('spread', false)"
+    sleep 5
+}
+
+# The file is in memory, so only the server's own writes reach the disk.
+prepare_30() {
+    sql "CREATE TABLE scratch.feed (id int, body text)" \
+        "\\copy (SELECT id, repeat('x', 900) FROM generate_series(1, 230000) id) TO '$LAB_SCRATCH/feed'"
+}
+case_30_feed_copied_in() {
+    query "\\copy scratch.feed FROM '$LAB_SCRATCH/feed'"
+    sleep 4.3
 }
