@@ -207,6 +207,7 @@ static void walk_tick(struct walk *walk, struct tick *tick)
     walk_count(walk, &tick->read_usec);
     walk_count(walk, &tick->cache_flush_usec);
     walk_count(walk, &tick->wal_requests);
+    walk_work(walk, &tick->written);
     walk_work(walk, &tick->read);
     walk_work(walk, &tick->backed_up);
     for (struct wait_totals *each = tick->waits; each < tick->waits + WAIT_KINDS; each++) {

@@ -78,6 +78,12 @@ bool stall_was_flooded(const struct stall *stall)
     return stall->follows_flood || is_flood(stall->onset, stall_usual_work(stall));
 }
 
+bool stall_had_usual_writes(const struct stall *stall)
+{
+    return !stall->follows_flood && stall->written.bytes > 0 &&
+           !is_flood(stall->written, stall_usual_work(stall));
+}
+
 /*
  * Two samples in a row may have met two short waits. So a wait for the disk counts only if the
  * probes show that to be slow, and any other only if it is long.
@@ -147,6 +153,7 @@ static void credit_sources(struct stall *stall, const struct tick *tick)
         stall->usual_seconds[source] +=
             stall_price(stall, work_at(stall->usual.sent[source], tick->interval_usec));
     }
+    stall->written = work_add(stall->written, tick->written);
     stall->wal_requests += tick->wal_requests;
     stall->dirty_bytes = fmax(stall->dirty_bytes, tick->parties[ROLE_DIRTIER].weight);
     stall->read_seconds += stall_price(stall, tick->read);
@@ -209,14 +216,20 @@ static void add_disk(struct stall_finder *finder, const struct tick *tick)
             is_flood(before->onset, stall_usual_work(before)))
             inherit(stall, before);
     }
+    if (stall->is_last_uncredited)
+        credit_sources(stall, &stall->last);
     for (; finder->calm_count > 0; finder->calm_count--)
         credit_sources(stall, &finder->calm[finder->calm_count - 1]);
-    credit_sources(stall, tick);
+    stall->is_last_uncredited = may_be_catching_up;
+    if (!may_be_catching_up)
+        credit_sources(stall, tick);
 
     stall->disk_usec += disk_usec(tick);
     stall->flush_usec += flush_usec(tick);
     stall->throttled_usec += MIN(tick->throttled_usec, tick->interval_usec);
     stall->frozen_usec = MAX(stall->frozen_usec, tick->frozen_usec);
+    if (tick->frozen_usec >= MIN_TARGETS * tick->target_usec)
+        stall->halted_usec += MIN(tick->frozen_usec, tick->interval_usec);
     stall->interval_usec += tick->interval_usec;
     stall->completed = tally_add(stall->completed, tick->completed);
     stall->cache_flush_usec += tick->cache_flush_usec;
@@ -224,24 +237,30 @@ static void add_disk(struct stall_finder *finder, const struct tick *tick)
     stall->traffic = work_add(stall->traffic, tick->traffic);
 }
 
-static void follow_rates(struct rates *rates, struct work work, double seconds)
+static void follow_rates(struct rates *rates, struct work work, double seconds, double weight)
 {
-    smooth(&rates->requests, (double)work.requests / seconds, seconds, CALM_SECONDS);
-    smooth(&rates->bytes, (double)work.bytes / seconds, seconds, CALM_SECONDS);
+    rates->requests += weight * ((double)work.requests / seconds - rates->requests);
+    rates->bytes += weight * ((double)work.bytes / seconds - rates->bytes);
+}
+
+/* They are plain means at first, or they would be too low for some time after a start. */
+static void follow_usual(struct usual *usual, const struct tick *tick)
+{
+    double seconds = seconds_of(MAX(tick->interval_usec, 1));
+
+    usual->seconds = fmin(usual->seconds, CALM_SECONDS) + seconds;
+    double weight = seconds / usual->seconds;
+    follow_rates(&usual->traffic, tick->traffic, seconds, weight);
+    follow_rates(&usual->read, tick->read, seconds, weight);
+    for (enum source source = 0; source < SOURCES; source++)
+        follow_rates(&usual->sent[source], tick->sent[source], seconds, weight);
 }
 
 /* A tick joins the usual rates as it leaves the lead-in, so a stall's first burst never does. */
 static void note_calm(struct stall_finder *finder, const struct tick *tick)
 {
-    const struct tick *oldest = &finder->calm[LEAD_IN_TICKS - 1];
-
-    if (finder->calm_count == LEAD_IN_TICKS) {
-        double seconds = seconds_of(MAX(oldest->interval_usec, 1));
-        follow_rates(&finder->usual.traffic, oldest->traffic, seconds);
-        follow_rates(&finder->usual.read, oldest->read, seconds);
-        for (enum source source = 0; source < SOURCES; source++)
-            follow_rates(&finder->usual.sent[source], oldest->sent[source], seconds);
-    }
+    if (finder->calm_count == LEAD_IN_TICKS)
+        follow_usual(&finder->usual, &finder->calm[LEAD_IN_TICKS - 1]);
     memmove(&finder->calm[1], finder->calm, (LEAD_IN_TICKS - 1) * sizeof(*tick));
     finder->calm[0] = *tick;
     finder->calm_count = MIN(finder->calm_count + 1, LEAD_IN_TICKS);
@@ -255,17 +274,16 @@ bool stall_is_running(const struct stall_finder *finder)
 
 static void take(struct stall_finder *finder, const struct tick *tick)
 {
-    if (waited_usec(tick) > 0) {
-        if (!finder->is_open)
-            open_stall(finder, tick);
-        add_waits(&finder->stall, tick);
-    }
+    if (waited_usec(tick) > 0 && !finder->is_open)
+        open_stall(finder, tick);
     finder->quiet_ticks = waited_usec(tick) > 0 ? 0 : finder->quiet_ticks + 1;
     finder->aside_usec = disk_usec(tick) > 0 ? 0 : finder->aside_usec + tick->interval_usec;
     if (disk_usec(tick) > 0)
         add_disk(finder, tick);
     else
         note_calm(finder, tick);
+    if (waited_usec(tick) > 0)
+        add_waits(&finder->stall, tick);
 }
 
 bool stall_observe(struct stall_finder *finder, const struct tick *tick)

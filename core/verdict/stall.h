@@ -64,6 +64,7 @@ struct tick {
     uint64_t wal_requests;
     struct work traffic;
     struct work sent[SOURCES];
+    struct work written;         /* the part of all those */
     struct work read, backed_up; /* two parts of SOURCE_BACKENDS: reads for queries, and backups */
     struct party parties[ROLES];
 
@@ -80,6 +81,7 @@ struct rates {
 
 struct usual {
     struct rates traffic, sent[SOURCES], read;
+    double seconds; /* that they stand for */
 };
 
 struct stall {
@@ -87,6 +89,7 @@ struct stall {
     uint64_t waited_usec;                           /* in which sessions waited for anything */
     uint64_t disk_usec, flush_usec, throttled_usec; /* the parts of that, each within the last */
     uint64_t longest_usec, frozen_usec;
+    uint64_t halted_usec; /* the sum of the longer pauses in which the device completed nothing */
     struct wait_totals waits[WAIT_KINDS];
     struct tick first, last;
 
@@ -98,14 +101,14 @@ struct stall {
     struct work onset;  /* that without the last, in which sessions may have caught up */
     struct usual usual; /* before them */
 
-    /* These include the ticks just before, in which a cache may have been filled. */
+    /* Of the onset too, and of the ticks just before, in which a cache may have been filled. */
     double seconds[SOURCES], usual_seconds[SOURCES], read_seconds, usual_read_seconds,
         backup_seconds;
     double dirty_bytes; /* the most, in one file */
-    struct work sent[SOURCES];
+    struct work sent[SOURCES], written;
     uint64_t wal_requests;
     struct party parties[ROLES];
-    bool follows_flood;
+    bool follows_flood, is_last_uncredited;
 };
 
 #define LEAD_IN_TICKS 2
@@ -137,6 +140,9 @@ bool stall_is_measured(const struct stall *stall);
 /* What the device would have been sent in the stall's time, had nothing changed. */
 struct work stall_usual_work(const struct stall *stall);
 bool stall_was_flooded(const struct stall *stall);
+
+/* Is it known that no more was written than usual, so that no cache can have been filled? */
+bool stall_had_usual_writes(const struct stall *stall);
 
 /* The same process's weights add up. */
 void party_weigh(struct party *kept, const struct party *other);

@@ -64,6 +64,13 @@ static bool has_small_requests(const struct stall *stall)
     return stall->completed.bytes < SMALL_REQUEST_BYTES * stall->completed.count;
 }
 
+/* Reads keep a device busy, but it goes on completing them. */
+static bool kept_halting(const struct stall *stall)
+{
+    return stall->halted_usec >= MAX(FROZEN_USEC, stall->disk_usec / 2) &&
+           has_small_requests(stall) && stall_had_usual_writes(stall);
+}
+
 static bool has_other_work(const struct stall *stall)
 {
     return stall_was_flooded(stall) || stall_share(stall, SOURCE_OTHER) > 0.5;
@@ -211,7 +218,7 @@ static enum verdict judge_device(const struct stall *stall)
     uint64_t busy_usec =
         stall->completed.latency_usec + stall->cache_flush_usec + stall->frozen_usec;
 
-    if (was_frozen(stall))
+    if (was_frozen(stall) || kept_halting(stall))
         return VERDICT_DEVICE;
     if (2 * stall->throttled_usec > stall->disk_usec)
         return VERDICT_THROTTLING;
@@ -281,7 +288,7 @@ static enum confidence most_confidence(const struct stall *stall, enum verdict v
         return CONFIDENCE_POSSIBLE;
     if (stall->waited_usec < SURE_USEC || stall->follows_flood || verdict == VERDICT_OVERLOAD ||
         verdict == VERDICT_THROTTLING || (verdict == VERDICT_DEVICE && !was_frozen(stall)) ||
-        (verdict == VERDICT_BULK_LOAD && !stall->last.is_sampled))
+        (verdict == VERDICT_BULK_LOAD && (!stall->last.is_sampled || !loader_of(stall).path[0])))
         return CONFIDENCE_LIKELY;
     return CONFIDENCE_SURE;
 }

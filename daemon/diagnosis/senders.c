@@ -185,12 +185,16 @@ static enum source source_of(const struct senders *senders, const struct sender 
         return SOURCE_OTHER;
     if (is_kernel(sender))
         return is_journal(sender) && !is_data ? SOURCE_WAL : SOURCE_FLUSHER;
-    if (is_data && sender->process == getpid())
+
+    /* These two also write files that the probes have not seen dirtied, as just after a start. */
+    if (sender->process == getpid())
         return SOURCE_DRAIN;
+    if (sender->process == cluster->checkpointer_pid)
+        return !is_between_checkpoints(cluster) ? SOURCE_CHECKPOINT
+               : is_data                        ? SOURCE_DRAIN
+                                                : SOURCE_WAL;
     if (is_stranger(senders, sender, cluster) || (owner && owner != cluster))
         return SOURCE_OTHER;
-    if (is_data && sender->process == cluster->checkpointer_pid)
-        return is_between_checkpoints(cluster) ? SOURCE_DRAIN : SOURCE_CHECKPOINT;
     return is_data || sender->deed == DEED_READ ? SOURCE_BACKENDS : SOURCE_WAL;
 }
 
@@ -268,6 +272,8 @@ void senders_credit(const struct senders *senders, const struct cluster *cluster
         enum source source = source_of(senders, s, cluster, device);
         struct work work = source == SOURCE_WAL ? work_scattered(0, s->work.bytes) : s->work;
         tick->sent[source] = work_add(tick->sent[source], work);
+        if (s->deed == DEED_WRITE)
+            tick->written = work_add(tick->written, work);
         if (source == SOURCE_WAL && !is_journal(s))
             tick->wal_requests += s->work.requests;
 

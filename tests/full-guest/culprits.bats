@@ -41,6 +41,16 @@ stalls_say() {
         .waits.wal.sessions > 4 and .waited_usec > 2 * .slow_usec'
 }
 
+@test "a checkpoint's fsync of what was dirty before the daemon started is the checkpoint's" {
+    sql "CREATE TABLE early AS SELECT repeat('x', 1000) FROM generate_series(1, 25000)" \
+        "SELECT count(*) FROM wide" "SELECT count(*) FROM wide WHERE id > 0" >/dev/null
+    watch_on "$VOLUME"
+    trial_begin
+    sql CHECKPOINT
+    trial_end
+    longest_is '.verdict == "checkpoint" and .shares.checkpoint > 0.8'
+}
+
 @test "the cluster's own bulk load is named by backend and relation, and the remedy is not a policy" {
     watch_on "$VOLUME" adaptive
     trial_begin

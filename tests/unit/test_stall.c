@@ -263,6 +263,39 @@ TEST(the_usual_reads_share_no_blame_with_a_checkpoint_and_further_ones_do)
     assert_int_equal(judgement_on(calm, slow).second.verdict, VERDICT_CHECKPOINT);
 }
 
+TEST(a_device_that_keeps_pausing_is_blamed_beside_a_reader_but_not_beside_a_writer)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0), slow = second(SOURCE_OTHER, 1000, USEC_PER_SEC);
+
+    slow.written = calm.written = calm.traffic;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OTHER_PROCESS);
+    slow.frozen_usec = 650000;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_DEVICE);
+    slow.written = slow.traffic;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OTHER_PROCESS);
+}
+
+TEST(a_burst_as_the_device_recovers_takes_no_blame)
+{
+    struct tick calm = second(SOURCE_WAL, 10, 0);
+    struct stall_finder finder = {0};
+
+    feed(&finder, 30, calm);
+    feed(&finder, 4, second(SOURCE_OTHER, 1000, USEC_PER_SEC));
+    feed(&finder, 1, second(SOURCE_CHECKPOINT, 20000, 300000));
+    assert_int_equal(feed(&finder, LEAD_IN_TICKS, calm), 1);
+    assert_int_equal(stall_verdict(&finder.stall), VERDICT_OTHER_PROCESS);
+}
+
+TEST(the_usual_traffic_is_known_from_the_first_calm_seconds)
+{
+    struct stall_finder finder = {0};
+
+    feed(&finder, LEAD_IN_TICKS + 1, second(SOURCE_BACKENDS, 1000, 0));
+    feed(&finder, 2, second(SOURCE_BACKENDS, 1000, USEC_PER_SEC));
+    assert_false(stall_was_flooded(&finder.stall));
+}
+
 TEST(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall)
 {
     struct tick locked = second(SOURCE_WAL, 10, 0),
@@ -336,6 +369,10 @@ int main(void)
         cmocka_unit_test(
             wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes),
         cmocka_unit_test(reads_are_shared_out_between_queries_and_backups),
+        cmocka_unit_test(a_burst_as_the_device_recovers_takes_no_blame),
+        cmocka_unit_test(the_usual_traffic_is_known_from_the_first_calm_seconds),
+        cmocka_unit_test(
+            a_device_that_keeps_pausing_is_blamed_beside_a_reader_but_not_beside_a_writer),
         cmocka_unit_test(the_usual_reads_share_no_blame_with_a_checkpoint_and_further_ones_do),
         cmocka_unit_test(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall),
         cmocka_unit_test(without_the_module_a_queue_is_inferred_from_flushes_that_leave_no_pause),
