@@ -311,7 +311,9 @@ struct judgement stall_judge(const struct stall *stall)
         shares[VERDICT_UNKNOWN] = (double)stall->waits[WAITING_FOR_OTHER].stuck_usec;
     scale_to(shares, 1);
 
-    struct judgement judgement = {.main = take_heaviest(stall, shares)};
+    struct judgement judgement = {.writeback_share =
+                                      shares[VERDICT_CHECKPOINT] + shares[VERDICT_FLUSHER]};
+    judgement.main = take_heaviest(stall, shares);
     struct cause second = take_heaviest(stall, shares);
     double share = judgement.main.share;
 

@@ -35,6 +35,7 @@ struct cause {
 
 struct judgement {
     struct cause main, second;
+    double writeback_share; /* of the checkpoint and the flusher, however small either is */
     enum confidence confidence;
 };
 

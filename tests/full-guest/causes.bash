@@ -95,8 +95,12 @@ cause_checkpoint() {
     sql CHECKPOINT
 }
 
-wake_flusher() {
+hurry_flusher() {
     echo 50 | tee /proc/sys/vm/dirty_{expire,writeback}_centisecs >/dev/null
+}
+
+wake_flusher() {
+    hurry_flusher
     let_it_stall
     restore_writeback
 }

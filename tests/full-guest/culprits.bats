@@ -10,6 +10,11 @@ setup() {
     serve_commits module
 }
 
+teardown() {
+    restore_writeback
+    mend_and_close
+}
+
 # watch_on MODEL [POLICY [TARGET]]: a daemon that had seen the disk answer at once would rightly
 # say that it has slowed.
 watch_on() {
@@ -125,8 +130,9 @@ is_dumping() {
     status_is '.devices[0].capacity == null'
     disk_model "$VOLUME"
     trial_begin
-    spawn flusher sync --file-system "$PGDATA"
+    hurry_flusher
     sql CHECKPOINT
+    restore_writeback
     trial_end
     longest_is '.verdict == "checkpoint" or .verdict == "flusher"'
     stalls_say "Set policy = adaptive"

@@ -31,18 +31,12 @@ void forecast_add_point(struct forecast *forecast, const json_t *point)
     forecast->observed_usec += number_at(point, "interval_usec");
 }
 
-static bool is_paced(const json_t *cause)
-{
-    return is(cause, "verdict", "checkpoint") || is(cause, "verdict", "flusher");
-}
-
+/* A record of 0.1.0 has only its verdict. */
 static double paced_share(const json_t *stall)
 {
-    const json_t *also = json_object_get(stall, "also");
-    double main = has(stall, "share") ? number_at(stall, "share") : 1,
-           second = number_at(also, "share");
-
-    return (is_paced(stall) * main + is_paced(also) * second) / fmax(main + second, 1e-9);
+    return has(stall, "writeback_share")
+               ? number_at(stall, "writeback_share")
+               : is(stall, "verdict", "checkpoint") || is(stall, "verdict", "flusher");
 }
 
 static void add_gain(struct gain *gain, double usec, double most)
