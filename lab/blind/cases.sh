@@ -7,209 +7,207 @@
 # number, policy, right verdict (a+b: both at once), disk
 # shellcheck disable=SC2034 # read by run
 CASES=(
-    "01 observe  reads                    cloud iops=650 bytes_per_second=140000000 latency_usec=900"
-    "02 adaptive standby                  ssd iops=30000 bytes_per_second=600000000"
-    "03 observe  checkpoint               volatile bytes_per_second=24000000 seek_usec=2500"
-    "04 adaptive bulk_load+lock           cloud iops=4000 bytes_per_second=33000000"
-    "05 observe  other_process            ssd iops=7000 bytes_per_second=28000000 slowdown=2"
-    "06 adaptive device                   raid bytes_per_second=180000000 seek_usec=3000 cache_bytes=33554432"
-    "07 observe  flusher                  cloud iops=2500 bytes_per_second=32000000"
-    "08 adaptive overload                 cloud iops=3000 bytes_per_second=4500000"
-    "09 observe  backup                   ssd iops=9000 bytes_per_second=45000000 slowdown=2"
-    "10 observe  reads+other_process      cloud iops=700 bytes_per_second=90000000"
-    "11 adaptive lock                     raid bytes_per_second=240000000 seek_usec=2000"
-    "12 observe  wal_segment              cloud iops=6000 bytes_per_second=17000000 latency_usec=300"
-    "13 adaptive bulk_load                volatile bytes_per_second=38000000 seek_usec=3000"
-    "14 observe  checkpoint               cloud iops=3500 bytes_per_second=27000000"
-    "15 observe  flusher+standby          ssd iops=8000 bytes_per_second=24000000 slowdown=2"
-    "16 adaptive other_process            volatile bytes_per_second=30000000 seek_usec=2000"
-    "17 observe  throttling               ssd iops=1800 bytes_per_second=200000000 slowdown=1"
-    "18 adaptive backup                   cloud iops=2000 bytes_per_second=22000000 latency_usec=800"
-    "19 observe  device                   ssd iops=18000 bytes_per_second=420000000"
-    "20 observe  checkpoint+other_process cloud iops=600 bytes_per_second=120000000"
-    "21 adaptive reads                    raid bytes_per_second=120000000 seek_usec=7000"
-    "22 observe  lock                     ssd iops=40000 bytes_per_second=800000000"
-    "23 observe  flusher                  raid bytes_per_second=26000000 seek_usec=6000 cache_bytes=6291456"
-    "24 adaptive device+lock              cloud iops=6000 bytes_per_second=250000000"
-    "25 observe  overload                 volatile bytes_per_second=4000000 seek_usec=800"
-    "26 adaptive other_process            raid bytes_per_second=32000000 seek_usec=3000 cache_bytes=10485760"
-    "27 observe  bulk_load+backup         cloud iops=4000 bytes_per_second=36000000"
-    "28 observe  standby                  volatile bytes_per_second=400000000 seek_usec=200"
-    "29 observe  checkpoint               raid bytes_per_second=30000000 seek_usec=4500 cache_bytes=4194304"
-    "30 adaptive bulk_load                ssd iops=12000 bytes_per_second=40000000 slowdown=2"
+    "01 adaptive other_process         cloud iops=5000 bytes_per_second=60000000 latency_usec=700"
+    "02 observe  checkpoint            ssd iops=2000 slowdown=4 spare_bytes=16777216"
+    "03 adaptive lock                  cloud iops=8000 bytes_per_second=300000000"
+    "04 observe  backup+lock           ssd iops=11000 bytes_per_second=21000000 slowdown=1"
+    "05 adaptive overload              cloud iops=1500 bytes_per_second=3200000"
+    "06 observe  flusher               volatile bytes_per_second=33000000 seek_usec=1500 cache_bytes=16777216"
+    "07 adaptive standby               raid bytes_per_second=160000000 seek_usec=2500"
+    "08 observe  reads                 volatile bytes_per_second=26000000 seek_usec=3000"
+    "09 adaptive device+standby        ssd iops=15000 bytes_per_second=350000000"
+    "10 observe  bulk_load             cloud iops=7000 bytes_per_second=41000000 latency_usec=400"
+    "11 observe  wal_segment           cloud iops=900 bytes_per_second=4800000"
+    "12 adaptive backup                raid bytes_per_second=42000000 seek_usec=3500 cache_bytes=8388608"
+    "13 observe  device                raid bytes_per_second=210000000 seek_usec=2200 cache_bytes=67108864"
+    "14 observe  flusher+other_process ssd iops=10000 bytes_per_second=37000000 slowdown=1"
+    "15 adaptive other_process         volatile bytes_per_second=44000000 seek_usec=1200 cache_bytes=16777216"
+    "16 observe  checkpoint            cloud iops=240 bytes_per_second=60000000"
+    "17 adaptive reads                 ssd iops=520 bytes_per_second=100000000 slowdown=1"
+    "18 observe  throttling            cloud iops=2400 bytes_per_second=160000000"
+    "19 observe  lock                  volatile bytes_per_second=250000000 seek_usec=300"
+    "20 adaptive reads+bulk_load       cloud iops=9000 bytes_per_second=40000000"
+    "21 observe  overload              raid bytes_per_second=5000000 seek_usec=1000 cache_bytes=1048576"
+    "22 adaptive device                cloud iops=3000 bytes_per_second=128000000"
+    "23 observe  checkpoint+standby    cloud iops=800 bytes_per_second=100000000"
+    "24 adaptive bulk_load             raid bytes_per_second=34000000 seek_usec=2800 cache_bytes=12582912"
+    "25 observe  flusher               cloud iops=1000 bytes_per_second=150000000 latency_usec=600"
+    "26 observe  standby               ssd iops=25000 bytes_per_second=520000000"
+    "27 observe  wal_segment+lock      raid bytes_per_second=4400000 seek_usec=900 cache_bytes=1048576"
+    "28 adaptive other_process         ssd iops=14000 bytes_per_second=55000000 slowdown=2"
+    "29 observe  checkpoint            raid bytes_per_second=29000000 seek_usec=3500 cache_bytes=12582912"
+    "30 adaptive backup                cloud iops=5000 bytes_per_second=25000000"
 )
 
-# One query, whose prefetching fills the disk's queue.
-prepare_01() { evict_archive; }
-case_01_report_prefetches() {
-    prefetching_report 256
+# It reads the bare device, 8 MB at a time, and opens no file.
+case_01_surface_scan() {
+    job badblocks -b 4096 -c 2048 "$DISK"
     sleep 4
 }
 
-# The replica still receives and flushes, but commits wait for its replay. The scans are a decoy.
+# The drop waits for an immediate checkpoint, whose scattered writes use up the flash's spare room.
 prepare_02() {
-    start_replica
-    set_settings "synchronous_commit = remote_apply"
+    sql "CREATE DATABASE staging"
+    settle
+    dirty_accounts 140
+}
+case_02_database_dropped() {
+    query "DROP DATABASE staging"
+    sleep 4.3
+}
+
+# Gapless numbers: each transaction keeps the counter's row while it calls a tax service.
+prepare_03() { sql "CREATE TABLE scratch.counter AS SELECT 0 AS invoice"; }
+case_03_convoy_on_invoice_counter() {
+    add_trigger "UPDATE scratch.counter SET invoice = invoice + 1; PERFORM pg_sleep(0.025)"
+    sleep 4
+}
+
+# The traffic waits behind the dump's reads, and as many readers behind a migration's lock request.
+prepare_04() {
+    fill_table products 100
     evict_archive
 }
-case_02_replay_paused() {
-    PGPORT=5433 sql "SELECT pg_wal_replay_pause()"
-    clients 1 3 '\set part random(1, 8)' "SELECT max(tag + 0) FROM archive WHERE part = :part"
-    sleep 3.4
-    PGPORT=5433 sql "SELECT pg_wal_replay_resume()"
-    sleep 0.2
+case_04_migration_during_dump() {
+    job "$PG_BIN/pg_dump" --no-sync --table='archive_*' --table=scratch.products --file="$LAB_SCRATCH/dump"
+    sleep 0.5
+    query "ALTER TABLE scratch.products ADD colour text"
+    sleep 0.1
+    clients 7 120 "SELECT body FROM scratch.products WHERE id = 7"
+    sleep 4
 }
 
-# Most of the pages have left the buffers, so the checkpoint is one fsync after another.
-prepare_03() {
-    local tenant statements=()
-    for tenant in {1..40}; do
-        statements+=("CREATE TABLE scratch.tenant_$tenant AS
-            SELECT id, repeat('x', 900) AS body FROM generate_series(1, 3000) id")
-    done
-    sql "${statements[@]}" "SELECT pg_prewarm('pgbench_accounts')"
-}
-case_03_fsync_for_each_tenant() {
-    query CHECKPOINT
+# Nothing but more of the same transactions.
+case_05_tickets_go_on_sale() {
+    job "${TRAFFIC[@]}" --client=56 --rate=900 --time=20
     sleep 4.5
 }
 
-# The traffic waits behind the rewrite's WAL, and as many readers for its lock.
-prepare_04() {
-    fill_table orders 190000
+# The table was safely on disk, until its first reader set the hint bits of every page.
+prepare_06() {
+    fill_table imported 140000
     settle
+    sql "SELECT count(*) FROM scratch.imported"
 }
-case_04_key_widened_to_bigint() {
-    query "ALTER TABLE scratch.orders ALTER id TYPE bigint"
-    sleep 0.2
-    clients 8 100 "SELECT id FROM scratch.orders LIMIT 1"
-    sleep 4
-}
-
-prepare_05() {
-    start_neighbour "shared_buffers = 256MB" "checkpoint_flush_after = 0" "bgwriter_lru_maxpages = 0"
-    PGPORT=5433 sql "CREATE TABLE events AS SELECT repeat('x', 900) FROM generate_series(1, 130000)"
-}
-case_05_neighbour_checkpoints() {
-    job "$PG_BIN/psql" --no-psqlrc --port=5433 --command=CHECKPOINT
-    sleep 4.5
-}
-
-# The controller turns its cache off, and every write then waits for a degraded array.
-case_06_cache_battery_fails() {
-    disk_model raid bytes_per_second=40000000 seek_usec=70000 cache_bytes=4096
-    sleep 4
-}
-
-# The cursor's rows lie in a temporary file, which nothing would ever fsync.
-prepare_07() {
-    query "DECLARE export CURSOR WITH HOLD FOR SELECT * FROM archive" "SELECT pg_sleep(40)"
-    wait_for 20 is_any_session "wait_event = 'PgSleep'"
-}
-case_07_held_cursor_written_back() {
+case_06_hint_bits_written_back() {
     job sync --file-system "$PGDATA"
-    sleep 4
-}
-
-# The same transactions at the same rate, but a release makes each of them keep a 50 kB document.
-prepare_08() {
-    sql "CREATE TABLE scratch.audit (document text)" \
-        "ALTER TABLE scratch.audit ALTER document SET STORAGE EXTERNAL"
-}
-case_08_auditing_switched_on() {
-    add_trigger "INSERT INTO scratch.audit VALUES (repeat(NEW.aid::text, 8500))"
-    sleep 4.5
-}
-
-# From a warm cache and with little to checkpoint, so that the harm is in syncing the copy.
-prepare_09() { vmtouch -q -t "$PGDATA/base"; }
-case_09_base_backup_to_same_disk() {
-    job "$PG_BIN/pg_basebackup" --format=tar --pgdata="$JUNK/base" --checkpoint=fast --wal-method=none \
-        --no-manifest
-    sleep 5.5
-}
-
-# Each keeps some fifty requests queued.
-prepare_10() { evict_archive; }
-case_10_report_and_virtual_machine() {
-    foreign_io --name=guest --rw=randwrite --bs=16k --iodepth=48
-    prefetching_report 56
     sleep 4.2
 }
 
-# No session holds the lock: the coordinator died between the two phases.
-case_11_orphaned_prepared_transaction() {
-    sql BEGIN "LOCK pgbench_history IN SHARE MODE" "PREPARE TRANSACTION 'closing'"
-    sleep 3.3
-    sql "ROLLBACK PREPARED 'closing'"
+# The standby is well, but the spare line carries a third of the WAL's rate.
+prepare_07() { start_standby; }
+case_07_standby_on_spare_line() {
+    set_link 0.002 400000
+    sleep 4
+    set_link 0 1e9
 }
 
-# The disk takes this WAL with ease, until each segment must first be written as zeros.
-prepare_12() {
-    set_settings "wal_recycle = off"
-    sql "SELECT pg_switch_wal()" "SELECT pg_logical_emit_message(true, 'pad', repeat('x', 6000000))"
-    take_future_segments
-}
-case_12_recycling_switched_off() {
-    clients 3 150 "SELECT pg_logical_emit_message(true, 'outbox', repeat('x', 42000))"
-    sleep 6.3
+# Each flush of the disk's cache must wait its turn among the scans' long reads.
+prepare_08() { evict_archive; }
+case_08_search_without_an_index() {
+    search_archive {1..8}
+    sleep 4.4
 }
 
-# This strategy copies through the WAL, and asks for no checkpoint.
-prepare_13() {
-    sql "CREATE DATABASE staging"
-    PGDATABASE=staging sql "CREATE TABLE fixtures AS
-        SELECT repeat('x', 900) FROM generate_series(1, 200000)"
+# The volume and the standby are behind one switch, so each commit waits for both in turn.
+prepare_09() { start_standby; }
+case_09_switch_congested() {
+    disk_model "$MODEL latency_usec=60000"
+    set_link 0.07 1e9
+    sleep 4.2
+    set_link 0 1e9
+}
+
+# Plain storage, or the index would compress the bodies to nothing.
+prepare_10() {
+    fill_table documents 150000
+    sql "ALTER TABLE scratch.documents ALTER body SET STORAGE PLAIN" "SELECT count(*) FROM scratch.documents"
     settle
 }
-case_13_database_cloned() {
-    query "CREATE DATABASE preview TEMPLATE staging STRATEGY wal_log"
-    sleep 4
+case_10_covering_index_built() {
+    query "SET maintenance_work_mem = '256MB'" "SET max_parallel_maintenance_workers = 0" \
+        "CREATE INDEX ON scratch.documents (id) INCLUDE (body)"
+    sleep 4.8
 }
 
-# The script never gets as far as its snapshot: one fsync has the whole table to write.
-prepare_14() {
-    set_settings "checkpoint_flush_after = 0"
-    dirty_accounts 50
+# A restored server has no old segments to recycle. The load is as ever, and one fill is the stall.
+prepare_11() {
+    leave_in_segment 6500000
+    take_future_segments
 }
-case_14_checkpoint_before_snapshot() {
-    query "SELECT pg_backup_start('snapshot', true)"
-    sleep 4.3
+case_11_first_segment_after_restore() { sleep 5.8; }
+
+# The tables are cached, so the harm is in syncing the dump.
+prepare_12() { vmtouch -q -t "$PGDATA/base"; }
+case_12_dump_to_same_disk() {
+    job "$PG_BIN/pg_dump" --format=directory --compress=0 --table='archive_*' --file="$JUNK/nightly"
+    sleep 4.8
 }
 
-# The traffic commits locally and waits for the disk. Only the payments wait for the standby.
-prepare_15() {
-    start_standbys "FIRST 1 (north)" north
-    set_settings "synchronous_commit = local"
-    sql "CREATE TABLE scratch.payments (amount int)"
-    fill_table workspace 170000 UNLOGGED
-}
-case_15_writeback_and_hung_standby() {
-    kill -s STOP "$(pid_of standby-north)"
-    clients 8 200 "SET synchronous_commit = on;" "INSERT INTO scratch.payments VALUES (1)"
-    sleep 0.2
-    job sync --file-system "$PGDATA"
-    sleep 4.3
-    kill -s CONT "$(pid_of standby-north)"
-}
-
-# Each file has a short-lived process of its own. The spread checkpoint is a decoy that barely writes.
-case_16_packages_unpacked() {
-    local file
+# Whatever is sent meanwhile is answered when the other controller has taken over. The spread
+# checkpoint and the log are decoys.
+prepare_13() {
+    dirty_accounts 400
     query "SELECT pg_backup_start('decoy', false)"
-    for file in {1..13}; do
-        dd if=/dev/zero of="$JUNK/library.$file" bs=64k count=140 conv=fsync status=none
+}
+case_13_controller_fails_over() {
+    local tenths
+    foreign_io --name=logger --rw=write --bs=32k --rate=2m
+    sleep 0.6
+    for tenths in {32..1}; do
+        disk_model "$MODEL latency_usec=${tenths}00000"
+        sleep 0.1
     done
+    disk_model "$MODEL"
+    sleep 0.3
 }
 
-# The server's own scattered pages are far over the new limit, and drain slowly.
-prepare_17() {
-    dirty_accounts 110
-    sql "SELECT count(pg_prewarm(inhrelid)) FROM pg_inherits WHERE inhparent = 'archive'::regclass"
+# Half of what the kernel writes is the cluster's new table, and half the files that it came from.
+prepare_14() { fill_table prices 76000; }
+case_14_import_and_its_uploads() {
+    local file
+    for file in {1..4}; do
+        dd if=/dev/zero of="$JUNK/upload.$file" bs=1M count=19 status=none
+    done
+    job sync --file-system "$PGDATA"
+    sleep 4.6
 }
-case_17_dirty_limit_lowered() {
+
+# A cache server syncs its new log every 32 MB. The backup is a decoy, slow and from memory.
+prepare_15() {
+    vmtouch -q -t "$PGDATA/base"
+    job "$PG_BIN/pg_basebackup" --target=blackhole --checkpoint=fast --wal-method=none --no-manifest \
+        --max-rate=2M
+}
+case_15_append_only_log_rewritten() {
+    job fio --name=rewrite --filename="$JUNK/appendonly" --size=256m --rw=write --bs=1m --fdatasync=32 \
+        --fallocate=none --thread
+    sleep 4.4
+}
+
+# Nobody asks for it: the WAL starts a checkpoint, and sets a pace that the volume cannot keep.
+prepare_16() {
+    dirty_accounts 150
+    leave_in_segment 4600000
+    set_settings "max_wal_size = '32MB'"
+}
+case_16_max_wal_size_too_small() { sleep 6; }
+
+# Each request reads one cold page, and no session stands out.
+prepare_17() { evict_archive; }
+case_17_crawler_visits_old_pages() {
+    clients 48 1500 '\set part random(1, 8)' '\set page random(0, 2700)' \
+        "SELECT body FROM archive_:part WHERE ctid = '(:page,1)'"
+    sleep 4.4
+}
+
+# A key-value store left scattered dirty pages, which were within the limit until memory grew short.
+prepare_18() {
+    quietly fio --name=store --filename="$LAB/mnt/foreign" --size=256m --rw=randwrite --bs=4k --io_size=56m
+}
+case_18_dirty_allowance_shrinks() {
     local seen=0 _
-    disk_limit_dirty $((4 << 20))
+    disk_limit_dirty $((6 << 20))
     for _ in {1..8}; do
         sleep 0.45
         if is_server_throttled; then seen=$((seen + 1)); fi
@@ -217,140 +215,131 @@ case_17_dirty_limit_lowered() {
     ((seen >= 4)) || fail "The server was throttled in only $seen of 8 samples."
 }
 
-# The repository is in memory, so it only reads, and not through the server.
-prepare_18() {
-    pgbackrest stanza-create --no-online "${BACKREST[@]}"
-    evict_archive
-}
-case_18_pgbackrest_reads_cold_files() {
-    job pgbackrest backup --no-online --force --type=full --process-max=4 --compress-type=none \
-        --exclude=pg_wal/ "${BACKREST[@]}"
-    sleep 4.3
-}
-
-# The copy is a decoy, held to a hundredth of what the disk gives.
-case_19_firmware_hiccups() {
-    foreign_io --name=shipper --rw=read --bs=128k --rate=4m
-    disk_model "$MODEL pause_usec=650000 pause_every_usec=120000"
-    sleep 4.5
-}
-
-# The checkpoint's writes and the broker's get about half of the requests each.
-prepare_20() { dirty_accounts 170; }
-case_20_checkpoint_and_message_broker() {
+# The report blocks nobody but the migration, and all queue behind that. The checkpoint is a decoy.
+case_19_migration_behind_report() {
+    query BEGIN "SELECT abalance FROM pgbench_accounts WHERE aid = 1" "SELECT pg_sleep(3.8)" COMMIT
+    sleep 0.2
+    query BEGIN "ALTER TABLE pgbench_accounts ADD note text" ROLLBACK
     query CHECKPOINT
-    sleep 0.2
-    foreign_io --name=broker --rw=randwrite --bs=64k --iodepth=48
-    sleep 4.3
-}
-
-# Each transaction looks up a few old rows, which cost nothing while they were cached.
-prepare_21() {
-    vmtouch -q -t "$PGDATA/base"
-    add_trigger "PERFORM max(body) FROM archive
-        WHERE ctid = (SELECT format(''(%s,1)'', NEW.aid % 2700)::tid)"
-}
-case_21_page_cache_lost() {
-    drop_archive_from_page_cache
     sleep 4
 }
 
-# One row in sixteen is held, so the sessions are caught one by one. The log is a decoy.
-case_22_batch_waits_for_its_client() {
-    foreign_io --name=logger --rw=write --bs=64k --rate=15m
-    idle_in_transaction "SELECT count(*) FROM (SELECT FROM pgbench_accounts WHERE aid <= 62000 FOR UPDATE) a"
-    sleep 4.6
-}
-
-# The vacuum ended before the daemon began, and left its pages to the kernel.
-prepare_23() {
-    fill_table sessions 130000
-    sql "DELETE FROM scratch.sessions WHERE id % 14 = 0"
-    settle
-    sql "VACUUM (FREEZE) scratch.sessions"
-}
-case_23_vacuumed_pages_written_back() {
-    job sync --file-system "$PGDATA"
-    sleep 4
-}
-
-# The volume grows slower by the second. The workers commit nothing, and their leader is idle.
-case_24_failing_path_and_stuck_leader() {
-    local msec
-    idle_in_transaction "SELECT pg_advisory_xact_lock(7)"
-    sleep 0.2
-    clients 8 150 "SELECT pg_advisory_xact_lock_shared(7)"
-    for msec in 90 160 280 450; do
-        disk_model "$MODEL latency_usec=${msec}000"
-        sleep 1
-    done
-}
-
-# Random keys: each one-row insert logs a whole page of each of four indexes.
-prepare_25() {
-    local column
-    sql "CREATE TABLE scratch.tokens AS SELECT md5('a' || i)::uuid a, md5('b' || i)::uuid b,
-        md5('c' || i)::uuid c, md5('d' || i)::uuid d FROM generate_series(1, 250000) i"
-    for column in a b c d; do
-        sql "CREATE INDEX ON scratch.tokens ($column) WITH (fillfactor = 70)"
-    done
-    settle
-}
-case_25_rush_of_sign_ups() {
-    clients 32 450 "INSERT INTO scratch.tokens
-        VALUES (gen_random_uuid(), gen_random_uuid(), gen_random_uuid(), gen_random_uuid())"
-    sleep 4
-}
-
-# The kernel does the writing, but of a file that is not the cluster's, and whose writer is gone.
-case_26_core_dump_written_back() {
-    dd if=/dev/zero of="$JUNK/core" bs=1M count=190 status=none
-    job sync --file-system "$JUNK"
-    sleep 4.3
-}
-
-# The dump's reads and the backfill's WAL get about half of the bandwidth each.
-prepare_27() {
-    fill_table customers 90000
-    settle
+# The report's reads and the view's WAL get about half of the bandwidth each.
+prepare_20() {
+    sql "CREATE MATERIALIZED VIEW scratch.summary AS
+        SELECT id, repeat('x', 900) AS body FROM generate_series(1, 170000) id WITH NO DATA"
     evict_archive
 }
-case_27_backfill_during_dump() {
-    job "$PG_BIN/pg_dump" --no-sync --table='archive_*' --file="$LAB_SCRATCH/dump"
-    sleep 0.2
-    query "UPDATE scratch.customers SET body = upper(body)"
+case_20_view_refreshed_amid_report() {
+    search_archive 1,2,3,4,5,6,7,8
+    query "REFRESH MATERIALIZED VIEW scratch.summary"
     sleep 4.5
 }
 
-# Both must answer, and one of them does so only a few times a second.
-prepare_28() { start_standbys "ANY 2 (north, south)" north south; }
-case_28_one_of_a_quorum_lags() {
-    local south _
-    south=$(pid_of standby-south)
-    for _ in {1..14}; do
-        kill -s STOP "$south"
-        sleep 0.27
-        kill -s CONT "$south"
-        sleep 0.005
+# One small reading to a transaction, from ever more meters as they come back after an outage.
+prepare_21() {
+    sql "CREATE TABLE scratch.readings (samples text)" \
+        "ALTER TABLE scratch.readings ALTER samples SET STORAGE EXTERNAL"
+}
+case_21_meters_reconnect() {
+    local _
+    for _ in 1 2 3; do
+        clients 20 400 "INSERT INTO scratch.readings VALUES (repeat('0.25;', 2200))"
+        sleep 0.7
     done
+    sleep 2.9
 }
 
-# A spread checkpoint, but over only three seconds, which is more than the arm can keep up with.
-prepare_29() {
-    set_settings "checkpoint_timeout = '30s'" "checkpoint_completion_target = 0.1"
-    dirty_accounts 150
-}
-case_29_checkpoint_barely_spread() {
-    query "SELECT pg_backup_start('spread', false)"
-    sleep 5
+# The load is as ever, but the provider now lets only a trickle of requests through.
+case_22_burst_credits_spent() {
+    disk_model "$MODEL iops=24"
+    sleep 4
 }
 
-# The file is in memory, so only the server's own writes reach the disk.
-prepare_30() {
-    sql "CREATE TABLE scratch.feed (id int, body text)" \
-        "\\copy (SELECT id, repeat('x', 900) FROM generate_series(1, 230000) id) TO '$LAB_SCRATCH/feed'"
+# Each commit waits behind the checkpoint's writes, and then as long for a delayed replay.
+prepare_23() {
+    start_replica
+    dirty_accounts 160
+    set_settings "synchronous_commit = remote_apply"
 }
-case_30_feed_copied_in() {
-    query "\\copy scratch.feed FROM '$LAB_SCRATCH/feed'"
+case_23_checkpoint_and_apply_delay() {
+    query CHECKPOINT
+    PGPORT=5433 set_settings "recovery_min_apply_delay = '240ms'"
+    sleep 4.4
+    PGPORT=5433 set_settings "recovery_min_apply_delay = 0"
+}
+
+# Few rows go, but some from every page, and each page is logged in full.
+prepare_24() {
+    fill_table events 170000
+    sql "SELECT count(*) FROM scratch.events"
+    settle
+}
+case_24_retention_purge() {
+    query "DELETE FROM scratch.events WHERE id % 7 = 0"
     sleep 4.3
+}
+
+# Interest was posted to scattered accounts, whose pages a warm-up then pushed out of the buffers.
+prepare_25() {
+    dirty_accounts 180
+    sql "SELECT count(pg_prewarm(inhrelid)) FROM pg_inherits WHERE inhparent = 'archive'::regclass"
+}
+case_25_evicted_pages_written_back() {
+    job sync --file-system "$PGDATA"
+    sleep 4.2
+}
+
+# The standby keeps up, but no longer counts. The indexer is a decoy, on a disk with room for it.
+prepare_26() { start_standby; }
+case_26_standby_name_mistyped() {
+    foreign_io --name=indexer --rw=randread --bs=16k --rate=12m
+    set_settings "synchronous_standby_names = 'nroth'"
+    sleep 3.4
+    set_settings "synchronous_standby_names = 'north'"
+    # The waiters are released only at the standby's next answer, which takes new WAL.
+    sql "SELECT pg_logical_emit_message(true, 'ping', '')"
+    sleep 0.2
+}
+
+# The traffic waits for a new segment. The retries wait for a key that an idle session has inserted.
+prepare_27() {
+    sql "CREATE TABLE scratch.requests (key int PRIMARY KEY)"
+    leave_in_segment 6200000
+    take_future_segments
+}
+case_27_new_segment_and_duplicate_key() {
+    idle_in_transaction "INSERT INTO scratch.requests VALUES (1)"
+    sleep 0.5
+    clients 6 100 "INSERT INTO scratch.requests VALUES (1) ON CONFLICT DO NOTHING"
+    sleep 4.4
+}
+
+# The bulk load, its WAL and its new segments are all another cluster's.
+prepare_28() { start_neighbour "wal_buffers = 16MB"; }
+case_28_neighbour_loads_test_data() {
+    job "$PG_BIN/psql" --no-psqlrc --port=5433 \
+        --command="CREATE TABLE fixtures AS SELECT repeat('x', 900) FROM generate_series(1, 170000)"
+    sleep 4.3
+}
+
+# A gentle checkpoint is told to hurry, and syncs a new table. The copy itself never begins.
+prepare_29() {
+    fill_table ledger 150000
+    query "SELECT pg_backup_start('gentle', false)"
+}
+case_29_spread_checkpoint_hurried() {
+    query "CREATE DATABASE preview STRATEGY file_copy"
+    sleep 4.3
+}
+
+# The copy leaves the machine, so only the walsender's reads reach the disk. A backup opens with a
+# switch of segments, which has little to write when the segment is nearly full.
+prepare_30() {
+    evict_archive
+    leave_in_segment 6500000
+}
+case_30_new_standby_seeded() {
+    job "$PG_BIN/pg_basebackup" --target=blackhole --checkpoint=fast --wal-method=none --no-manifest
+    sleep 5.2
 }
