@@ -22,6 +22,9 @@
 #define FLOOD_FACTOR 3
 #define FLOOD_PAGES  128
 
+/* A device near its limit cannot do three times as much. But one that has slowed does no more. */
+#define MORE_FACTOR 1.25
+
 /* A cache may still be full of a flood's pages this much later. */
 #define AFTERMATH_USEC (10 * USEC_PER_SEC)
 
@@ -62,10 +65,10 @@ static struct work work_at(struct rates rates, uint64_t usec)
                           (uint64_t)(rates.bytes * seconds_of(usec)));
 }
 
-static bool is_flood(struct work work, struct work usual)
+static bool exceeds(struct work work, struct work usual, double factor)
 {
-    return work.requests > FLOOD_FACTOR * usual.requests + FLOOD_PAGES ||
-           work.bytes > FLOOD_FACTOR * usual.bytes + FLOOD_PAGES * PAGE_BYTES;
+    return (double)work.requests > factor * (double)usual.requests + FLOOD_PAGES ||
+           (double)work.bytes > factor * (double)usual.bytes + FLOOD_PAGES * PAGE_BYTES;
 }
 
 struct work stall_usual_work(const struct stall *stall)
@@ -73,15 +76,21 @@ struct work stall_usual_work(const struct stall *stall)
     return work_at(stall->usual.traffic, stall->interval_usec);
 }
 
-bool stall_was_flooded(const struct stall *stall)
+bool stall_was_for_segment(const struct stall *stall)
 {
-    return stall->follows_flood || is_flood(stall->onset, stall_usual_work(stall));
+    return stall->waits[WAITING_FOR_SEGMENT].stuck_usec > stall->waits[WAITING_FOR_WAL].stuck_usec;
+}
+
+bool stall_had_more_work(const struct stall *stall)
+{
+    return stall->follows_flood || stall_was_for_segment(stall) ||
+           exceeds(stall->onset, stall_usual_work(stall), MORE_FACTOR);
 }
 
 bool stall_had_usual_writes(const struct stall *stall)
 {
-    return !stall->follows_flood && stall->written.bytes > 0 &&
-           !is_flood(stall->written, stall_usual_work(stall));
+    return !stall->follows_flood && !stall_was_for_segment(stall) && stall->written.bytes > 0 &&
+           !exceeds(stall->written, stall_usual_work(stall), FLOOD_FACTOR);
 }
 
 /*
@@ -213,7 +222,7 @@ static void add_disk(struct stall_finder *finder, const struct tick *tick)
         stall->first = finder->calm_count ? finder->calm[0] : *tick;
         stall->usual = finder->usual;
         if (before->disk_usec > 0 && tick->time_usec - before->end_usec < AFTERMATH_USEC &&
-            is_flood(before->onset, stall_usual_work(before)))
+            exceeds(before->onset, stall_usual_work(before), FLOOD_FACTOR))
             inherit(stall, before);
     }
     if (stall->is_last_uncredited)

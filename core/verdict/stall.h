@@ -139,7 +139,12 @@ bool stall_is_measured(const struct stall *stall);
 
 /* What the device would have been sent in the stall's time, had nothing changed. */
 struct work stall_usual_work(const struct stall *stall);
-bool stall_was_flooded(const struct stall *stall);
+
+/* Did it do more than that, have a segment's zeros to write, or had it just been flooded? */
+bool stall_had_more_work(const struct stall *stall);
+
+/* Was the wait for WAL mostly for a segment's zeros? Those show only once they are complete. */
+bool stall_was_for_segment(const struct stall *stall);
 
 /* Is it known that no more was written than usual, so that no cache can have been filled? */
 bool stall_had_usual_writes(const struct stall *stall);

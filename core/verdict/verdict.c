@@ -8,7 +8,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-/* Up to the second of these, a device that has been flooded can also complete nothing. */
+/* Up to the second of these, a device that has much to do can also complete nothing. */
 #define FROZEN_USEC        USEC_PER_SEC
 #define SURELY_FROZEN_USEC (5 * USEC_PER_SEC)
 
@@ -56,7 +56,7 @@ const char *confidence_name(enum confidence confidence)
 static bool was_frozen(const struct stall *stall)
 {
     return stall->frozen_usec >=
-           MAX(stall_was_flooded(stall) ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->disk_usec / 4);
+           MAX(stall_had_more_work(stall) ? SURELY_FROZEN_USEC : FROZEN_USEC, stall->disk_usec / 4);
 }
 
 static bool has_small_requests(const struct stall *stall)
@@ -73,7 +73,7 @@ static bool kept_halting(const struct stall *stall)
 
 static bool has_other_work(const struct stall *stall)
 {
-    return stall_was_flooded(stall) || stall_share(stall, SOURCE_OTHER) > 0.5;
+    return stall_had_more_work(stall) || stall_share(stall, SOURCE_OTHER) > 0.5;
 }
 
 /* Some disks charge in full for a request that lies near the last, so none is taken for cheap. */
@@ -141,8 +141,7 @@ static bool awaited_segments(const struct stall *stall)
     struct work drain = stall->sent[SOURCE_DRAIN];
     uint64_t drained = drain.bytes > SMALL_REQUEST_BYTES * drain.requests ? drain.bytes : 0;
 
-    return stall->waits[WAITING_FOR_SEGMENT].stuck_usec >
-               stall->waits[WAITING_FOR_WAL].stuck_usec &&
+    return stall_was_for_segment(stall) &&
            stall->dirty_bytes + (double)drained < (double)stall->sent[SOURCE_WAL].bytes / 4;
 }
 

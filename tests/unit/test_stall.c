@@ -293,7 +293,23 @@ TEST(the_usual_traffic_is_known_from_the_first_calm_seconds)
 
     feed(&finder, LEAD_IN_TICKS + 1, second(SOURCE_BACKENDS, 1000, 0));
     feed(&finder, 2, second(SOURCE_BACKENDS, 1000, USEC_PER_SEC));
-    assert_false(stall_was_flooded(&finder.stall));
+    assert_false(stall_had_more_work(&finder.stall));
+}
+
+TEST(a_device_that_does_twice_its_usual_work_has_neither_slowed_nor_frozen)
+{
+    struct tick calm = second(SOURCE_WAL, 400, 0), slow = second(SOURCE_WAL, 800, USEC_PER_SEC);
+
+    slow.completed.latency_usec = USEC_PER_SEC;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
+    slow.frozen_usec = 2 * USEC_PER_SEC;
+    assert_int_equal(verdict_on(calm, slow), VERDICT_OVERLOAD);
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 800, 0), slow), VERDICT_DEVICE);
+
+    /* A segment's zeros may be one request, which shows only once it is complete. */
+    slow.waits[WAITING_FOR_SEGMENT] =
+        (struct wait_totals){.stuck_usec = USEC_PER_SEC, .sessions = 8};
+    assert_int_equal(verdict_on(second(SOURCE_WAL, 800, 0), slow), VERDICT_WAL_SEGMENT);
 }
 
 TEST(a_long_wait_for_a_lock_does_not_swallow_a_checkpoints_stall)
@@ -369,6 +385,7 @@ int main(void)
         cmocka_unit_test(
             wal_is_bulk_only_in_large_requests_and_may_wait_in_a_volatile_caches_flushes),
         cmocka_unit_test(reads_are_shared_out_between_queries_and_backups),
+        cmocka_unit_test(a_device_that_does_twice_its_usual_work_has_neither_slowed_nor_frozen),
         cmocka_unit_test(a_burst_as_the_device_recovers_takes_no_blame),
         cmocka_unit_test(the_usual_traffic_is_known_from_the_first_calm_seconds),
         cmocka_unit_test(
