@@ -353,9 +353,10 @@ replace_held_file() {
     is_a_caller() { grep -A 2 ' mprotect(' "$LAB/trace" | grep ckptd.so; }
     run -1 is_a_caller
 
-    # The trace does show it where it belongs.
+    # The trace does show it where it belongs. An idle postmaster may take a minute to replace a child.
     kill "$(server_process 'background writer')"
-    wait_for 20 is_a_caller
+    is_replaced() { sql "SELECT" >/dev/null && is_a_caller; }
+    wait_for 60 is_replaced
 }
 
 @test "ckptd.enabled takes effect at a reload" {
